@@ -1,0 +1,74 @@
+/* The descriptor that every kiln artifact exports as NAME_kiln_descriptor. Generated headers carry
+ * a copy of this text, so that they stand alone. Within one ABI version these definitions are
+ * fixed, except that the two size-prefixed structs may grow at their ends. */
+#ifndef KILN_ARTIFACT_ABI
+#define KILN_ARTIFACT_ABI 1
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* What a run returns. After an error the outputs hold unspecified values. */
+enum {
+    KILN_RUN_OK = 0,
+    KILN_RUN_BAD_ARGUMENT = 1,    /* a null pointer, a misaligned workspace or a short call */
+    KILN_RUN_BAD_DIMENSION = 2,   /* a size outside its bounds, or sizes that contradict */
+    KILN_RUN_UNSUPPORTED_CPU = 3, /* the CPU lacks instructions that the artifact uses */
+    KILN_RUN_BAD_INDEX = 4        /* an index in the data is out of range */
+};
+
+/* A dimension that the caller chooses at run time. */
+struct kiln_dimension {
+    const char *name;
+    size_t min, max;
+};
+
+struct kiln_tensor {
+    const char *name;
+    int32_t type;          /* ONNX's TensorProto.DataType: 1 is float, 7 is int64 */
+    uint32_t element_size; /* in bytes; an element of fewer than eight bits takes a whole byte */
+    size_t rank;
+    const size_t *max_shape; /* each axis at its largest */
+    /* For each axis, the index of the kiln_dimension that it equals, or KILN_AXIS_*. */
+    const int32_t *axes;
+};
+
+enum {
+    KILN_AXIS_FIXED = -1,   /* always its max_shape */
+    KILN_AXIS_COMPUTED = -2 /* outputs only: the run reports it in output_shapes */
+};
+
+/* Calls task(argument, i) once for each i below count, on any threads, and waits for them all. */
+typedef void kiln_parallel_for(void *pool, void (*task)(void *argument, size_t index),
+                               void *argument, size_t count);
+
+/* One run. Zero it, then set `size` and the fields that apply. */
+struct kiln_call {
+    size_t size; /* sizeof(struct kiln_call) */
+    const void *const *inputs;
+    void *const *outputs;
+    void *workspace; /* 64-byte aligned */
+    const size_t *dimensions;
+    size_t *const *output_shapes; /* null, or for each output room for `rank` actual sizes */
+    size_t threads;               /* the most that the artifact may use; 0 means 1 */
+    kiln_parallel_for *parallel_for;
+    void *pool;
+    const void *driver; /* an accelerator's driver, for an artifact that has regions on one */
+};
+
+struct kiln_descriptor {
+    uint32_t abi;  /* KILN_ARTIFACT_ABI */
+    uint32_t size; /* sizeof(struct kiln_descriptor) */
+    const char *name;
+    const char *key; /* 64 hexadecimal digits */
+    const char *target;
+    const char *cpu_features; /* separated by spaces, such as "avx2 fma" */
+    size_t input_count, output_count, dimension_count;
+    const struct kiln_tensor *inputs, *outputs;
+    const struct kiln_dimension *dimensions;
+    size_t workspace_size;            /* on one thread */
+    size_t workspace_size_per_thread; /* more for each further thread */
+    size_t weight_size;
+    int (*run)(const struct kiln_call *call);
+};
+
+#endif

@@ -1,0 +1,120 @@
+// The compiler's interface: bytes and options in, C text and weights out.
+//
+// The compiler touches no file, socket, clock or global state. A compilation may move between
+// threads, but only one may use it at a time. Its steps run in this order, and after one has failed
+// only compiler_close may follow:
+//
+//     compiler_open, [compiler_configure], [compiler_load, [compiler_generate]], compiler_close
+//
+// Every pointer that it hands out stays valid until compiler_close.
+#ifndef KILN_COMPILER_H
+#define KILN_COMPILER_H
+
+#include "proto/digest.h"
+
+enum compiler_status {
+    COMPILER_OK,
+    COMPILER_REFUSED, // the model or an option is at fault
+    COMPILER_CANCELLED,
+    COMPILER_EXHAUSTED, // the memory limit, or the machine's memory
+    COMPILER_FAILED,    // a defect in kiln, or the host's `write` failed
+};
+
+enum compiler_severity { COMPILER_ERROR, COMPILER_WARNING };
+
+// What a compilation needs from its caller. Callbacks run on the thread of the current step, and
+// any may be null. Each failure but a cancellation or a failed write reports an error first.
+struct compiler_host {
+    void *user;
+    size_t memory_limit; // in bytes; 0 for none
+    // `text` is valid UTF-8 without a severity in front or a line end behind.
+    void (*report)(void *user, enum compiler_severity severity, const char *text);
+    void (*progress)(void *user, const char *stage);
+    bool (*cancelled)(void *user);
+    // Receives the program after each stage. It costs time, so leave it null unless asked.
+    void (*dump)(void *user, const char *stage, const char *text, size_t size);
+    // Appends to the generated file `name`, a plain file name. Files come one after another, each
+    // in at least one call. Returning false ends the compilation.
+    bool (*write)(void *user, const char *name, const void *bytes, size_t size);
+};
+
+struct compiler_option {
+    const char *name, *value;
+};
+
+enum compiler_form { COMPILER_SHARED_OBJECT, COMPILER_ARCHIVE, COMPILER_C_SOURCE };
+
+// What the options say, known before the model is.
+struct compiler_settings {
+    enum compiler_form form;
+    const char *name; // a C identifier
+    // Covers the options in a normal form and the compiler's own sources. With the graph hash, the
+    // bound inputs and the toolchain, it decides the artifact.
+    struct digest identity;
+    const char *const *kernel_flags; // for the C compiler, null-terminated
+    const char *const *entry_flags;  // the same for the entry file, which any CPU must run
+};
+
+enum compiler_role { COMPILER_MODEL, COMPILER_EXTERNAL_DATA, COMPILER_BOUND_INPUT };
+
+// The bytes are borrowed until compiler_close.
+struct compiler_file {
+    enum compiler_role role;
+    const char *name;
+    const uint8_t *bytes;
+    size_t size;
+};
+
+// A translation unit that defines one hidden function. Its object file depends on this text, the
+// kernel flags and the toolchain alone.
+struct compiler_kernel {
+    const char *text;
+    size_t size;
+};
+
+// The files that compiler_generate writes for a binary, beside NAME.h. To build one, compile the
+// entry file, the assembly file (which includes the data file from the working directory) and each
+// kernel, and link them. For C source it writes NAME.h, NAME.c and NAME_weights.c, and no others.
+#define COMPILER_ENTRY_FILE "kiln-entry.c"
+#define COMPILER_WEIGHTS_ASSEMBLY_FILE "kiln-weights.s"
+#define COMPILER_WEIGHTS_DATA_FILE "kiln-weights.bin"
+
+struct compiler_product {
+    const struct compiler_kernel *kernels; // all different; none for C source
+    size_t kernel_count;
+    const char *const *exports; // the only symbols that stay global, null-terminated
+    uint64_t workspace_bytes, weight_bytes;
+};
+
+struct compilation;
+
+// Copies `host`. Returns NULL when memory has run out.
+struct compilation *compiler_open(const struct compiler_host *host);
+void compiler_close(struct compilation *compilation);
+
+// Replaces the host, for a compilation that passes from a request to a shared job.
+void compiler_set_host(struct compilation *compilation, const struct compiler_host *host);
+
+// Checks the options: emit, name, target, and any number of dim, shape and bind. It takes
+// microseconds. Only compiler_generate needs it to have run.
+enum compiler_status compiler_configure(struct compilation *compilation,
+                                        const struct compiler_option *options, size_t count,
+                                        struct compiler_settings *settings);
+
+// Imports and canonicalizes the model. The graph hash depends on the model and its external data,
+// and on neither the options nor the bound inputs.
+enum compiler_status compiler_load(struct compilation *compilation,
+                                   const struct compiler_file *files, size_t count,
+                                   struct digest *graph_hash);
+
+// Runs the remaining stages and writes the files. `key` goes into the descriptor.
+enum compiler_status compiler_generate(struct compilation *compilation, const struct digest *key,
+                                       struct compiler_product *product);
+
+// A digest of the compiler's sources. A graph hash is valid only for the compiler that made it.
+struct digest compiler_identity(void);
+
+// Describes the targets one by one, and returns false past the last.
+bool compiler_describe_target(size_t index, const char **name, const char **description);
+
+#endif
