@@ -21,3 +21,4 @@ math_dep = cc.find_library('m')
 threads_dep = dependency('threads')
 
 subdir('proto')
+subdir('tests')

@@ -1,0 +1,78 @@
+"""The fixtures that every end-to-end test can ask for."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness.build import Argument, Build
+from harness.client import Kiln
+from harness.daemon import Daemon
+
+
+@pytest.fixture(scope="session")
+def build() -> Build:
+    return Build.from_environment()
+
+
+@pytest.fixture(scope="session")
+def prefix(build: Build, tmp_path_factory: pytest.TempPathFactory) -> Path:
+    """An installation of the build."""
+    return build.install(tmp_path_factory.mktemp("installed"))
+
+
+@pytest.fixture(scope="session")
+def daemon(build: Build, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Daemon]:
+    """The daemon that tests share when they don't care what its cache holds."""
+    with Daemon(build.kilnd, tmp_path_factory.mktemp("daemon")) as shared:
+        yield shared
+
+
+@pytest.fixture
+def start_daemon(
+    build: Build, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Callable[..., Daemon]]:
+    """Starts daemons for one test. Each has an empty cache, unless given an earlier `folder`."""
+    with ExitStack() as running:
+
+        def start(
+            *flags: Argument,
+            folder: Path | None = None,
+            listen: str = "127.0.0.1:0",
+            env: Mapping[str, str] | None = None,
+        ) -> Daemon:
+            folder = folder or tmp_path_factory.mktemp("daemon")
+            started = Daemon(build.kilnd, folder, *flags, listen=listen, env=env)
+            return running.enter_context(started)
+
+        yield start
+
+
+@pytest.fixture
+def connect(build: Build, tmp_path: Path) -> Callable[[Daemon], Kiln]:
+    """Makes a client of any daemon."""
+    return lambda daemon: Kiln(build.kiln, daemon.address, tmp_path)
+
+
+@pytest.fixture
+def kiln(connect: Callable[[Daemon], Kiln], daemon: Daemon) -> Kiln:
+    """A client of the shared daemon."""
+    return connect(daemon)
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    return _folder_from("KILN_CORPUS", "the corpus, which holds models/ and cases/")
+
+
+@pytest.fixture(scope="session")
+def suite() -> Path:
+    return _folder_from("KILN_SUITE", "a folder that tests/suite/export.sh filled")
+
+
+def _folder_from(variable: str, description: str) -> Path:
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to {description}")
+    return Path(os.environ[variable]).resolve(strict=True)

@@ -1,0 +1,113 @@
+"""Drives the `kiln` command: compiles models, and runs what comes back."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from harness.build import Argument, Completed, execute
+from harness.models import Model, Tensor, Tensors, random_inputs
+from harness.reference import FLOAT_BOUND, assert_close, run_onnxruntime
+from harness.toolchain import build_shared_object
+
+_OUTPUT_NAMES = {"so": "{}.so", "a": "{}.a", "c": "{}"}
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: Path  # the shared object, the archive or the folder of C source
+    form: str
+    name: str
+    report: dict[str, Any]  # what `kiln compile --json` printed
+
+    @property
+    def header(self) -> Path:
+        return self.path / f"{self.name}.h" if self.form == "c" else self.path.with_suffix(".h")
+
+    @property
+    def contents(self) -> dict[str, bytes]:
+        files = self.path.iterdir() if self.form == "c" else (self.path, self.header)
+        return {file.name: file.read_bytes() for file in files}
+
+    def shared_object(self) -> Path:
+        """Return something that `kiln run` can load, built first if this is C source."""
+        if self.form != "c":
+            return self.path
+        built = self.path.with_suffix(".so")
+        return built if built.exists() else build_shared_object(self.header, built)
+
+
+@dataclass(frozen=True)
+class Kiln:
+    """The `kiln` program, talking to the daemon at `server` and writing below `folder`."""
+
+    program: Path
+    server: str
+    folder: Path
+
+    def __call__(
+        self, *arguments: Argument, status: int | None = 0, env: Mapping[str, str] | None = None
+    ) -> Completed:
+        env = {"KILN_SERVER": self.server, **(env or {})}
+        return execute(self.program, *arguments, status=status, env=env, cwd=self.folder)
+
+    def save(self, model: Model) -> Path:
+        if isinstance(model, Path):
+            return model
+        path = self._new_folder("model") / "model.onnx"
+        path.write_bytes(model.SerializeToString())
+        return path
+
+    def compile(
+        self, model: Model, *options: Argument, emit: str = "so", name: str = "model"
+    ) -> Artifact:
+        """Compile into a new folder."""
+        path = self._new_folder("artifact") / _OUTPUT_NAMES[emit].format(name)
+        flags = ("-o", path, "--emit", emit, "--name", name, "--json")
+        result = self("compile", self.save(model), *flags, *options)
+        return Artifact(path, emit, name, json.loads(result.stdout))
+
+    def refusal(self, model: Model, *options: Argument) -> str:
+        """Assert that the compile is refused, and return the message."""
+        path = self._new_folder("refused") / "model.so"
+        result = self("compile", self.save(model), "-o", path, *options, status=1)
+        assert not any(path.parent.iterdir())
+        return result.stderr
+
+    def save_inputs(self, inputs: Tensors) -> list[Path]:
+        folder = self._new_folder("inputs")
+        paths = [folder / f"input_{index}.pb" for index in range(len(inputs))]
+        for path, tensor in zip(paths, inputs.values(), strict=True):
+            onnx.save_tensor(onnx.numpy_helper.from_array(np.asarray(tensor)), path)
+        return paths
+
+    def run(self, artifact: Artifact | Path, inputs: Tensors, *flags: Argument) -> list[Tensor]:
+        """Run through `kiln run`, on inputs in the graph's order."""
+        library = artifact if isinstance(artifact, Path) else artifact.shared_object()
+        folder = self._new_folder("outputs")
+        self("run", library, *self.save_inputs(inputs), "-o", folder, "--format", "pb", *flags)
+        paths = [folder / f"output_{index}.pb" for index in range(len(list(folder.iterdir())))]
+        return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
+
+    def verify(
+        self,
+        model: Model,
+        *options: Argument,
+        inputs: Tensors | None = None,
+        emit: str = "so",
+        bound: float = FLOAT_BOUND,
+    ) -> Artifact:
+        """Compile, run, and assert that the outputs agree with ONNX Runtime's."""
+        inputs = random_inputs(model) if inputs is None else inputs
+        expected = run_onnxruntime(model, inputs)
+        artifact = self.compile(model, *options, emit=emit)
+        assert_close(self.run(artifact, inputs), expected, bound)
+        return artifact
+
+    def _new_folder(self, purpose: str) -> Path:
+        return Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=self.folder))

@@ -1,0 +1,79 @@
+"""Starts a kilnd for a test, and checks that it ends cleanly."""
+
+import re
+import subprocess
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+from harness.build import TIMEOUT, Argument, assert_no_sanitizer_report, environment
+
+
+class Daemon:
+    """A running kilnd, with its cache and log in `folder`. A later one may reuse the folder."""
+
+    def __init__(
+        self,
+        program: Path,
+        folder: Path,
+        *flags: Argument,
+        listen: str = "127.0.0.1:0",
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder
+        self.cache_dir = folder / "cache"
+        self._log_path = folder / "kilnd.log"
+        self._ended = False
+        command = [program, "--listen", listen, "--cache-dir", self.cache_dir, *flags]
+        with self._log_path.open("wb") as log:
+            self.process = subprocess.Popen(
+                [str(word) for word in command],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=environment(env),
+            )
+        try:
+            self.address = self.wait_for_log(r"listening on (\S+)\s")[1]
+        except BaseException:
+            self.kill()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def log(self) -> str:
+        return self._log_path.read_text(errors="backslashreplace")
+
+    def wait_for_log(self, pattern: str) -> re.Match[str]:
+        deadline = time.monotonic() + TIMEOUT
+        while True:
+            running = self.process.poll() is None
+            if match := re.search(pattern, self.log):
+                return match
+            assert running and time.monotonic() < deadline, f"no {pattern!r} in:\n{self.log}"
+            time.sleep(0.005)
+
+    def stop(self) -> None:
+        """Send SIGTERM, and assert a clean end. Later calls do nothing."""
+        if self._ended:
+            return
+        self.process.terminate()
+        try:
+            status = self.process.wait(TIMEOUT)
+        finally:
+            self.kill()
+        assert status == 0, f"kilnd ended with {status}:\n{self.log}"
+
+    def kill(self) -> None:
+        """End it as a crash would."""
+        self._ended = True
+        self.process.kill()
+        self.process.wait()
+        assert_no_sanitizer_report(self.log)

@@ -1,0 +1,39 @@
+"""Builds generated C as a user would, and tells what this CPU can run."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from harness.build import execute
+
+WARNINGS = ("-Wall", "-Wextra", "-Werror")
+
+# As /proc/cpuinfo spells them.
+_V3_FLAGS = {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
+_V4_FLAGS = _V3_FLAGS | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
+_NEEDED_FLAGS = {"x86-64": {"sse2"}, "x86-64-v3": _V3_FLAGS, "x86-64-v4": _V4_FLAGS}
+
+# C source for x86-64-v4 is written in GCC's vector types, which these flags split up for AVX2.
+V4_ON_AVX2 = ("-march=x86-64-v3", "-Wno-psabi", "-DKILN_SKIP_CPU_CHECK")
+
+
+def cpu_runs(target: str) -> bool:
+    if target in ("native", "generic"):
+        return True
+    flags = re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    return flags is not None and _NEEDED_FLAGS[target] <= set(flags[1].split())
+
+
+def needed_flags(header: Path) -> list[str]:
+    """Return the compiler flags that a generated header names."""
+    macro = re.search(r'^#define \w+_CFLAGS\s+"(.*)"', header.read_text(), re.MULTILINE)
+    assert macro, f"{header} names no flags"
+    return macro[1].split()
+
+
+def build_shared_object(header: Path, output: Path, flags: Sequence[str] | None = None) -> Path:
+    """Build the C source beside `header`, by default with the flags that it names."""
+    flags = needed_flags(header) if flags is None else flags
+    sources = sorted(header.parent.glob("*.c"))
+    execute("cc", "-O2", "-fPIC", "-shared", *WARNINGS, *flags, *sources, "-o", output, "-lm")
+    return output

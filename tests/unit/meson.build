@@ -1,0 +1,23 @@
+# One executable for each area. Its sources define unit_suite(), which unit.h declares.
+unit_areas = {}
+unit_areas += {'proto': {'sources': files('digest_test.c'), 'dependencies': [common_dep]}}
+
+unit_main = static_library(
+  'unit-main',
+  'main.c',
+  include_directories: root_include,
+  dependencies: check_dep,
+  build_by_default: false,
+)
+
+foreach name, area : unit_areas
+  program = executable(
+    name + '-test',
+    area['sources'],
+    include_directories: root_include,
+    link_with: unit_main,
+    dependencies: [check_dep, area['dependencies']],
+    build_by_default: false,
+  )
+  test(name, program, timeout: 600)
+endforeach
