@@ -1,0 +1,53 @@
+// Parses a daemon's address.
+#include "proto/address.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static const char *parse_path(const char *path, struct address *address) {
+    if (strncmp(path, "///", 3) == 0)
+        path += 2;
+    size_t length = strlen(path);
+    if (length == 0)
+        return "the socket's path is empty";
+    if (length >= sizeof address->path)
+        return "a socket's path can have at most 107 bytes";
+    address->is_unix = true;
+    memcpy(address->path, path, length);
+    return NULL;
+}
+
+static const char *parse_host(const char *host, size_t length, struct address *address) {
+    if (length >= 2 && host[0] == '[' && host[length - 1] == ']') {
+        host++;
+        length -= 2;
+    } else if (strcspn(host, ":/[]") < length) {
+        return "expected HOST:PORT, [IPV6]:PORT or unix:PATH";
+    }
+    if (length == 0)
+        return "the host is missing";
+    if (length >= sizeof address->host)
+        return "the host's name is too long";
+    memcpy(address->host, host, length);
+    return NULL;
+}
+
+static const char *parse_port(const char *port, struct address *address) {
+    size_t length = strlen(port);
+    if (length == 0 || length >= sizeof address->port || strspn(port, "0123456789") != length ||
+        strtol(port, NULL, 10) > 65535)
+        return "the port must be a number up to 65535";
+    memcpy(address->port, port, length);
+    return NULL;
+}
+
+const char *address_parse(const char *text, struct address *address) {
+    *address = (struct address){0};
+    if (strncmp(text, "unix:", 5) == 0)
+        return parse_path(text + 5, address);
+    const char *colon = strrchr(text, ':');
+    if (!colon)
+        return "expected HOST:PORT, [IPV6]:PORT or unix:PATH";
+    const char *problem = parse_host(text, (size_t)(colon - text), address);
+    return problem ? problem : parse_port(colon + 1, address);
+}
