@@ -3,6 +3,8 @@ common_lib = static_library(
   'kiln-common',
   'cpu_features.c',
   'digest.c',
+  'npy.c',
+  'onnx_wire.c',
   include_directories: root_include,
   dependencies: crypto_dep,
   gnu_symbol_visibility: 'hidden',
