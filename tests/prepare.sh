@@ -1,0 +1,26 @@
+# shellcheck shell=bash
+# Makes the builds and Python environments that the test scripts share. They source this file.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+work=$root/build-tests
+
+# prepare_python NAME REQUIREMENTS: makes $work/NAME a virtual environment with those packages.
+prepare_python() {
+    local venv=$work/$1 requirements=$root/tests/$2
+    cmp -s "$requirements" "$venv/requirements.txt" && return
+    "$root/deploy/install-deps.sh" ca-certificates python3-venv
+    python3 -m venv --clear "$venv"
+    "$venv/bin/pip" install --quiet --requirement "$requirements" >&2
+    cp "$requirements" "$venv/requirements.txt"
+}
+
+# prepare_build NAME [MESON_OPTION...]: brings the build in $work/NAME up to date.
+prepare_build() {
+    local build=$work/$1
+    shift
+    "$root/deploy/install-deps.sh" check
+    if [[ ! -f $build/build.ninja ]]; then
+        meson setup "$build" "$root" -Dunit_tests=enabled -Dwerror=true "$@" >&2
+    fi
+    meson compile -C "$build" >&2
+}
