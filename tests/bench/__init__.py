@@ -1,0 +1,1 @@
+"""Benchmarks of compiled models. tests/bench/run.sh runs them."""
