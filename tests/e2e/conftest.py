@@ -1,6 +1,7 @@
 """The fixtures that every end-to-end test can ask for."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,6 +11,15 @@ import pytest
 from harness.build import Argument, Build
 from harness.client import Kiln
 from harness.daemon import Daemon
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    """Mark as `threads` each test that is about a daemon, rather than compiling through one."""
+    for item in items:
+        fixtures = set(item.fixturenames)
+        if "start_daemon" in fixtures or ("daemon" in fixtures and "kiln" not in fixtures):
+            item.add_marker(pytest.mark.threads)
 
 
 @pytest.fixture(scope="session")
@@ -60,6 +70,14 @@ def connect(build: Build, tmp_path: Path) -> Callable[[Daemon], Kiln]:
 def kiln(connect: Callable[[Daemon], Kiln], daemon: Daemon) -> Kiln:
     """A client of the shared daemon."""
     return connect(daemon)
+
+
+@pytest.fixture(scope="session")
+def grpcurl() -> Path:
+    program = shutil.which("grpcurl")
+    if program is None:
+        pytest.skip("grpcurl is not on PATH, and Debian 12 has no package of it")
+    return Path(program)
 
 
 @pytest.fixture(scope="session")

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+import pytest
+
 from harness.build import execute
 
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
@@ -22,6 +24,11 @@ def cpu_runs(target: str) -> bool:
         return True
     flags = re.search(r"^flags\s*:(.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
     return flags is not None and _NEEDED_FLAGS[target] <= set(flags[1].split())
+
+
+def skip_unless_cpu_runs(target: str) -> None:
+    if not cpu_runs(target):
+        pytest.skip(f"this CPU can't run {target}")
 
 
 def needed_flags(header: Path) -> list[str]:
