@@ -21,4 +21,5 @@ math_dep = cc.find_library('m')
 threads_dep = dependency('threads')
 
 subdir('proto')
+subdir('client')
 subdir('tests')

@@ -1,0 +1,49 @@
+// Builds paths and folders.
+#include "client/base/path.h"
+
+#include "client/base/error.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+bool path_format(char path[PATH_MAX], struct kiln_error *error, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vsnprintf(path, PATH_MAX, format, arguments);
+    va_end(arguments);
+    if (length < 0 || length >= PATH_MAX)
+        return fail(error, KILN_REFUSED, "the path '%.200s...' is too long", path);
+    return true;
+}
+
+const char *path_name(const char *path) {
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+int path_folder_length(const char *path) {
+    return (int)(path_name(path) - path);
+}
+
+bool path_is_plain_name(const char *name) {
+    for (const char *at = name; *at; at++)
+        if (*at == '/' || (unsigned char)*at < ' ')
+            return false;
+    return name[0] != '\0' && name[0] != '.';
+}
+
+bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error) {
+    char folder[PATH_MAX];
+    if (!path_format(folder, error, "%s", path))
+        return false;
+    for (char *slash = strchr(folder, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        if (slash != folder && mkdir(folder, mode) != 0 && errno != EEXIST)
+            return fail_errno(error, KILN_FAILED, "create the folder", folder);
+        *slash = '/';
+    }
+    return true;
+}

@@ -1,0 +1,129 @@
+// kiln compile: a model in, an artifact out.
+#include "client/base/clock.h"
+#include "client/base/error.h"
+#include "client/cli/console.h"
+#include "client/cli/daemon.h"
+#include "client/cli/dump.h"
+#include "client/cli/json.h"
+#include "client/cli/model_options.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct compile {
+    kiln_request *request;
+    const char *output;
+    struct console console;
+    struct dump dump;
+    kiln_result *result;
+};
+
+static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+    struct compile *compile = user;
+    compile->result = kiln_compile(client, compile->request, compile->output, error);
+    return dump_finish(&compile->dump, compile->result ? error : NULL) && compile->result;
+}
+
+static void print_json(const kiln_result *result) {
+    struct json json = {0};
+    json_open(&json, NULL, '{');
+    json_text(&json, "key", kiln_result_key(result));
+    json_text(&json, "graph_hash", kiln_result_graph_hash(result));
+    json_text(&json, "cache", kiln_result_cache(result));
+    json_count(&json, "uploaded_bytes", kiln_result_uploaded_bytes(result));
+    json_count(&json, "downloaded_bytes", kiln_result_downloaded_bytes(result));
+    json_count(&json, "kernels_compiled", kiln_result_kernels_compiled(result));
+    json_count(&json, "kernels_reused", kiln_result_kernels_reused(result));
+    json_count(&json, "workspace_bytes", kiln_result_workspace_bytes(result));
+    json_count(&json, "weight_bytes", kiln_result_weight_bytes(result));
+    json_open(&json, "files", '[');
+    for (size_t i = 0; kiln_result_file(result, i); i++)
+        json_text(&json, NULL, kiln_result_file(result, i));
+    json_close(&json, ']');
+    json_close(&json, '}');
+}
+
+static void print_summary(const struct compile *compile, uint64_t milliseconds) {
+    const kiln_result *result = compile->result;
+    fprintf(stderr,
+            "%s: cache %s in %.2f s; %" PRIu64 " bytes of weights, %" PRIu64 " of workspace\n",
+            compile->output, kiln_result_cache(result), (double)milliseconds / 1000,
+            kiln_result_weight_bytes(result), kiln_result_workspace_bytes(result));
+}
+
+static bool compile_and_report(struct compile *compile, const struct arguments *arguments,
+                               struct kiln_error *error) {
+    uint64_t start = clock_milliseconds();
+    console_attach(&compile->console, compile->request, arguments_value(arguments, "quiet"));
+    if (compile->dump.folder)
+        kiln_request_on_dump(compile->request, dump_write, &compile->dump);
+    bool done = daemon_call(arguments, (struct call){.perform = perform, .user = compile}, error);
+    console_finish(&compile->console, done ? NULL : error);
+    if (done && arguments_value(arguments, "json"))
+        print_json(compile->result);
+    else if (done && compile->console.interactive)
+        print_summary(compile, clock_milliseconds() - start);
+    return done;
+}
+
+static bool run(const struct arguments *arguments, struct kiln_error *error) {
+    const char *emit = arguments_value(arguments, "emit"),
+               *name = arguments_value(arguments, "name");
+    if (emit && strcmp(emit, "so") != 0 && strcmp(emit, "a") != 0 && strcmp(emit, "c") != 0)
+        return fail(error, KILN_MISUSED, "--emit needs so, a or c, not '%s'", emit);
+    struct compile compile = {
+        .request = model_request(arguments, error),
+        .output = arguments_value(arguments, "output"),
+        .dump.folder = arguments_value(arguments, "dump"),
+    };
+    bool done = compile.request &&
+                (!emit || kiln_request_add_option(compile.request, "emit", emit, error)) &&
+                (!name || kiln_request_add_option(compile.request, "name", name, error)) &&
+                compile_and_report(&compile, arguments, error);
+    kiln_result_free(compile.result);
+    kiln_request_free(compile.request);
+    return done;
+}
+
+static const struct flag artifact_flags[] = {
+    {.name = "output",
+     .letter = 'o',
+     .value = "OUT",
+     .required = true,
+     .help = "the binary's path, or the folder for C source"},
+    {.name = "emit",
+     .value = "so|a|c",
+     .help = "a shared object (the default), a static archive or C source"},
+    {.name = "name",
+     .value = "NAME",
+     .help = "the prefix of the symbols, as in NAME_run; default model"},
+    {0},
+};
+
+static const struct flag report_flags[] = {
+    {.name = "json", .help = "print the key, the cache's answer and sizes as one object"},
+    {.name = "dump",
+     .value = "DIR",
+     .help = "write the program after each stage; compiles even if cached"},
+    {.name = "quiet", .letter = 'q', .help = "print no progress and no warnings"},
+    {0},
+};
+
+const struct command compile_command = {
+    .name = "compile",
+    .summary = "compile an ONNX model to a shared object, a static archive or C source",
+    .usage = "MODEL -o OUT [FLAGS]",
+    .description =
+        "Compiles an ONNX model, or fetches the result from the cache. A binary gets a header of\n"
+        "the same stem beside it. C source is NAME.h, NAME.c and NAME_weights.c in the folder "
+        "OUT.\n"
+        "A failure leaves old outputs as they were, and an unchanged one is not rewritten.",
+    .examples =
+        "  kiln compile resnet.onnx -o build/libresnet.so --name resnet\n"
+        "  kiln compile resnet.onnx -o resnet.a --emit a --target x86-64-v3 --dim batch=1..8\n"
+        "  kiln compile kws.onnx -o src/kws --emit c --name kws\n"
+        "  kiln compile vad.onnx -o vad.so --bind sr=16000 --server farm:7000 --json",
+    .flags = {artifact_flags, model_flags, report_flags, daemon_flags},
+    .first_operand = "MODEL",
+    .run = run,
+};

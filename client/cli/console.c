@@ -1,0 +1,81 @@
+// Prints diagnostics, and keeps one line of progress below them.
+#include "client/cli/console.h"
+
+#include "client/base/clock.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { REDRAW_MILLISECONDS = 100 };
+
+static const char erase_line[] = "\r\033[K";
+
+// A model's names reach the terminal in messages, and must not be able to control it.
+static void blank_controls(char *text) {
+    for (; *text; text++)
+        if (((unsigned char)*text < ' ' && *text != '\n' && *text != '\t') || *text == 0x7f)
+            *text = '?';
+}
+
+void console_print_diagnostic(enum kiln_severity severity, const char *text) {
+    char *shown = strdup(text);
+    if (shown)
+        blank_controls(shown);
+    // One call, so that the lines of parallel jobs don't mix.
+    fprintf(stderr, "%s: %s\n", severity == KILN_SEVERITY_ERROR ? "error" : "warning",
+            shown ? shown : "out of memory");
+    free(shown);
+}
+
+static void erase_progress(struct console *console) {
+    if (console->line_drawn)
+        fputs(erase_line, stderr);
+    console->line_drawn = false;
+}
+
+static void on_diagnostic(void *user, enum kiln_severity severity, const char *text) {
+    struct console *console = user;
+    if (severity != KILN_SEVERITY_ERROR && console->quiet)
+        return;
+    if (severity == KILN_SEVERITY_ERROR && console->first_error[0] == '\0')
+        snprintf(console->first_error, sizeof console->first_error, "%s", text);
+    erase_progress(console);
+    console_print_diagnostic(severity, text);
+}
+
+static void on_progress(void *user, const char *stage, uint64_t done, uint64_t total) {
+    struct console *console = user;
+    uint64_t now = clock_milliseconds();
+    if (console->line_drawn && strcmp(stage, console->stage) == 0 &&
+        now - console->drawn_at < REDRAW_MILLISECONDS)
+        return;
+    snprintf(console->stage, sizeof console->stage, "%s", stage);
+    blank_controls(console->stage);
+    if (total > 1)
+        fprintf(stderr, "%s%s %.0f%%", erase_line, console->stage,
+                100.0 * (double)done / (double)total);
+    else
+        fprintf(stderr, "%s%s", erase_line, console->stage);
+    console->line_drawn = true;
+    console->drawn_at = now;
+}
+
+void console_attach(struct console *console, kiln_request *request, bool quiet) {
+    const char *terminal = getenv("TERM");
+    *console = (struct console){
+        .quiet = quiet,
+        .interactive =
+            !quiet && isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
+    };
+    kiln_request_on_diagnostic(request, on_diagnostic, console);
+    if (console->interactive)
+        kiln_request_on_progress(request, on_progress, console);
+}
+
+void console_finish(struct console *console, struct kiln_error *error) {
+    erase_progress(console);
+    if (error && strcmp(error->message, console->first_error) == 0)
+        error->message[0] = '\0';
+}

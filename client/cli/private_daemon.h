@@ -1,0 +1,13 @@
+// The daemon that `kiln` starts for itself when no server is named.
+#ifndef KILN_CLIENT_CLI_PRIVATE_DAEMON_H
+#define KILN_CLIENT_CLI_PRIVATE_DAEMON_H
+
+#include "client/cli/call.h"
+
+// Performs the call, starting or replacing the daemon if need be.
+bool private_daemon_call(const struct call *call, struct kiln_error *error);
+
+// Ends whichever private daemon has the cache folder, and waits for its process. Starts none.
+bool private_daemon_stop(const struct call *call, struct kiln_error *error);
+
+#endif

@@ -1,0 +1,22 @@
+// A client's connection: the socket, its HTTP/2 session, and the loop that drives a call.
+//
+// Inside the library `error` is never null.
+#ifndef KILN_CLIENT_LIB_CLIENT_H
+#define KILN_CLIENT_LIB_CLIENT_H
+
+#include "client/lib/stream.h"
+#include "client/lib/waiter.h"
+#include "proto/address.h"
+
+// Starts the deadline's clock and connects, so that a missing daemon is noticed before any hashing.
+bool client_begin(kiln_client *client, struct kiln_error *error);
+
+const struct waiter *client_waiter(const kiln_client *client);
+
+// Runs a stream to its end, and succeeds if that was the status OK.
+bool client_call(kiln_client *client, struct stream *stream);
+
+// Waits until the daemon has closed the connection.
+bool client_await_hangup(kiln_client *client, struct kiln_error *error);
+
+#endif

@@ -1,0 +1,145 @@
+/* libkiln: asks a kiln daemon to compile a model, and writes the artifact.
+ *
+ * Calls block. The library starts no thread, handles no signal and has no global state. A client
+ * serves one thread at a time, except for kiln_client_cancel; calls only read a request, so several
+ * threads may share one. Strings passed in are copied, and strings handed out belong to their
+ * handle. Every close and free function accepts null.
+ *
+ * A function that can fail returns false or null, and then fills `error` unless that is null. */
+#ifndef KILN_H
+#define KILN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* The first five are also the exit statuses of the `kiln` command. */
+enum kiln_status {
+    KILN_OK = 0,
+    KILN_REFUSED = 1,     /* the model, an input or the request is at fault */
+    KILN_MISUSED = 2,     /* an argument is malformed, or a needed one is missing */
+    KILN_UNAVAILABLE = 3, /* the daemon is unreachable or busy; trying again may help */
+    KILN_FAILED = 4,      /* kiln, its toolchain, the memory or the disk failed */
+    KILN_TIMED_OUT = 5,
+    KILN_CANCELLED = 6
+};
+
+enum { KILN_MESSAGE_SIZE = 4096, KILN_HASH_SIZE = 65 };
+
+struct kiln_error {
+    enum kiln_status status;
+    char message[KILN_MESSAGE_SIZE]; /* one or more lines, with no line end after the last */
+};
+
+const char *kiln_version(void);
+
+/* ---- Clients ---- */
+
+typedef struct kiln_client kiln_client;
+
+/* `address` is HOST:PORT or unix:PATH. The first call connects, and later ones reuse that. */
+kiln_client *kiln_client_open(const char *address, struct kiln_error *error);
+void kiln_client_close(kiln_client *client);
+
+/* Gives each later call a deadline, this long after its start. 0, the default, means none. */
+void kiln_client_set_timeout(kiln_client *client, uint64_t milliseconds);
+
+/* Ends the running call, or else the next one, with KILN_CANCELLED. The client stays usable.
+ * Any thread, callback or signal handler may call this. */
+void kiln_client_cancel(kiln_client *client);
+
+/* ---- Requests ---- */
+
+typedef struct kiln_request kiln_request;
+
+/* A request for the model in a file, and for the external data that it names. */
+kiln_request *kiln_request_from_file(const char *path, struct kiln_error *error);
+
+/* The same for a model in memory, which is borrowed until the request is freed. External data is
+ * looked for in `folder`, which may be null for a model that has none. */
+kiln_request *kiln_request_from_memory(const void *model, size_t size, const char *folder,
+                                       struct kiln_error *error);
+void kiln_request_free(kiln_request *request);
+
+/* Adds a compile option, such as ("dim", "seq=1..512"). The daemon checks names and values. */
+bool kiln_request_add_option(kiln_request *request, const char *name, const char *value,
+                             struct kiln_error *error);
+
+/* Makes a model's input a constant, with the value in a .npy or TensorProto file. */
+bool kiln_request_bind_file(kiln_request *request, const char *input, const char *path,
+                            struct kiln_error *error);
+
+enum kiln_severity { KILN_SEVERITY_ERROR = 1, KILN_SEVERITY_WARNING = 2 };
+
+/* Callbacks run on the calling thread, and their strings last until they return. Of the client's
+ * functions they may call only kiln_client_cancel. `total` is 0 for a stage that doesn't count. */
+typedef void kiln_progress_callback(void *user, const char *stage, uint64_t done, uint64_t total);
+typedef void kiln_diagnostic_callback(void *user, enum kiln_severity severity, const char *text);
+typedef void kiln_dump_callback(void *user, const char *stage, const char *text, size_t size);
+
+void kiln_request_on_progress(kiln_request *request, kiln_progress_callback *callback, void *user);
+
+/* When a call fails after the daemon has reported errors, its message repeats the first one. */
+void kiln_request_on_diagnostic(kiln_request *request, kiln_diagnostic_callback *callback,
+                                void *user);
+
+/* Receives the program's text after each stage, in parts. This forces a compile. */
+void kiln_request_on_dump(kiln_request *request, kiln_dump_callback *callback, void *user);
+
+/* ---- Compiling ---- */
+
+typedef struct kiln_result kiln_result;
+
+/* Writes a binary to `output` with a header of the same stem beside it, or C source into the folder
+ * `output`. Files are replaced only once all have arrived and match their digests, and one that is
+ * already right is left alone. */
+kiln_result *kiln_compile(kiln_client *client, const kiln_request *request, const char *output,
+                          struct kiln_error *error);
+void kiln_result_free(kiln_result *result);
+
+const char *kiln_result_key(const kiln_result *result);
+const char *kiln_result_graph_hash(const kiln_result *result);
+const char *kiln_result_cache(const kiln_result *result); /* "hit", "miss" or "joined" */
+uint64_t kiln_result_uploaded_bytes(const kiln_result *result);
+uint64_t kiln_result_downloaded_bytes(const kiln_result *result);
+uint64_t kiln_result_kernels_compiled(const kiln_result *result);
+uint64_t kiln_result_kernels_reused(const kiln_result *result);
+uint64_t kiln_result_workspace_bytes(const kiln_result *result);
+uint64_t kiln_result_weight_bytes(const kiln_result *result);
+
+/* The path of each of the artifact's files, and null past the last. */
+const char *kiln_result_file(const kiln_result *result, size_t index);
+
+/* Gives the graph hash in hexadecimal, and compiles nothing. */
+bool kiln_hash(kiln_client *client, const kiln_request *request, char hash[KILN_HASH_SIZE],
+               struct kiln_error *error);
+
+/* ---- The daemon ---- */
+
+/* Named values, each a text or a number. */
+typedef struct kiln_list kiln_list;
+
+/* The daemon's "version" as text, and then its counters. */
+kiln_list *kiln_stats(kiln_client *client, struct kiln_error *error);
+
+/* The targets that the daemon compiles for, each with a description. */
+kiln_list *kiln_targets(kiln_client *client, struct kiln_error *error);
+
+size_t kiln_list_count(const kiln_list *list);
+const char *kiln_list_name(const kiln_list *list, size_t index);
+const char *kiln_list_text(const kiln_list *list, size_t index); /* null for a number */
+uint64_t kiln_list_number(const kiln_list *list, size_t index);
+void kiln_list_free(kiln_list *list);
+
+/* Asks the daemon to finish its work and exit, and waits until it has hung up. */
+bool kiln_stop(kiln_client *client, struct kiln_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,39 @@
+// What a request holds. Calls only read it.
+#ifndef KILN_CLIENT_LIB_REQUEST_H
+#define KILN_CLIENT_LIB_REQUEST_H
+
+#include "client/base/contents.h"
+#include "client/lib/source.h"
+#include "proto/kiln.pb.h"
+
+struct request_file {
+    kiln_v1_File_Role role;
+    char *name;
+    char *path;           // a regular file, which each call reads afresh; if null, `bytes`
+    const uint8_t *bytes; // the caller's memory, or `drained`
+    size_t size;
+    struct contents drained; // what a pipe held
+};
+
+struct request_option {
+    char *name, *value;
+};
+
+struct kiln_request {
+    struct request_file *files; // the model first
+    size_t file_count;
+    struct request_option *options;
+    size_t option_count;
+    kiln_progress_callback *on_progress;
+    kiln_diagnostic_callback *on_diagnostic;
+    kiln_dump_callback *on_dump;
+    void *progress_user, *diagnostic_user, *dump_user;
+};
+
+// The last value of an option, or `fallback`.
+const char *request_option(const kiln_request *request, const char *name, const char *fallback);
+
+bool request_open_file(const kiln_request *request, size_t index, struct source *source,
+                       struct kiln_error *error);
+
+#endif

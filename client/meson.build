@@ -1,0 +1,136 @@
+nghttp2_dep = dependency('libnghttp2')
+dl_dep = dependency('dl')
+
+# The public headers name each other as they do once installed.
+public_include = include_directories('lib', 'loader', '../proto')
+
+client_base_lib = static_library(
+  'kiln-client-base',
+  'base/contents.c',
+  'base/error.c',
+  'base/host_cpu.c',
+  'base/path.c',
+  'base/staged_file.c',
+  dependencies: common_dep,
+  gnu_symbol_visibility: 'hidden',
+  pic: true,
+)
+
+libkiln_code = static_library(
+  'kiln-code',
+  'lib/client.c',
+  'lib/compile.c',
+  'lib/dial.c',
+  'lib/download.c',
+  'lib/exchange.c',
+  'lib/external_data.c',
+  'lib/query.c',
+  'lib/request.c',
+  'lib/source.c',
+  'lib/stream.c',
+  'lib/waiter.c',
+  link_with: client_base_lib,
+  dependencies: [proto_dep, nghttp2_dep],
+  pic: true,
+)
+
+loader_code = static_library(
+  'kiln-loader-code',
+  'loader/array.c',
+  'loader/artifact.c',
+  'loader/element_type.c',
+  'loader/elf_scan.c',
+  'loader/session.c',
+  'loader/signature.c',
+  'loader/tensor_file.c',
+  'loader/tensor_proto.c',
+  include_directories: public_include,
+  link_with: client_base_lib,
+  dependencies: [common_dep, dl_dep],
+  pic: true,
+)
+
+# Both libraries with their internals, for `kiln` and the unit tests.
+client_dep = declare_dependency(
+  include_directories: public_include,
+  link_with: [libkiln_code, loader_code, client_base_lib],
+  dependencies: [proto_dep, nghttp2_dep, dl_dep],
+)
+
+libraries = {
+  'kiln': {
+    'code': libkiln_code,
+    'header': 'lib/kiln.h',
+    'description': 'Compiles ML models through a kiln daemon',
+    'dependencies': [proto_dep, nghttp2_dep],
+    'sealed_in': [client_base_lib, proto_lib, common_lib, '-lprotobuf-nanopb'],
+    'requires': ['libnghttp2', 'libcrypto'],
+  },
+  'kiln-loader': {
+    'code': loader_code,
+    'header': 'loader/kiln_loader.h',
+    'description': 'Opens and runs models that kiln compiled',
+    'dependencies': [dl_dep],
+    'sealed_in': [client_base_lib, common_lib],
+    'requires': [],
+  },
+}
+
+foreach name, library : libraries
+  install_headers(library['header'])
+  shared_library(
+    name,
+    link_whole: library['code'],
+    dependencies: library['dependencies'],
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+    link_depends: 'exports.map',
+    version: meson.project_version(),
+    # clang leaves a sanitizer's runtime to the program.
+    override_options: 'b_lundef=@0@'.format(get_option('b_sanitize') == 'none'),
+    install: true,
+  )
+  custom_target(
+    name + '-archive',
+    output: 'lib@0@.a'.format(name),
+    command: [
+      find_program('seal-archive.sh'),
+      '@OUTPUT@',
+      find_program('objcopy'),
+      find_program('ar'),
+      library['code'],
+      ' '.join(cc.cmd_array()),
+      library['sealed_in'],
+    ],
+    install: true,
+    install_dir: get_option('libdir'),
+  )
+  import('pkgconfig').generate(
+    name: name,
+    description: library['description'],
+    libraries: ['-L${libdir}', '-l' + name],
+    requires_private: library['requires'],
+  )
+endforeach
+
+executable(
+  'kiln',
+  'cli/bench_command.c',
+  'cli/call.c',
+  'cli/command.c',
+  'cli/compile_command.c',
+  'cli/console.c',
+  'cli/daemon.c',
+  'cli/daemon_commands.c',
+  'cli/dump.c',
+  'cli/hash_command.c',
+  'cli/json.c',
+  'cli/launch.c',
+  'cli/main.c',
+  'cli/model_options.c',
+  'cli/private_daemon.c',
+  'cli/run_command.c',
+  'cli/runner.c',
+  'cli/seeded_inputs.c',
+  dependencies: client_dep,
+  install: true,
+)
