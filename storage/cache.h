@@ -1,0 +1,73 @@
+// The cache: entries under a size cap in one SQLite file, evicted least recently used first.
+//
+// An entry has a short record, which comes with a lookup, and contents of any size, which are read
+// a chunk at a time. Both are checked on every read, and a damaged entry is dropped.
+//
+// Between cache_open and cache_close any thread may call. Lookups and reads don't wait for writes.
+// Only cache_release and cache_measure are free of I/O.
+#ifndef KILN_STORAGE_CACHE_H
+#define KILN_STORAGE_CACHE_H
+
+#include "proto/digest.h"
+#include "storage/folder.h"
+
+enum { CACHE_CHUNK_SIZE = 1 << 20 };
+
+// These numbers are in the database.
+enum cache_kind { CACHE_ARTIFACT, CACHE_KERNEL, CACHE_GRAPH_HASH, CACHE_KIND_COUNT };
+
+struct cache_address {
+    const char *namespace;
+    enum cache_kind kind;
+    struct digest key;
+};
+
+struct cache;
+
+// An entry that was found. It is safe from eviction until cache_release.
+struct cache_entry {
+    const uint8_t *record;
+    size_t record_size;
+    uint64_t size; // of the contents
+};
+
+// An entry to store. `read` supplies the contents in order, and returns false to give up.
+struct cache_source {
+    const void *record;
+    size_t record_size;
+    uint64_t size;
+    bool (*read)(const void *user, uint64_t offset, uint8_t *bytes, size_t size);
+    const void *user;
+};
+
+struct cache_totals {
+    uint64_t entries[CACHE_KIND_COUNT];
+    uint64_t bytes, limit, evictions;
+};
+
+// Evicts at once if the cache holds more than `limit` bytes. Returns NULL on failure.
+struct cache *cache_open(const struct folder *folder, uint64_t limit, struct storage_error *error);
+// Every entry must have been released. It leaves one file, with no log beside it.
+void cache_close(struct cache *cache);
+
+// Sets `*entry`, to NULL if there is none. It is NULL too when this returns false.
+bool cache_find(struct cache *cache, const struct cache_address *address,
+                struct cache_entry **entry, struct storage_error *error);
+void cache_release(struct cache_entry *entry);
+
+// Reads the chunk at `offset`, a multiple of CACHE_CHUNK_SIZE, into cache_chunk_size bytes.
+bool cache_read(struct cache_entry *entry, uint64_t offset, uint8_t *bytes,
+                struct storage_error *error);
+size_t cache_chunk_size(uint64_t contents_size, uint64_t offset);
+
+// Makes room and stores an entry, which lookups see only once it is whole. Storing one that exists
+// changes nothing. Storing one that is larger than the cap fails, and evicts nothing.
+bool cache_store(struct cache *cache, const struct cache_address *address,
+                 const struct cache_source *source, struct storage_error *error);
+
+// Saves recency, evicts what pins held back, and returns free space. Call it every few seconds.
+bool cache_maintain(struct cache *cache, struct storage_error *error);
+
+struct cache_totals cache_measure(const struct cache *cache);
+
+#endif

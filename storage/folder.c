@@ -1,0 +1,119 @@
+// Creates, locks and sweeps the cache's folder.
+#include "storage/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define SCRATCH_PREFIX "kiln-scratch-"
+
+// The cache holds users' weights, so the folder itself is private. Its parents need not be.
+static bool make_directories(const char *path) {
+    char partial[PATH_MAX];
+    for (size_t end = 1; path[end - 1] && end < sizeof partial; end++) {
+        if (path[end] != '/' && path[end] != '\0')
+            continue;
+        bool is_last = path[end + strspn(path + end, "/")] == '\0';
+        snprintf(partial, end + 1, "%s", path);
+        if (mkdir(partial, is_last ? 0700 : 0777) != 0 && errno != EEXIST)
+            return false;
+    }
+    return true;
+}
+
+static bool resolve(struct folder *folder, const char *path, struct storage_error *error) {
+    char absolute[PATH_MAX];
+    if (!make_directories(path) || !realpath(path, absolute))
+        return storage_fail(error, "can't create the cache folder '%s': %m", path);
+    if (strlen(absolute) >= sizeof folder->path)
+        return storage_fail(error, "the cache folder's path is too long");
+    memcpy(folder->path, absolute, strlen(absolute) + 1);
+    return true;
+}
+
+static void describe_owner(const struct folder *folder, struct storage_error *error) {
+    char owner[512];
+    ssize_t size = pread(folder->lock, owner, sizeof owner - 1, 0);
+    owner[size > 0 ? size : 0] = '\0';
+    storage_fail(error,
+                 "another kilnd (%s) is using the cache folder '%s'\n"
+                 "  connect to that one, stop it, or choose another --cache-dir",
+                 size > 0 ? owner : "still starting", folder->path);
+}
+
+// The lock file is never removed, or two daemons could each lock a file of that name.
+static enum folder_result lock(struct folder *folder, struct storage_error *error) {
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/kilnd.lock", folder->path);
+    folder->lock = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (folder->lock >= 0 && flock(folder->lock, LOCK_EX | LOCK_NB) == 0) {
+        if (ftruncate(folder->lock, 0) == 0)
+            dprintf(folder->lock, "pid %ld", (long)getpid());
+        return FOLDER_OPENED;
+    }
+    bool busy = errno == EWOULDBLOCK;
+    if (busy)
+        describe_owner(folder, error);
+    else
+        storage_fail(error, "can't lock '%s': %m", path);
+    folder_close(folder);
+    return busy ? FOLDER_BUSY : FOLDER_FAILED;
+}
+
+static void sweep(const struct folder *folder) {
+    DIR *directory = opendir(folder->path);
+    if (!directory)
+        return;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%s/%s", folder->path, entry->d_name);
+        if (strncmp(entry->d_name, SCRATCH_PREFIX, strlen(SCRATCH_PREFIX)) == 0)
+            folder_remove_scratch(path);
+    }
+    closedir(directory);
+}
+
+enum folder_result folder_open(struct folder *folder, const char *path,
+                               struct storage_error *error) {
+    folder->lock = -1;
+    if (!resolve(folder, path, error))
+        return FOLDER_FAILED;
+    enum folder_result result = lock(folder, error);
+    if (result == FOLDER_OPENED)
+        sweep(folder);
+    return result;
+}
+
+void folder_close(struct folder *folder) {
+    if (folder->lock >= 0)
+        close(folder->lock);
+    folder->lock = -1;
+}
+
+void folder_note_address(const struct folder *folder, const char *address) {
+    dprintf(folder->lock, ", at %s", address);
+}
+
+bool folder_make_scratch(const struct folder *folder, char path[SCRATCH_PATH_SIZE],
+                         struct storage_error *error) {
+    snprintf(path, SCRATCH_PATH_SIZE, "%s/" SCRATCH_PREFIX "XXXXXX", folder->path);
+    return mkdtemp(path) || storage_fail(error, "can't create a folder in '%s': %m", folder->path);
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk) {
+    (void)status, (void)type, (void)walk;
+    remove(path);
+    return 0;
+}
+
+void folder_remove_scratch(const char *path) {
+    enum { OPEN_DIRECTORIES = 4 };
+    nftw(path, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
+}

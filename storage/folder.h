@@ -1,0 +1,34 @@
+// The cache's folder: the lock that gives it to one daemon, and scratch space for compiles.
+//
+// One thread opens and closes a folder. In between, any thread may make and remove scratch space.
+#ifndef KILN_STORAGE_FOLDER_H
+#define KILN_STORAGE_FOLDER_H
+
+#include "storage/error.h"
+
+#include <limits.h>
+
+// Leaves room in PATH_MAX for the names that kiln appends.
+enum { FOLDER_PATH_SIZE = PATH_MAX / 2, SCRATCH_PATH_SIZE = FOLDER_PATH_SIZE + 32 };
+
+struct folder {
+    char path[FOLDER_PATH_SIZE]; // absolute
+    int lock;
+};
+
+enum folder_result { FOLDER_OPENED, FOLDER_BUSY, FOLDER_FAILED };
+
+// Creates the folder if need be, locks it, and removes the scratch space that a crash left behind.
+enum folder_result folder_open(struct folder *folder, const char *path,
+                               struct storage_error *error);
+void folder_close(struct folder *folder);
+
+// Adds to what a second daemon is told about this one.
+void folder_note_address(const struct folder *folder, const char *address);
+
+// Makes an empty directory, which the caller later removes.
+bool folder_make_scratch(const struct folder *folder, char path[SCRATCH_PATH_SIZE],
+                         struct storage_error *error);
+void folder_remove_scratch(const char *path);
+
+#endif

@@ -1,0 +1,19 @@
+sqlite_dep = dependency('sqlite3', version: '>=3.35')
+
+storage_lib = static_library(
+  'kiln-storage',
+  'cache.c',
+  'database.c',
+  'error.c',
+  'eviction.c',
+  'folder.c',
+  'reading.c',
+  'schema.c',
+  'usage.c',
+  'writing.c',
+  dependencies: [common_dep, sqlite_dep, threads_dep],
+)
+storage_dep = declare_dependency(
+  link_with: storage_lib,
+  dependencies: [common_dep, sqlite_dep, threads_dep],
+)

@@ -1,0 +1,13 @@
+// The cache's tables and the settings of its one writing connection.
+#ifndef KILN_STORAGE_SCHEMA_H
+#define KILN_STORAGE_SCHEMA_H
+
+#include "storage/database.h"
+
+enum { SCHEMA_VERSION = 1, SCHEMA_PAGE_SIZE = 65536 };
+
+// Creates the tables in an empty database. Leaves one untouched, and fails, if it has another
+// version or is not kiln's.
+bool schema_prepare(struct database *writer, struct storage_error *error);
+
+#endif
