@@ -21,5 +21,7 @@ math_dep = cc.find_library('m')
 threads_dep = dependency('threads')
 
 subdir('proto')
+subdir('storage')
+subdir('server')
 subdir('client')
 subdir('tests')

@@ -24,14 +24,14 @@ nanopb_plugin = find_program('protoc-gen-nanopb')
 nanopb_dep = cc.find_library('protobuf-nanopb')
 
 proto_root = meson.current_source_dir()
-proto_files = []
-foreach path : [
+proto_paths = [
   'kiln/v1/kiln.proto',
   'grpc/health/v1/health.proto',
   'grpc/reflection/v1/reflection.proto',
   'grpc/reflection/v1alpha/reflection.proto',
 ]
-  proto_files += files(path)
+proto_files = files(proto_paths)
+foreach path : proto_paths
   install_data(path, install_dir: get_option('datadir') / 'kiln/proto' / import('fs').parent(path))
 endforeach
 

@@ -1,0 +1,158 @@
+// Gathers an artifact from built files or from the cache, and reads it back.
+#include "server/jobs/artifact.h"
+
+#include "server/jobs/scratch.h"
+
+#include <pb_encode.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct artifact *new_artifact(void) {
+    struct artifact *artifact = calloc(1, sizeof *artifact);
+    if (!artifact)
+        return NULL;
+    artifact->references = 1;
+    for (size_t i = 0; i < ARTIFACT_MAX_FILES; i++)
+        artifact->descriptors[i] = -1;
+    return artifact;
+}
+
+struct artifact *artifact_retain(struct artifact *artifact) {
+    artifact->references++;
+    return artifact;
+}
+
+void artifact_release(struct artifact *artifact) {
+    if (!artifact || --artifact->references > 0)
+        return;
+    for (size_t i = 0; i < ARTIFACT_MAX_FILES; i++)
+        if (artifact->descriptors[i] >= 0)
+            close(artifact->descriptors[i]);
+    cache_release(artifact->entry);
+    free(artifact->record);
+    free(artifact);
+}
+
+// The cache's record of an artifact is its Artifact message. The manifest points into it.
+static bool decode_manifest(struct artifact *artifact, const uint8_t *record, size_t size) {
+    struct wire_bytes encoded = {record, size};
+    if (!wire_decode(encoded, kiln_v1_CompileResponse_Artifact_fields, &artifact->manifest) ||
+        artifact->manifest.files.count > ARTIFACT_MAX_FILES)
+        return false;
+    while (wire_next(&artifact->manifest.files, &encoded)) {
+        kiln_v1_File *file = &artifact->files[artifact->file_count++];
+        if (!wire_decode(encoded, kiln_v1_File_fields, file) || file->digest.size != DIGEST_SIZE ||
+            __builtin_add_overflow(artifact->size, file->size, &artifact->size))
+            return false;
+    }
+    artifact->manifest.files = WIRE_LIST(artifact->files, artifact->file_count);
+    return true;
+}
+
+static bool adopt_manifest(struct artifact *artifact,
+                           const kiln_v1_CompileResponse_Artifact *manifest) {
+    const pb_msgdesc_t *fields = kiln_v1_CompileResponse_Artifact_fields;
+    if (!pb_get_encoded_size(&artifact->record_size, fields, manifest))
+        return false;
+    artifact->record = malloc(artifact->record_size);
+    pb_ostream_t output = pb_ostream_from_buffer(artifact->record, artifact->record_size);
+    return artifact->record && pb_encode(&output, fields, manifest) &&
+           decode_manifest(artifact, artifact->record, artifact->record_size);
+}
+
+struct artifact *artifact_find(struct service *service, const struct cache_address *address) {
+    struct cache_entry *entry = service_find(service, address);
+    struct artifact *artifact = entry ? new_artifact() : NULL;
+    if (!artifact) {
+        cache_release(entry);
+        return NULL;
+    }
+    artifact->entry = entry;
+    if (decode_manifest(artifact, entry->record, entry->record_size) &&
+        artifact->size == entry->size)
+        return artifact;
+    artifact_release(artifact);
+    return NULL;
+}
+
+static bool fail_to_read(struct failure *failure) {
+    return fail(failure, GRPC_INTERNAL, "the daemon can't read what it has built: %m");
+}
+
+static bool digest_file(int descriptor, uint64_t size, struct digest *digest) {
+    uint8_t bytes[64 << 10];
+    struct digester digester;
+    digester_start(&digester);
+    for (uint64_t offset = 0; offset < size; offset += sizeof bytes) {
+        size_t part = size - offset < sizeof bytes ? (size_t)(size - offset) : sizeof bytes;
+        if (!scratch_read(descriptor, offset, bytes, part))
+            return false;
+        digester_add(&digester, bytes, part);
+    }
+    *digest = digester_finish(&digester);
+    return true;
+}
+
+static bool open_files(struct artifact *artifact, const char *folder,
+                       kiln_v1_CompileResponse_Artifact manifest, struct failure *failure) {
+    kiln_v1_File files[ARTIFACT_MAX_FILES];
+    struct digest digests[ARTIFACT_MAX_FILES];
+    for (size_t i = 0; i < manifest.files.count; i++) {
+        files[i] = ((const kiln_v1_File *)manifest.files.items)[i];
+        files[i].digest = (struct wire_bytes){digests[i].bytes, DIGEST_SIZE};
+        char name[NAME_MAX + 1];
+        snprintf(name, sizeof name, "%.*s", (int)files[i].name.size, files[i].name.data);
+        artifact->descriptors[i] = scratch_open(folder, name, &files[i].size, failure);
+        if (artifact->descriptors[i] < 0)
+            return false;
+        if (!digest_file(artifact->descriptors[i], files[i].size, &digests[i]))
+            return fail_to_read(failure);
+    }
+    manifest.files = WIRE_LIST(files, manifest.files.count);
+    return adopt_manifest(artifact, &manifest) || fail_for_memory(failure);
+}
+
+struct artifact *artifact_collect(const char *folder, kiln_v1_CompileResponse_Artifact manifest,
+                                  struct failure *failure) {
+    struct artifact *artifact = new_artifact();
+    if (artifact ? open_files(artifact, folder, manifest, failure) : fail_for_memory(failure))
+        return artifact;
+    artifact_release(artifact);
+    return NULL;
+}
+
+static bool read_files(const void *user, uint64_t offset, uint8_t *bytes, size_t size) {
+    const struct artifact *artifact = user;
+    for (size_t i = 0; i < artifact->file_count && size > 0; i++) {
+        uint64_t file_size = artifact->files[i].size;
+        if (offset >= file_size) {
+            offset -= file_size;
+            continue;
+        }
+        size_t part = file_size - offset < size ? (size_t)(file_size - offset) : size;
+        if (!scratch_read(artifact->descriptors[i], offset, bytes, part))
+            return false;
+        bytes += part;
+        size -= part;
+        offset = 0;
+    }
+    return true;
+}
+
+void artifact_store(struct artifact *artifact, struct service *service,
+                    const struct cache_address *address) {
+    struct cache_source source = {artifact->record, artifact->record_size, artifact->size,
+                                  read_files, artifact};
+    service_store(service, address, &source);
+}
+
+bool artifact_read(const struct artifact *artifact, uint64_t offset, uint8_t *bytes,
+                   struct failure *failure) {
+    struct storage_error error;
+    if (artifact->entry)
+        return cache_read(artifact->entry, offset, bytes, &error) ||
+               fail(failure, GRPC_INTERNAL, "the daemon can't read its cache: %s\n  try again",
+                    error.text);
+    return read_files(artifact, offset, bytes, cache_chunk_size(artifact->size, offset)) ||
+           fail_to_read(failure);
+}

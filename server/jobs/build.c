@@ -1,0 +1,106 @@
+// Runs the steps of a compile: generate C, compile it, link, store.
+#include "server/jobs/build.h"
+
+#include "server/jobs/link.h"
+#include "server/jobs/objects.h"
+#include "server/jobs/scratch.h"
+
+enum { MAX_FORM_FILES = 3 };
+
+// The files of each form, named by what follows NAME. A binary comes first.
+static const struct form_file {
+    kiln_v1_File_Role role;
+    const char *suffix;
+} form_files[][MAX_FORM_FILES] = {
+    [COMPILER_SHARED_OBJECT] = {{kiln_v1_File_Role_SHARED_OBJECT, ".so"},
+                                {kiln_v1_File_Role_HEADER, ".h"}},
+    [COMPILER_ARCHIVE] = {{kiln_v1_File_Role_ARCHIVE, ".a"}, {kiln_v1_File_Role_HEADER, ".h"}},
+    [COMPILER_C_SOURCE] = {{kiln_v1_File_Role_HEADER, ".h"},
+                           {kiln_v1_File_Role_SOURCE, ".c"},
+                           {kiln_v1_File_Role_SOURCE, "_weights.c"}},
+};
+
+struct file_list {
+    size_t count;
+    kiln_v1_File files[MAX_FORM_FILES];
+    char names[MAX_FORM_FILES][NAME_MAX + 1];
+};
+
+static bool name_files(struct build *build, struct file_list *list) {
+    const struct compiler_settings *settings = &build->order->settings;
+    const struct form_file *form = form_files[settings->form];
+    for (list->count = 0; list->count < MAX_FORM_FILES && form->suffix; list->count++, form++) {
+        char *name = list->names[list->count];
+        if (snprintf(name, NAME_MAX + 1, "%s%s", settings->name, form->suffix) > NAME_MAX)
+            return fail(&build->reporter.failure, GRPC_INVALID_ARGUMENT,
+                        "the name is too long for a file; give a shorter --name");
+        list->files[list->count] = (kiln_v1_File){.role = form->role, .name = wire_string(name)};
+    }
+    return true;
+}
+
+static bool finish_file(struct build *build) {
+    FILE *file = build->file;
+    build->file = NULL;
+    return !file || scratch_finish(file, &build->reporter.failure);
+}
+
+static bool write_generated(void *user, const char *name, const void *bytes, size_t size) {
+    struct build *build = CONTAINER_OF(user, struct build, reporter);
+    struct failure *failure = &build->reporter.failure;
+    if (!build->file || strcmp(name, build->file_name) != 0) {
+        snprintf(build->file_name, sizeof build->file_name, "%s", name);
+        build->file = finish_file(build) ? scratch_create(build->folder, name, failure) : NULL;
+    }
+    return build->file &&
+           (size == 0 || fwrite(bytes, 1, size, build->file) == size || scratch_fail(failure));
+}
+
+static bool generate(struct build *build) {
+    struct order *order = build->order;
+    struct compiler_host host =
+        reporter_host(&build->reporter, order->service->settings.memory_limit, order->dump);
+    host.write = write_generated;
+    compiler_set_host(order->compilation, &host);
+    bool generated = reporter_accept(
+        &build->reporter, compiler_generate(order->compilation, &order->key, &build->product));
+    return finish_file(build) && generated;
+}
+
+static struct artifact *collect(struct build *build, const struct file_list *list) {
+    kiln_v1_CompileResponse_Artifact manifest = {
+        .key = {build->order->key.bytes, DIGEST_SIZE},
+        .graph_hash = {build->order->graph_hash.bytes, DIGEST_SIZE},
+        .files = WIRE_LIST(list->files, list->count),
+        .workspace_bytes = build->product.workspace_bytes,
+        .weight_bytes = build->product.weight_bytes,
+    };
+    return artifact_collect(build->folder, manifest, &build->reporter.failure);
+}
+
+static struct artifact *make(struct build *build) {
+    struct file_list list;
+    if (!name_files(build, &list) || !generate(build))
+        return NULL;
+    bool is_binary = build->order->settings.form != COMPILER_C_SOURCE;
+    if (is_binary && !(compile_objects(build) && link_binary(build, list.names[0])))
+        return NULL;
+    return collect(build, &list);
+}
+
+struct artifact *build_artifact(struct build *build) {
+    struct service *service = build->order->service;
+    struct storage_error error;
+    if (!folder_make_scratch(service->settings.folder, build->folder, &error)) {
+        fail(&build->reporter.failure, GRPC_INTERNAL, "the daemon %s", error.text);
+        return NULL;
+    }
+    struct artifact *artifact = make(build);
+    folder_remove_scratch(build->folder);
+    if (artifact) {
+        struct cache_address address = order_address(build->order);
+        reporter_progress(&build->reporter, "store", 0, 0);
+        artifact_store(artifact, service, &address);
+    }
+    return artifact;
+}

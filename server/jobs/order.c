@@ -1,0 +1,149 @@
+// Derives a request's graph hash and key.
+#include "server/jobs/order.h"
+
+#include "server/jobs/link.h"
+
+#include <stdlib.h>
+
+struct order *order_create(struct service *service, const char *namespace,
+                           const kiln_v1_CompileRequest_Start *start, struct failure *failure) {
+    struct order *order = malloc(sizeof *order);
+    if (!order) {
+        fail_for_memory(failure);
+        return NULL;
+    }
+    *order = (struct order){.service = service, .namespace = namespace, .dump = start->dump};
+    STAILQ_INIT(&order->import_warnings);
+    if (inputs_parse(&order->inputs, start, service->settings.memory_limit, failure))
+        return order;
+    order_discard(order);
+    return NULL;
+}
+
+static void empty_order(struct task *task) {
+    struct order *order = CONTAINER_OF(task, struct order, disposal);
+    if (order->compilation)
+        compiler_close(order->compilation);
+    free(order->compiler_files);
+    inputs_free(&order->inputs);
+    toolchain_release(order->toolchain);
+    notes_free(&order->import_warnings);
+}
+
+static void free_order(struct task *task) {
+    free(CONTAINER_OF(task, struct order, disposal));
+}
+
+void order_discard(struct order *order) {
+    if (!order)
+        return;
+    if (order->inputs.received > 0) {
+        order->disposal = (struct task){.run = empty_order, .done = free_order};
+        pool_submit(order->service->importers, &order->disposal);
+    } else {
+        empty_order(&order->disposal);
+        free(order);
+    }
+}
+
+bool order_configure(struct order *order, struct reporter *reporter) {
+    struct compiler_host host =
+        reporter_host(reporter, order->service->settings.memory_limit, order->dump);
+    order->compilation = compiler_open(&host);
+    if (!order->compilation)
+        return fail_for_memory(&reporter->failure);
+    return reporter_accept(reporter,
+                           compiler_configure(order->compilation, order->inputs.options,
+                                              order->inputs.option_count, &order->settings));
+}
+
+static void digest_files(struct digester *digester, const struct inputs *inputs,
+                         enum compiler_role role) {
+    for (size_t i = 0; i < inputs->file_count; i++) {
+        const struct input_file *file = inputs->sorted[i];
+        if (file->role != role)
+            continue;
+        digester_add_number(digester, role);
+        digester_add_string(digester, file->name);
+        digester_add(digester, &file->digest, sizeof file->digest);
+    }
+}
+
+static struct cache_address graph_hash_address(const struct order *order) {
+    struct digest compiler = compiler_identity();
+    struct digester digester;
+    digester_start(&digester);
+    digester_add_string(&digester, "kiln files");
+    digester_add(&digester, &compiler, sizeof compiler);
+    digest_files(&digester, &order->inputs, COMPILER_MODEL);
+    digest_files(&digester, &order->inputs, COMPILER_EXTERNAL_DATA);
+    return (struct cache_address){order->namespace, CACHE_GRAPH_HASH, digester_finish(&digester)};
+}
+
+void order_recall(struct order *order) {
+    if (!order->inputs.have_digests)
+        return;
+    struct cache_address address = graph_hash_address(order);
+    struct cache_entry *entry = service_find(order->service, &address);
+    order->has_graph_hash = entry && entry->record_size == DIGEST_SIZE;
+    if (order->has_graph_hash)
+        memcpy(&order->graph_hash, entry->record, DIGEST_SIZE);
+    cache_release(entry);
+}
+
+static bool list_compiler_files(struct order *order, struct failure *failure) {
+    const struct inputs *inputs = &order->inputs;
+    order->compiler_files = calloc(inputs->file_count, sizeof *order->compiler_files);
+    if (!order->compiler_files)
+        return fail_for_memory(failure);
+    for (size_t i = 0; i < inputs->file_count; i++) {
+        const struct input_file *file = inputs->sorted[i];
+        const uint8_t *bytes = file->bytes ? file->bytes : (const uint8_t *)"";
+        order->compiler_files[i] =
+            (struct compiler_file){file->role, file->name, bytes, file->received};
+    }
+    return true;
+}
+
+bool order_import(struct order *order, struct reporter *reporter) {
+    if (!inputs_verify(&order->inputs, &reporter->failure) ||
+        !list_compiler_files(order, &reporter->failure) ||
+        !reporter_accept(reporter, compiler_load(order->compilation, order->compiler_files,
+                                                 order->inputs.file_count, &order->graph_hash)))
+        return false;
+    order->has_graph_hash = order->is_imported = true;
+    struct cache_address address = graph_hash_address(order);
+    struct cache_source source = {.record = &order->graph_hash, .record_size = DIGEST_SIZE};
+    service_store(order->service, &address, &source);
+    return true;
+}
+
+static bool choose_toolchain(struct order *order, bool may_probe, struct failure *failure) {
+    toolchain_release(order->toolchain);
+    order->toolchain = service_known_toolchain(order->service);
+    if (!order->toolchain && may_probe)
+        order->toolchain = service_probe_toolchain(order->service, failure);
+    return order->toolchain != NULL;
+}
+
+void order_make_key(struct order *order, bool may_probe, struct reporter *reporter) {
+    bool is_binary = order->settings.form != COMPILER_C_SOURCE;
+    order->has_key = !is_binary || choose_toolchain(order, may_probe, &reporter->failure);
+    if (!order->has_key)
+        return;
+    struct digester digester;
+    digester_start(&digester);
+    digester_add_string(&digester, "kiln artifact");
+    digester_add(&digester, &order->graph_hash, DIGEST_SIZE);
+    digester_add(&digester, &order->settings.identity, DIGEST_SIZE);
+    digest_files(&digester, &order->inputs, COMPILER_BOUND_INPUT);
+    if (is_binary) {
+        link_digest_recipe(&digester);
+        digester_add(&digester, &order->toolchain->identity, DIGEST_SIZE);
+    }
+    order->key = digester_finish(&digester);
+}
+
+struct cache_address order_address(const struct order *order) {
+    return (struct cache_address){order->namespace, CACHE_ARTIFACT, order->key};
+}

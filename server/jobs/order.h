@@ -1,0 +1,47 @@
+// What a request asks for, and the steps that lead from its files to a cache key.
+//
+// An order belongs to its request, until a job takes it over. The steps run on the pools' threads,
+// one at a time, and leave their failures with the reporter.
+#ifndef KILN_JOBS_ORDER_H
+#define KILN_JOBS_ORDER_H
+
+#include "server/jobs/inputs.h"
+#include "server/jobs/reporter.h"
+#include "server/jobs/service.h"
+
+struct order {
+    struct service *service;
+    const char *namespace;
+    struct inputs inputs;
+    bool dump;
+
+    struct compilation *compilation;
+    struct compiler_settings settings;
+    struct compiler_file *compiler_files;
+    struct toolchain *toolchain; // null for C source
+    struct digest graph_hash, key;
+    bool has_graph_hash, has_key, is_imported;
+    struct note_list import_warnings;
+
+    struct task disposal;
+};
+
+// On the loop. `namespace` must outlive the order.
+struct order *order_create(struct service *service, const char *namespace,
+                           const kiln_v1_CompileRequest_Start *start, struct failure *failure);
+// On the loop, which it spares the work of freeing a large model.
+void order_discard(struct order *order);
+
+// Opens the compilation, and checks the options.
+bool order_configure(struct order *order, struct reporter *reporter);
+// Sets the graph hash if the cache knows these files.
+void order_recall(struct order *order);
+// Verifies and imports the uploaded files, sets the graph hash, and tells the cache.
+bool order_import(struct order *order, struct reporter *reporter);
+// Sets the key, from the graph hash and today's toolchain. If that needs a probe, which is slow,
+// and `may_probe` is false, it does nothing.
+void order_make_key(struct order *order, bool may_probe, struct reporter *reporter);
+
+struct cache_address order_address(const struct order *order);
+
+#endif

@@ -1,0 +1,52 @@
+// Threads that run tasks, and the mailbox through which results get back to the event loop.
+//
+// Only the loop's thread may call, except for mailbox_post.
+#ifndef KILN_JOBS_POOL_H
+#define KILN_JOBS_POOL_H
+
+#include <pthread.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/queue.h>
+#include <uv.h>
+
+// The struct that has `pointer` as its `member`.
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+
+// Its owner provides the memory, and keeps it until `done` has been called.
+struct task {
+    TAILQ_ENTRY(task) link;
+    void (*run)(struct task *task);  // on a pool's thread; null for a mere message
+    void (*done)(struct task *task); // afterwards, on the loop
+    bool is_queued;
+};
+
+TAILQ_HEAD(task_list, task);
+
+// It keeps the loop alive while a submitted task is not done.
+struct mailbox {
+    uv_async_t signal;
+    pthread_mutex_t lock;
+    struct task_list tasks;
+    size_t unfinished;
+};
+
+bool mailbox_open(struct mailbox *mailbox, uv_loop_t *loop);
+// The loop must run once more before the memory goes.
+void mailbox_close(struct mailbox *mailbox);
+// Has the loop call `done`, in the order of posting. For a running task to send messages.
+void mailbox_post(struct mailbox *mailbox, struct task *task);
+
+struct pool;
+
+// Returns NULL if the threads can't be started.
+struct pool *pool_start(struct mailbox *mailbox, size_t thread_count);
+// Every task must be done.
+void pool_stop(struct pool *pool);
+
+// Tasks start in the order of submission.
+void pool_submit(struct pool *pool, struct task *task);
+// If the task has not started, it never will, and goes straight on to be done.
+void pool_withdraw(struct pool *pool, struct task *task);
+
+#endif

@@ -1,0 +1,394 @@
+// Takes a request through its phases: look up, upload, import, wait for a job, deliver.
+#include "server/jobs/request.h"
+
+#include "server/jobs/delivery.h"
+#include "server/jobs/job.h"
+#include "server/jobs/log.h"
+
+#include <stdlib.h>
+
+enum phase { STARTING, LOOKING_UP, UPLOADING, IMPORTING, WAITING, DELIVERING, FINISHED };
+
+enum { HEADLINE_SIZE = 256 };
+
+struct request {
+    struct service *service;
+    enum request_kind kind;
+    const char *namespace;
+    struct request_peer peer;
+    enum phase phase;
+    bool input_has_ended, is_closed;
+    char headline[HEADLINE_SIZE]; // the first line of the first error
+
+    // While the task is with a pool, it owns the order, the delivery and the reporter's failure.
+    struct task task;
+    struct pool *pool;
+    void (*after_task)(struct request *request);
+    struct reporter reporter;
+    struct order *order;
+    struct delivery delivery;
+
+    struct waiter waiter;
+    kiln_v1_CompileResponse_Artifact_Cache outcome;
+};
+
+// Sending.
+
+static void note_headline(struct request *request, struct wire_bytes text) {
+    size_t size =
+        valid_text_length(text.data, text.size < HEADLINE_SIZE ? text.size : HEADLINE_SIZE - 1);
+    memcpy(request->headline, text.data, size);
+    request->headline[size] = '\0';
+    request->headline[strcspn(request->headline, "\n")] = '\0';
+}
+
+static void send_message(struct request *request, const kiln_v1_CompileResponse *message) {
+    if (request->phase == FINISHED)
+        return;
+    if (message->which_kind == kiln_v1_CompileResponse_diagnostic_tag && !request->headline[0] &&
+        message->kind.diagnostic.severity == kiln_v1_CompileResponse_Diagnostic_Severity_ERROR)
+        note_headline(request, message->kind.diagnostic.text);
+    request->peer.send(request->peer.user, message);
+}
+
+static void send_progress(struct request *request, const char *stage) {
+    send_message(request, &(kiln_v1_CompileResponse){
+                              .which_kind = kiln_v1_CompileResponse_progress_tag,
+                              .kind.progress.stage = wire_string(stage),
+                          });
+}
+
+static void hear_own_task(struct reporter *reporter, struct note *note) {
+    struct request *request = CONTAINER_OF(reporter, struct request, reporter);
+    send_message(request, &note->message);
+    if (request->phase == IMPORTING &&
+        note->message.which_kind == kiln_v1_CompileResponse_diagnostic_tag)
+        STAILQ_INSERT_TAIL(&request->order->import_warnings, note, link);
+    else
+        free(note);
+}
+
+static void hear_job(struct waiter *waiter, const kiln_v1_CompileResponse *message) {
+    send_message(CONTAINER_OF(waiter, struct request, waiter), message);
+}
+
+// Ending.
+
+static void discard_order(struct request *request) {
+    order_discard(request->order);
+    request->order = NULL;
+}
+
+// Lets go of everything. What a running task still owns goes when that task is done.
+static void wind_up(struct request *request) {
+    request->phase = FINISHED;
+    job_leave(&request->waiter);
+    if (request->pool) {
+        request->reporter.cancelled = true;
+        pool_withdraw(request->pool, &request->task);
+        return;
+    }
+    discard_order(request);
+    delivery_free(&request->delivery);
+    if (request->is_closed)
+        free(request);
+}
+
+static void finish(struct request *request, enum grpc_status status) {
+    request->peer.finish(request->peer.user, status, request->headline);
+    wind_up(request);
+}
+
+void request_fail(struct request *request, const struct failure *failure) {
+    if (request->phase == FINISHED)
+        return;
+    if (failure->text[0])
+        send_message(request,
+                     &(kiln_v1_CompileResponse){
+                         .which_kind = kiln_v1_CompileResponse_diagnostic_tag,
+                         .kind.diagnostic = {kiln_v1_CompileResponse_Diagnostic_Severity_ERROR,
+                                             wire_string(failure->text)},
+                     });
+    log_line("%s: %s", grpc_status_name(failure->status),
+             failure->text[0] ? failure->text : request->headline);
+    request->service->counters.failures += request->kind == REQUEST_COMPILE;
+    finish(request, failure->status);
+}
+
+static void reject(struct request *request, enum grpc_status status, const char *text) {
+    struct failure failure = {0};
+    fail(&failure, status, "%s", text);
+    request_fail(request, &failure);
+}
+
+void request_close(struct request *request) {
+    request->service->counters.cancellations +=
+        request->kind == REQUEST_COMPILE && request->phase != FINISHED;
+    request->is_closed = true;
+    wind_up(request);
+}
+
+// Work off the loop.
+
+static void task_done(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    request->pool = NULL;
+    if (request->phase == FINISHED)
+        wind_up(request);
+    else if (request->reporter.failure.status != GRPC_OK)
+        request_fail(request, &request->reporter.failure);
+    else
+        request->after_task(request);
+}
+
+// Runs `run` on a pool, and then, unless it has failed, `after` on the loop.
+static void submit(struct request *request, struct pool *pool, void (*run)(struct task *),
+                   void (*after)(struct request *)) {
+    request->task = (struct task){.run = run, .done = task_done};
+    request->pool = pool;
+    request->after_task = after;
+    pool_submit(pool, &request->task);
+}
+
+// It reads the first block as well, so that damage there is still in time to be a plain miss.
+static void find_artifact(struct request *request, bool may_probe) {
+    struct order *order = request->order;
+    if (request->kind == REQUEST_HASH || !order->has_graph_hash)
+        return;
+    order_make_key(order, may_probe, &request->reporter);
+    if (!order->has_key || order->dump)
+        return;
+    struct cache_address address = order_address(order);
+    delivery_set_artifact(&request->delivery, artifact_find(request->service, &address));
+    struct failure failure = {0};
+    if (request->delivery.artifact && !delivery_read(&request->delivery, &failure)) {
+        log_line("%.*s", (int)strcspn(failure.text, "\n"), failure.text);
+        delivery_set_artifact(&request->delivery, NULL);
+    }
+}
+
+static void run_lookup(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    if (!order_configure(request->order, &request->reporter))
+        return;
+    if (!request->order->dump)
+        order_recall(request->order);
+    find_artifact(request, false);
+}
+
+static void run_probing_lookup(struct task *task) {
+    find_artifact(CONTAINER_OF(task, struct request, task), true);
+}
+
+static void run_import(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    if (order_import(request->order, &request->reporter))
+        find_artifact(request, true);
+}
+
+static void run_read(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    delivery_read(&request->delivery, &request->reporter.failure);
+}
+
+// Delivering.
+
+static void deliver(struct request *request) {
+    kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_chunk_tag};
+    while (delivery_next_chunk(&request->delivery, &message.kind.chunk))
+        send_message(request, &message);
+    if (delivery_is_complete(&request->delivery))
+        finish(request, GRPC_OK);
+    else if (request->peer.has_room(request->peer.user))
+        submit(request, request->service->readers, run_read, deliver);
+}
+
+void request_resume(struct request *request) {
+    if (request->phase == DELIVERING && !request->pool)
+        deliver(request);
+}
+
+static void announce(struct request *request, uint64_t kernels_compiled, uint64_t kernels_reused) {
+    kiln_v1_CompileResponse message = {
+        .which_kind = kiln_v1_CompileResponse_artifact_tag,
+        .kind.artifact = request->delivery.artifact->manifest,
+    };
+    message.kind.artifact.cache = request->outcome;
+    message.kind.artifact.kernels_compiled = kernels_compiled;
+    message.kind.artifact.kernels_reused = kernels_reused;
+    send_message(request, &message);
+    request->phase = DELIVERING;
+    deliver(request);
+}
+
+static void job_done(struct waiter *waiter, const struct job_result *result) {
+    struct request *request = CONTAINER_OF(waiter, struct request, waiter);
+    if (!result->artifact) {
+        request_fail(request, result->failure);
+        return;
+    }
+    if (result->artifact->entry &&
+        request->outcome == kiln_v1_CompileResponse_Artifact_Cache_MISS) {
+        request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT; // the job had nothing to do
+        request->service->counters.misses--;
+        request->service->counters.hits++;
+    }
+    delivery_set_artifact(&request->delivery, artifact_retain(result->artifact));
+    announce(request, result->kernels_compiled, result->kernels_reused);
+}
+
+// Deciding.
+
+static void answer_with_hash(struct request *request) {
+    kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_graph_hash_tag};
+    memcpy(message.kind.graph_hash, &request->order->graph_hash, DIGEST_SIZE);
+    send_message(request, &message);
+    finish(request, GRPC_OK);
+}
+
+static void answer_from_cache(struct request *request) {
+    request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT;
+    request->service->counters.hits++;
+    discard_order(request);
+    announce(request, 0, 0);
+}
+
+static void wait_as_joiner(struct request *request) {
+    request->outcome = kiln_v1_CompileResponse_Artifact_Cache_JOINED;
+    request->service->counters.joined++;
+    request->phase = WAITING;
+    discard_order(request);
+    send_progress(request, "join");
+}
+
+static void start_job(struct request *request) {
+    if (!job_start(request->order, &request->waiter)) {
+        fail_for_memory(&request->reporter.failure);
+        request_fail(request, &request->reporter.failure);
+        return;
+    }
+    request->outcome = kiln_v1_CompileResponse_Artifact_Cache_MISS;
+    request->service->counters.misses++;
+    request->phase = WAITING;
+    request->order = NULL;
+    send_progress(request, "queue");
+}
+
+static void decide(struct request *request);
+
+static void import_if_uploaded(struct request *request) {
+    if (request->phase != UPLOADING ||
+        (request->order->inputs.incomplete > 0 && !request->input_has_ended))
+        return;
+    request->phase = IMPORTING;
+    submit(request, request->service->importers, run_import, decide);
+}
+
+static bool ask_for_files(struct request *request, struct failure *failure) {
+    const struct inputs *inputs = &request->order->inputs;
+    if (!inputs_check_size(inputs, failure))
+        return false;
+    if (inputs->incomplete == 0 || request->input_has_ended)
+        return true;
+    uint32_t *wanted = calloc(inputs->incomplete, sizeof *wanted);
+    if (!wanted)
+        return fail_for_memory(failure);
+    size_t count = 0;
+    for (uint32_t i = 0; i < inputs->file_count; i++)
+        if (!input_is_complete(&inputs->files[i]))
+            wanted[count++] = i;
+    send_message(request, &(kiln_v1_CompileResponse){
+                              .which_kind = kiln_v1_CompileResponse_upload_tag,
+                              .kind.upload.files = WIRE_LIST(wanted, count),
+                          });
+    free(wanted);
+    return true;
+}
+
+static void await_upload(struct request *request) {
+    request->phase = UPLOADING;
+    if (ask_for_files(request, &request->reporter.failure))
+        import_if_uploaded(request);
+    else
+        request_fail(request, &request->reporter.failure);
+}
+
+// Takes the cheapest way on from what is known, after a lookup and again after an import.
+static void decide(struct request *request) {
+    const struct order *order = request->order;
+    if (order->has_graph_hash && request->kind == REQUEST_HASH)
+        answer_with_hash(request);
+    else if (order->has_graph_hash && !order->has_key)
+        submit(request, request->service->importers, run_probing_lookup, decide);
+    else if (request->delivery.artifact)
+        answer_from_cache(request);
+    else if (order->has_key && job_join(order, &request->waiter))
+        wait_as_joiner(request);
+    else if (order->is_imported)
+        start_job(request);
+    else
+        await_upload(request);
+}
+
+// Receiving.
+
+static void receive_start(struct request *request, const kiln_v1_CompileRequest_Start *start) {
+    struct failure *failure = &request->reporter.failure;
+    request->order = order_create(request->service, request->namespace, start, failure);
+    if (!request->order || !delivery_note_held(&request->delivery, start->held_digests, failure)) {
+        request_fail(request, failure);
+        return;
+    }
+    request->phase = LOOKING_UP;
+    submit(request, request->service->readers, run_lookup, decide);
+}
+
+// Chunks that were sent unasked may still be arriving when there is no more use for them.
+static void receive_chunk(struct request *request, const kiln_v1_Chunk *chunk) {
+    struct failure failure = {0};
+    request->service->counters.uploaded_bytes += chunk->data.size;
+    if (request->phase != LOOKING_UP && request->phase != UPLOADING)
+        return;
+    if (inputs_add_chunk(&request->order->inputs, chunk, &failure))
+        import_if_uploaded(request);
+    else
+        request_fail(request, &failure);
+}
+
+void request_receive(struct request *request, struct wire_bytes encoded) {
+    kiln_v1_CompileRequest message;
+    bool is_first = request->phase == STARTING;
+    if (!wire_decode(encoded, kiln_v1_CompileRequest_fields, &message))
+        reject(request, GRPC_INVALID_ARGUMENT, "a CompileRequest message is malformed");
+    else if (is_first && message.which_kind == kiln_v1_CompileRequest_start_tag)
+        receive_start(request, &message.kind.start);
+    else if (!is_first && message.which_kind == kiln_v1_CompileRequest_chunk_tag)
+        receive_chunk(request, &message.kind.chunk);
+    else
+        reject(request, GRPC_INVALID_ARGUMENT, "a request is one 'start', and then only 'chunk's");
+}
+
+void request_end_input(struct request *request) {
+    request->input_has_ended = true;
+    if (request->phase == STARTING)
+        reject(request, GRPC_INVALID_ARGUMENT, "the request ended before its 'start'");
+    else
+        import_if_uploaded(request);
+}
+
+struct request *request_open(struct service *service, enum request_kind kind, const char *namespace,
+                             const struct request_peer *peer) {
+    struct request *request = malloc(sizeof *request);
+    if (!request)
+        return NULL;
+    *request = (struct request){
+        .service = service,
+        .kind = kind,
+        .namespace = namespace,
+        .peer = *peer,
+        .reporter = {.mailbox = &service->mailbox, .receive = hear_own_task},
+        .waiter = {.hear = hear_job, .done = job_done},
+    };
+    service->counters.requests += kind == REQUEST_COMPILE;
+    return request;
+}

@@ -1,0 +1,34 @@
+// One Compile or Hash exchange, from its first message to its status. It knows the messages, but
+// nothing of how they travel. Only the loop's thread may call.
+#ifndef KILN_JOBS_REQUEST_H
+#define KILN_JOBS_REQUEST_H
+
+#include "proto/kiln.pb.h"
+#include "server/jobs/service.h"
+
+enum request_kind { REQUEST_COMPILE, REQUEST_HASH };
+
+// Where a request's answers go. None of these may call back into the request, and none is called
+// after `finish` or request_close.
+struct request_peer {
+    void *user;
+    void (*send)(void *user, const kiln_v1_CompileResponse *message);
+    bool (*has_room)(void *user); // if not, the request pauses until request_resume
+    void (*finish)(void *user, enum grpc_status status, const char *message);
+};
+
+struct request;
+
+// Returns NULL when memory has run out. `namespace` must outlive the service.
+struct request *request_open(struct service *service, enum request_kind kind, const char *namespace,
+                             const struct request_peer *peer);
+// Cancels whatever only this request still wants.
+void request_close(struct request *request);
+
+void request_receive(struct request *request, struct wire_bytes message);
+void request_end_input(struct request *request);
+void request_resume(struct request *request);
+// Ends the request with a diagnostic.
+void request_fail(struct request *request, const struct failure *failure);
+
+#endif

@@ -1,0 +1,58 @@
+// Writes and reads the temporary files of a compile.
+#include "server/jobs/scratch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+bool scratch_fail(struct failure *failure) {
+    return fail(failure, GRPC_INTERNAL, "the daemon can't write in its cache folder: %m");
+}
+
+static bool join_path(char path[PATH_MAX], const char *folder, const char *name) {
+    if (snprintf(path, PATH_MAX, "%s/%s", folder, name) < PATH_MAX)
+        return true;
+    errno = ENAMETOOLONG;
+    return false;
+}
+
+FILE *scratch_create(const char *folder, const char *name, struct failure *failure) {
+    char path[PATH_MAX];
+    FILE *file = join_path(path, folder, name) ? fopen(path, "we") : NULL;
+    if (!file)
+        scratch_fail(failure);
+    return file;
+}
+
+bool scratch_finish(FILE *file, struct failure *failure) {
+    bool written = (fflush(file) == 0 && !ferror(file)) || scratch_fail(failure);
+    return (fclose(file) == 0 || scratch_fail(failure)) && written;
+}
+
+int scratch_open(const char *folder, const char *name, uint64_t *size, struct failure *failure) {
+    char path[PATH_MAX];
+    struct stat status;
+    int descriptor = join_path(path, folder, name) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (descriptor >= 0 && fstat(descriptor, &status) == 0) {
+        *size = (uint64_t)status.st_size;
+        return descriptor;
+    }
+    fail(failure, GRPC_INTERNAL, "the daemon can't read '%s' after building it: %m", name);
+    if (descriptor >= 0)
+        close(descriptor);
+    return -1;
+}
+
+bool scratch_read(int descriptor, uint64_t offset, uint8_t *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t count = pread(descriptor, bytes + done, size - done, (off_t)(offset + done));
+        if (count == 0)
+            errno = EIO;
+        if (count <= 0 && errno != EINTR)
+            return false;
+        done += count > 0 ? (size_t)count : 0;
+    }
+    return true;
+}

@@ -1,0 +1,296 @@
+// Speaks gRPC on one stream: checks its headers, frames its messages and sends its status.
+#include "server/rpc/call.h"
+
+#include "server/rpc/methods.h"
+
+#include <stdlib.h>
+
+enum { QUEUE_LIMIT = 2 << 20, HEADER_OVERHEAD = 32 }; // the latter as RFC 9113 counts a list's size
+
+struct outgoing {
+    STAILQ_ENTRY(outgoing) link;
+    uint8_t *frame;
+    size_t size, sent;
+};
+
+// Responding.
+
+static nghttp2_nv header(const char *name, const char *value) {
+    return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0};
+}
+
+static size_t describe_response(nghttp2_nv *headers, const char *http_status) {
+    headers[0] = header(":status", http_status);
+    headers[1] = header("content-type", "application/grpc");
+    headers[2] = header("grpc-accept-encoding", "identity");
+    return 3;
+}
+
+static size_t describe_status(const struct call *call, nghttp2_nv *headers, char code[4]) {
+    snprintf(code, 4, "%u", (uint8_t)call->status);
+    headers[0] = header("grpc-status", code);
+    headers[1] = header("grpc-message", call->message);
+    return call->message[0] ? 2 : 1;
+}
+
+static void drop_first_message(struct call *call) {
+    struct outgoing *first = STAILQ_FIRST(&call->queue);
+    STAILQ_REMOVE_HEAD(&call->queue, link);
+    free(first->frame);
+    free(first);
+}
+
+static size_t take_queued(struct call *call, uint8_t *buffer, size_t capacity) {
+    size_t filled = 0;
+    while (filled < capacity && !STAILQ_EMPTY(&call->queue)) {
+        struct outgoing *first = STAILQ_FIRST(&call->queue);
+        size_t rest = first->size - first->sent;
+        size_t size = rest < capacity - filled ? rest : capacity - filled;
+        memcpy(buffer + filled, first->frame + first->sent, size);
+        filled += size;
+        first->sent += size;
+        if (first->sent == first->size)
+            drop_first_message(call);
+    }
+    call->queued_bytes -= filled;
+    return filled;
+}
+
+static bool is_active(const struct call *call) {
+    return call->method && !call->is_finished;
+}
+
+static ssize_t provide_data(nghttp2_session *session, int32_t stream, uint8_t *buffer,
+                            size_t capacity, uint32_t *flags, nghttp2_data_source *source,
+                            void *user) {
+    (void)user;
+    struct call *call = source->ptr;
+    bool was_full = !call_has_room(call);
+    size_t size = take_queued(call, buffer, capacity);
+    if (was_full && call_has_room(call) && is_active(call) && call->method->resume)
+        call->method->resume(call);
+    if (call->is_finished && STAILQ_EMPTY(&call->queue)) {
+        nghttp2_nv trailers[2];
+        char code[4];
+        *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
+        if (nghttp2_submit_trailer(session, stream, trailers,
+                                   describe_status(call, trailers, code)))
+            return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+        return (ssize_t)size;
+    }
+    return size > 0 ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
+}
+
+// A call that ends without a message gets its status in the only header block.
+static void respond(struct call *call, const char *http_status) {
+    nghttp2_session *session = call->connection->session;
+    nghttp2_nv headers[5];
+    char code[4];
+    size_t count = describe_response(headers, http_status);
+    if (call->is_finished)
+        count += describe_status(call, headers + count, code);
+    nghttp2_data_provider provider = {.source.ptr = call, .read_callback = provide_data};
+    call->has_responded = true;
+    if (nghttp2_submit_response(session, call->stream, headers, count,
+                                call->is_finished ? NULL : &provider) != 0)
+        nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, call->stream, NGHTTP2_INTERNAL_ERROR);
+}
+
+static void push(struct call *call, const char *http_status) {
+    if (call->has_responded)
+        nghttp2_session_resume_data(call->connection->session, call->stream);
+    else
+        respond(call, http_status);
+    connection_wake(call->connection);
+}
+
+static void finish_as(struct call *call, const char *http_status, enum grpc_status status,
+                      const char *message) {
+    if (call->is_finished)
+        return;
+    call->is_finished = true;
+    call->status = status;
+    grpc_message_encode(message, call->message, sizeof call->message);
+    push(call, http_status);
+}
+
+void call_finish(struct call *call, enum grpc_status status, const char *message) {
+    finish_as(call, "200", status, message);
+}
+
+void call_send(struct call *call, const pb_msgdesc_t *fields, const void *message) {
+    if (call->is_finished)
+        return;
+    struct outgoing *outgoing = calloc(1, sizeof *outgoing);
+    if (outgoing)
+        outgoing->frame = grpc_frame(fields, message, &outgoing->size);
+    if (!outgoing || !outgoing->frame) {
+        free(outgoing);
+        call_finish(call, GRPC_RESOURCE_EXHAUSTED, "the daemon has no room for its reply");
+        return;
+    }
+    STAILQ_INSERT_TAIL(&call->queue, outgoing, link);
+    call->queued_bytes += outgoing->size;
+    push(call, "200");
+}
+
+void call_reply(struct call *call, const pb_msgdesc_t *fields, const void *message) {
+    call_send(call, fields, message);
+    call_finish(call, GRPC_OK, "");
+}
+
+bool call_has_room(const struct call *call) {
+    return call->queued_bytes < QUEUE_LIMIT;
+}
+
+// Ending.
+
+static void close_method(struct call *call) {
+    if (call->method && call->method->close)
+        call->method->close(call);
+    call->method = NULL;
+}
+
+// Ends the call over the method's head. Its work stops now, not when the client has read the
+// status.
+static void abort_call(struct call *call, enum grpc_status status, const char *message) {
+    call_finish(call, status, message);
+    close_method(call);
+}
+
+static void on_deadline(uv_timer_t *timer) {
+    abort_call(timer->data, GRPC_DEADLINE_EXCEEDED, "the deadline has passed");
+}
+
+void call_drain(struct call *call) {
+    if (is_active(call) && call->method->drain)
+        call->method->drain(call);
+}
+
+static void free_call(uv_handle_t *deadline) {
+    free(deadline->data);
+}
+
+void call_destroy(struct call *call) {
+    struct server *server = call->connection->server;
+    call->is_finished = true;
+    close_method(call);
+    while (!STAILQ_EMPTY(&call->queue))
+        drop_first_message(call);
+    grpc_reader_free(&call->reader);
+    LIST_REMOVE(call, link);
+    server->call_count--;
+    server->last_activity = uv_now(server->loop);
+    uv_close((uv_handle_t *)&call->deadline, free_call);
+}
+
+// Receiving.
+
+struct call *call_create(struct connection *connection, int32_t stream) {
+    struct call *call = calloc(1, sizeof *call);
+    if (!call)
+        return NULL;
+    call->connection = connection;
+    call->stream = stream;
+    STAILQ_INIT(&call->queue);
+    uv_timer_init(connection->server->loop, &call->deadline);
+    call->deadline.data = call;
+    LIST_INSERT_HEAD(&connection->calls, call, link);
+    connection->server->call_count++;
+    return call;
+}
+
+static bool is_grpc_type(struct wire_bytes type) {
+    const uint8_t *parameters = memchr(type.data, ';', type.size);
+    if (parameters)
+        type.size = (size_t)(parameters - type.data);
+    return wire_equals(type, "application/grpc") || wire_equals(type, "application/grpc+proto");
+}
+
+void call_add_header(struct call *call, struct wire_bytes name, struct wire_bytes value) {
+    struct call_headers *headers = &call->headers;
+    headers->size += name.size + value.size + HEADER_OVERHEAD;
+    if (wire_equals(name, ":method")) {
+        headers->is_post = wire_equals(value, "POST");
+    } else if (wire_equals(name, ":path")) {
+        snprintf(headers->path, sizeof headers->path, "%.*s", (int)value.size, value.data);
+    } else if (wire_equals(name, "content-type")) {
+        headers->is_grpc = is_grpc_type(value);
+    } else if (wire_equals(name, "grpc-timeout")) {
+        headers->has_timeout = grpc_timeout_parse(value, &headers->timeout);
+        headers->has_bad_timeout |= !headers->has_timeout;
+    }
+}
+
+static const struct method *find_method(const char *path) {
+    const struct method *const services[] = {compiler_methods, health_methods, reflection_methods};
+    for (size_t i = 0; i < sizeof services / sizeof *services; i++)
+        for (const struct method *method = services[i]; method->path; method++)
+            if (strcmp(method->path, path) == 0)
+                return method;
+    return NULL;
+}
+
+static void open_method(struct call *call) {
+    call->method = find_method(call->headers.path);
+    if (!call->method) {
+        struct failure failure = {0};
+        fail(&failure, GRPC_UNIMPLEMENTED, "this daemon has no method %s", call->headers.path);
+        call_finish(call, failure.status, failure.text);
+        return;
+    }
+    if (call->headers.has_timeout)
+        uv_timer_start(&call->deadline, on_deadline, call->headers.timeout, 0);
+    if (call->method->open)
+        call->method->open(call);
+}
+
+// Other HTTP clients would take gRPC's usual status of 200 for a success.
+void call_begin(struct call *call) {
+    const struct call_headers *headers = &call->headers;
+    if (headers->size > MAX_HEADER_LIST_SIZE)
+        call_finish(call, GRPC_RESOURCE_EXHAUSTED, "the request's headers are over 16 KiB");
+    else if (!headers->is_post)
+        finish_as(call, "405", GRPC_INTERNAL, "kilnd speaks gRPC, whose method is POST");
+    else if (!headers->is_grpc)
+        finish_as(call, "415", GRPC_INTERNAL, "kilnd speaks gRPC, whose type is application/grpc");
+    else if (headers->has_bad_timeout)
+        call_finish(call, GRPC_INVALID_ARGUMENT, "the grpc-timeout header is malformed");
+    else
+        open_method(call);
+}
+
+static void abort_reading(struct call *call, enum grpc_read_result result) {
+    if (result == GRPC_READ_COMPRESSED)
+        abort_call(call, GRPC_UNIMPLEMENTED, "the daemon takes no compressed messages");
+    else if (result == GRPC_READ_TOO_LARGE)
+        abort_call(call, GRPC_RESOURCE_EXHAUSTED, "a message is over 4 MiB; send smaller chunks");
+    else
+        abort_call(call, GRPC_RESOURCE_EXHAUSTED, "the daemon is out of memory");
+}
+
+void call_add_data(struct call *call, struct wire_bytes data) {
+    while (is_active(call)) {
+        struct wire_bytes message;
+        enum grpc_read_result result = grpc_read(&call->reader, &data, &message);
+        if (result == GRPC_READ_MORE)
+            return;
+        if (result != GRPC_READ_MESSAGE) {
+            abort_reading(call, result);
+            return;
+        }
+        call->method->receive(call, message);
+        call->has_received = true;
+    }
+}
+
+void call_end_input(struct call *call) {
+    if (!is_active(call))
+        return;
+    if (!grpc_reader_is_idle(&call->reader))
+        abort_call(call, GRPC_INVALID_ARGUMENT, "the request ended in the middle of a message");
+    else if (call->method->end_input)
+        call->method->end_input(call);
+    else if (!call->has_received)
+        abort_call(call, GRPC_INVALID_ARGUMENT, "the request has no message");
+}

@@ -1,0 +1,62 @@
+// One HTTP/2 connection: moves bytes between its socket and nghttp2.
+#ifndef KILN_RPC_CONNECTION_H
+#define KILN_RPC_CONNECTION_H
+
+#include "server/rpc/server.h"
+
+#include <nghttp2/nghttp2.h>
+
+enum { MAX_CONCURRENT_STREAMS = 128, MAX_HEADER_LIST_SIZE = 16 << 10 };
+
+union socket {
+    uv_handle_t handle;
+    uv_stream_t stream;
+    uv_tcp_t tcp;
+    uv_pipe_t pipe;
+};
+
+// `type` is UV_TCP or UV_NAMED_PIPE.
+void socket_init(union socket *socket, uv_loop_t *loop, uv_handle_type type, void *owner);
+
+enum connection_phase {
+    CONNECTION_OPEN,
+    CONNECTION_WARNED,    // the first GOAWAY is out; streams already on their way may still begin
+    CONNECTION_LEAVING,   // so is the second, and the last calls are ending
+    CONNECTION_LINGERING, // all is sent, and the peer has yet to close
+    CONNECTION_CLOSED,
+};
+
+struct connection {
+    union socket socket;
+    struct server *server;
+    LIST_ENTRY(connection) link;
+    enum connection_phase phase;
+    uint64_t phase_start, last_activity;
+    bool is_local;   // a Unix socket, or loopback
+    bool is_witness; // it has asked for Stop
+    nghttp2_session *session;
+    LIST_HEAD(, call) calls;
+
+    TAILQ_ENTRY(connection) unflushed_link;
+    bool is_unflushed;
+    uint8_t *output; // while it is writing
+    uv_write_t write;
+    uv_shutdown_t shutdown;
+};
+
+// The connection frees itself some time after it has closed.
+void connection_accept(struct server *server, uv_stream_t *listener);
+// Cancels its calls. Not from within one of nghttp2's callbacks.
+void connection_close(struct connection *connection);
+
+// Asks for a connection_flush before the loop next sleeps.
+void connection_wake(struct connection *connection);
+void connection_flush(struct connection *connection);
+
+void connection_drain(struct connection *connection);
+// Keeps the socket open, from the client's point of view, until server_dismiss_witnesses.
+void connection_make_witness(struct connection *connection);
+// Gives up on a peer that holds up the connection's end.
+void connection_tick(struct connection *connection);
+
+#endif

@@ -1,0 +1,18 @@
+// The server's listening sockets.
+#ifndef KILN_RPC_LISTENER_H
+#define KILN_RPC_LISTENER_H
+
+#include "proto/address.h"
+#include "server/rpc/server.h"
+
+enum { LISTENER_NAME_SIZE = 300 };
+
+// Listens on a Unix socket, or on every address of a host. It may block on DNS, so it comes before
+// the loop runs. Returns 0 or a libuv error, and names the address with its real port.
+int listeners_open(struct server *server, const struct address *address,
+                   char name[LISTENER_NAME_SIZE]);
+
+// Also removes the files of Unix sockets.
+void listeners_close(struct server *server);
+
+#endif

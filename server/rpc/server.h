@@ -1,0 +1,45 @@
+// The gRPC server as a whole: its listeners and connections, and how it comes to an end.
+//
+// Everything in rpc/ runs on the loop's thread, and never blocks once the loop is running.
+#ifndef KILN_RPC_SERVER_H
+#define KILN_RPC_SERVER_H
+
+#include "server/jobs/service.h"
+
+enum { SERVER_READ_SIZE = 256 << 10, SERVER_MAX_WITNESSES = 64 };
+
+struct server {
+    uv_loop_t *loop;
+    struct service *service;
+    uint64_t start_time;
+    LIST_HEAD(, listener) listeners;
+    LIST_HEAD(, connection) connections;
+    TAILQ_HEAD(, connection) unflushed; // those with something to send
+    size_t call_count;
+
+    uint64_t idle_exit;     // in milliseconds; 0 for never
+    uint64_t last_activity; // a connection opened, or a call began or ended
+    bool is_draining;
+    int witnesses[SERVER_MAX_WITNESSES]; // the sockets that asked for Stop
+    size_t witness_count;
+
+    uv_prepare_t flusher;
+    uv_timer_t ticker;
+    uv_signal_t signals[2];
+    char read_buffer[SERVER_READ_SIZE]; // shared, because a read is consumed at once
+};
+
+// Once it has listeners, the loop runs until the server has drained. Whatever the result,
+// server_close follows.
+bool server_open(struct server *server, uv_loop_t *loop, struct service *service,
+                 uint64_t idle_exit_seconds);
+// The loop must run once more before the memory goes.
+void server_close(struct server *server);
+
+// Takes no new work, and closes each connection once its calls have ended.
+void server_drain(struct server *server, const char *reason);
+
+// Closes the sockets that asked for Stop, which tells their clients that all else is released.
+void server_dismiss_witnesses(struct server *server);
+
+#endif
