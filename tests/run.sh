@@ -47,7 +47,7 @@ test_build() {
 }
 
 test_sanitized_build() {
-    test_build "$1" "$2" -Db_sanitize="$3" -Dbuildtype=custom -Doptimization=1 -Ddebug=true \
+    test_build "$1" "$2" -Db_sanitize="$3" -Doptimization=1 -Ddebug=true \
         -Dc_args=-fno-sanitize-recover=all
 }
 
