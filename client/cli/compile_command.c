@@ -20,6 +20,7 @@ struct compile {
 
 static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
     struct compile *compile = user;
+    console_forget_errors(&compile->console);
     compile->result = kiln_compile(client, compile->request, compile->output, error);
     return dump_finish(&compile->dump, compile->result ? error : NULL) && compile->result;
 }
@@ -122,7 +123,7 @@ const struct command compile_command = {
         "  kiln compile resnet.onnx -o build/libresnet.so --name resnet\n"
         "  kiln compile resnet.onnx -o resnet.a --emit a --target x86-64-v3 --dim batch=1..8\n"
         "  kiln compile kws.onnx -o src/kws --emit c --name kws\n"
-        "  kiln compile vad.onnx -o vad.so --bind sr=16000 --server farm:7000 --json",
+        "  kiln compile vad.onnx -o vad.so --bind sr=16000 --server farm:7433 --json",
     .flags = {artifact_flags, model_flags, report_flags, daemon_flags},
     .first_operand = "MODEL",
     .run = run,

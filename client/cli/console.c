@@ -35,12 +35,22 @@ static void erase_progress(struct console *console) {
     console->line_drawn = false;
 }
 
+static bool hold_error(struct console *console, const char *text) {
+    char **errors = reallocarray(console->errors, console->error_count + 1, sizeof *errors);
+    if (!errors)
+        return false;
+    console->errors = errors;
+    errors[console->error_count] = strdup(text);
+    if (!errors[console->error_count])
+        return false;
+    console->error_count++;
+    return true;
+}
+
 static void on_diagnostic(void *user, enum kiln_severity severity, const char *text) {
     struct console *console = user;
-    if (severity != KILN_SEVERITY_ERROR && console->quiet)
+    if (severity == KILN_SEVERITY_ERROR ? hold_error(console, text) : console->quiet)
         return;
-    if (severity == KILN_SEVERITY_ERROR && console->first_error[0] == '\0')
-        snprintf(console->first_error, sizeof console->first_error, "%s", text);
     erase_progress(console);
     console_print_diagnostic(severity, text);
 }
@@ -74,8 +84,19 @@ void console_attach(struct console *console, kiln_request *request, bool quiet) 
         kiln_request_on_progress(request, on_progress, console);
 }
 
+void console_forget_errors(struct console *console) {
+    while (console->error_count > 0)
+        free(console->errors[--console->error_count]);
+    free(console->errors);
+    console->errors = NULL;
+}
+
 void console_finish(struct console *console, struct kiln_error *error) {
     erase_progress(console);
-    if (error && strcmp(error->message, console->first_error) == 0)
-        error->message[0] = '\0';
+    for (size_t i = 0; error && i < console->error_count; i++) {
+        console_print_diagnostic(KILN_SEVERITY_ERROR, console->errors[i]);
+        if (strncmp(error->message, console->errors[i], sizeof error->message - 1) == 0)
+            error->message[0] = '\0';
+    }
+    console_forget_errors(console);
 }

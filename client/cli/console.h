@@ -10,13 +10,18 @@ struct console {
     bool line_drawn;
     uint64_t drawn_at;
     char stage[32];
-    char first_error[KILN_MESSAGE_SIZE];
+    char **errors; // held back, because a call that fails may be tried again
+    size_t error_count;
 };
 
 // Shows the request's progress and diagnostics. The console must outlive the request's calls.
 void console_attach(struct console *console, kiln_request *request, bool quiet);
 
-// Erases the progress line. If `error` is not null and only repeats a diagnostic, empties it.
+// For the start of each try.
+void console_forget_errors(struct console *console);
+
+// Erases the progress line. After a failure, given as `error`, prints the daemon's errors, and
+// empties a message that only repeats one.
 void console_finish(struct console *console, struct kiln_error *error);
 
 void console_print_diagnostic(enum kiln_severity severity, const char *text);

@@ -78,7 +78,7 @@ const struct command stats_command = {
     .description =
         "Prints the daemon's version and its counters of requests, work and cache contents.",
     .examples = "  kiln stats\n"
-                "  kiln stats --server farm:7000 --json",
+                "  kiln stats --server farm:7433 --json",
     .flags = {stats_flags, daemon_flags},
     .run = run_stats,
 };

@@ -5,11 +5,13 @@
 
 struct hash {
     kiln_request *request;
+    struct console console;
     char hex[KILN_HASH_SIZE];
 };
 
 static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
     struct hash *hash = user;
+    console_forget_errors(&hash->console);
     return kiln_hash(client, hash->request, hash->hex, error);
 }
 
@@ -17,10 +19,9 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
     struct hash hash = {.request = model_request(arguments, error)};
     if (!hash.request)
         return false;
-    struct console console;
-    console_attach(&console, hash.request, false);
+    console_attach(&hash.console, hash.request, false);
     bool done = daemon_call(arguments, (struct call){.perform = perform, .user = &hash}, error);
-    console_finish(&console, done ? NULL : error);
+    console_finish(&hash.console, done ? NULL : error);
     if (done)
         puts(hash.hex);
     kiln_request_free(hash.request);

@@ -112,31 +112,6 @@ bool launch_identify(struct launch *launch, struct kiln_error *error) {
     return true;
 }
 
-// These describe one build: make's job server, and a folder that goes when the job does.
-static bool is_inherited(const char *entry) {
-    static const char *const dropped[] = {
-        "MAKEFLAGS=", "MFLAGS=", "TMPDIR=", "PWD=", "KILN_TOKEN="};
-    for (size_t i = 0; i < sizeof dropped / sizeof *dropped; i++)
-        if (strncmp(entry, dropped[i], strlen(dropped[i])) == 0)
-            return false;
-    return true;
-}
-
-// The caller frees the array. `compiler`, if not null, takes the place of our own KILN_CC.
-static char **build_environment(char *compiler) {
-    size_t count = 0, kept = 0;
-    while (environ[count])
-        count++;
-    char **environment = calloc(count + 2, sizeof *environment);
-    if (!environment)
-        return NULL;
-    for (size_t i = 0; i < count; i++)
-        if (is_inherited(environ[i]) && !(compiler && strncmp(environ[i], "KILN_CC=", 8) == 0))
-            environment[kept++] = environ[i];
-    environment[kept] = compiler;
-    return environment;
-}
-
 static bool detach_files(posix_spawn_file_actions_t *actions, int folder, int log, int ready) {
     return posix_spawn_file_actions_addfchdir_np(actions, folder) == 0 &&
            posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
@@ -160,30 +135,25 @@ static void detach_session(posix_spawnattr_t *attributes) {
 static int spawn_with(const struct launch *launch, const posix_spawn_file_actions_t *actions,
                       const posix_spawnattr_t *attributes, pid_t *child) {
     char listen[sizeof "unix:" + sizeof launch->socket], ready[16];
-    char compiler[sizeof "KILN_CC=" + PATH_MAX];
     snprintf(listen, sizeof listen, "unix:%s", launch->socket);
     snprintf(ready, sizeof ready, "%d", READY_DESCRIPTOR);
-    snprintf(compiler, sizeof compiler, "KILN_CC=%s", launch->compiler);
-    const char *words[] = {
-        launch->program, //
-        "--listen",
-        listen, //
-        "--cache-dir",
-        launch->cache, //
-        "--idle-exit",
-        variable("KILN_IDLE_SECONDS", "600"), //
-        "--ready-fd",
-        ready, //
-        launch->cache_size ? "--cache-size" : NULL,
-        launch->cache_size, //
-        NULL,
+    const char *flags[][2] = {
+        {"--listen", listen},
+        {"--cache-dir", launch->cache},
+        {"--cache-size", launch->cache_size},
+        {"--cc", launch->compiler[0] ? launch->compiler : NULL},
+        {"--idle-exit", variable("KILN_IDLE_SECONDS", "600")},
+        {"--ready-fd", ready},
     };
-    char **environment = build_environment(launch->compiler[0] ? compiler : NULL);
-    int result = environment ? posix_spawn(child, launch->program, actions, attributes,
-                                           (char **)words, environment)
-                             : ENOMEM;
-    free(environment);
-    return result;
+    enum { FLAG_COUNT = sizeof flags / sizeof *flags };
+    const char *words[2 * FLAG_COUNT + 2] = {launch->program}, **word = words + 1;
+    for (size_t i = 0; i < FLAG_COUNT; i++) {
+        if (flags[i][1]) {
+            *word++ = flags[i][0];
+            *word++ = flags[i][1];
+        }
+    }
+    return posix_spawn(child, launch->program, actions, attributes, (char **)words, environ);
 }
 
 // Returns 0 or an error number. glibc's two init functions only clear memory.

@@ -74,7 +74,7 @@ static bool run(const struct command *command, char **words, size_t count,
     return done;
 }
 
-// --server may come first, as it does in a build's KILN="kiln --server farm:7000".
+// --server may come first, as it does in a build's KILN="kiln --server farm:7433".
 static void move_command_to_front(char **words, size_t count) {
     size_t position =
         strcmp(words[0], "--server") == 0 ? 2 : strncmp(words[0], "--server=", 9) == 0;

@@ -234,9 +234,9 @@ static void prefer_diagnostic(const struct conversation *conversation, struct ki
     const struct stream *stream = &conversation->stream;
     if (!conversation->first_error || !stream->has_status || stream->status == GRPC_OK)
         return;
-    // A compile that ran out of memory would do so again, unlike a daemon that is busy.
+    // A request that passed a limit would do so again. A daemon that is only busy reports no error.
     if (stream->status == GRPC_RESOURCE_EXHAUSTED)
-        error->status = KILN_FAILED;
+        error->status = KILN_REFUSED;
     error_set(error, error->status, "%s", conversation->first_error);
 }
 
