@@ -278,11 +278,12 @@ def test_peer_that_is_not_a_daemon(kiln, reply):
 
         def answer():
             with listener.accept()[0] as peer:
+                listener.close()
                 peer.sendall(reply)
 
+        address = f"127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=answer, daemon=True)
         thread.start()
-        address = f"127.0.0.1:{listener.getsockname()[1]}"
         assert address in kiln(*COMPILE, "--server", address, status=3).stderr
         thread.join()
 
