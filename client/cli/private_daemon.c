@@ -10,14 +10,17 @@
 // identities can't go on stopping each other's daemons with nothing done.
 #include "client/cli/private_daemon.h"
 
+#include "client/base/clock.h"
 #include "client/base/error.h"
 #include "client/base/path.h"
+#include "client/cli/console.h"
 #include "client/cli/launch.h"
 #include "proto/address.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -27,6 +30,8 @@
 // its own starting is probably what kills it.
 enum { MAX_ATTEMPTS = 32, MAX_STARTS = 2 };
 
+enum { SILENT_WAIT_MILLISECONDS = 30000 };
+
 static const char log_name[] = "kilnd.log";
 
 struct rendezvous {
@@ -35,6 +40,7 @@ struct rendezvous {
     char folder_path[PATH_MAX];
     int folder, turn; // -1 until opened
     int starts;
+    uint64_t explain_at; // when to say why we are waiting, or 0 before the first wait
 };
 
 static bool secure_folder(const struct rendezvous *rendezvous, struct kiln_error *error) {
@@ -50,14 +56,19 @@ static bool secure_folder(const struct rendezvous *rendezvous, struct kiln_error
 
 static bool locate_folder(struct rendezvous *rendezvous, struct kiln_error *error) {
     return launch_find_cache(&rendezvous->launch, error) &&
-           path_format(rendezvous->folder_path, error, "%s/private-%u/", rendezvous->launch.cache,
+           path_format(rendezvous->folder_path, error, "%s/private-%u", rendezvous->launch.cache,
                        (unsigned)geteuid());
 }
 
+static bool make_folder(const struct rendezvous *rendezvous, struct kiln_error *error) {
+    const char *path = rendezvous->folder_path;
+    return path_make_parents(path, 0700, error) &&
+           (mkdir(path, 0700) == 0 || errno == EEXIST ||
+            fail_errno(error, KILN_FAILED, "create the folder", path));
+}
+
 static bool open_folder(struct rendezvous *rendezvous, struct kiln_error *error) {
-    // With its last slash the path would follow a symbolic link in spite of O_NOFOLLOW.
-    char *path = rendezvous->folder_path;
-    path[strlen(path) - 1] = '\0';
+    const char *path = rendezvous->folder_path;
     rendezvous->folder = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     return rendezvous->folder >= 0 ? secure_folder(rendezvous, error)
                                    : fail_errno(error, KILN_FAILED, "open", path);
@@ -135,6 +146,20 @@ static bool probe(const struct rendezvous *rendezvous, bool *running, struct kil
     return *running || error->status == KILN_UNAVAILABLE;
 }
 
+static bool pause_for_daemon(struct rendezvous *rendezvous, struct kiln_error *error) {
+    uint64_t now = clock_milliseconds();
+    if (rendezvous->explain_at == 0)
+        rendezvous->explain_at = now + SILENT_WAIT_MILLISECONDS;
+    if (now >= rendezvous->explain_at) {
+        char text[2 * PATH_MAX];
+        snprintf(text, sizeof text, "waiting for an earlier private daemon to end; see %s/%s",
+                 rendezvous->folder_path, log_name);
+        console_print_diagnostic(KILN_SEVERITY_WARNING, text);
+        rendezvous->explain_at = UINT64_MAX;
+    }
+    return call_pause(rendezvous->call, -1, error);
+}
+
 // Does as much as can be done now towards starting our daemon. Needs the turn.
 static bool clear_and_start(struct rendezvous *rendezvous, bool *started,
                             struct kiln_error *error) {
@@ -163,7 +188,7 @@ static bool await_daemon(struct rendezvous *rendezvous, struct kiln_error *error
             return false;
         if (started)
             return true;
-        if (!call_pause(rendezvous->call, -1, error) || !probe(rendezvous, &running, error))
+        if (!pause_for_daemon(rendezvous, error) || !probe(rendezvous, &running, error))
             return false;
         if (running) {
             flock(rendezvous->turn, LOCK_UN);
@@ -195,21 +220,20 @@ static void leave(const struct rendezvous *rendezvous) {
 
 bool private_daemon_call(const struct call *call, struct kiln_error *error) {
     struct rendezvous rendezvous = {.call = call, .folder = -1, .turn = -1};
-    bool done = locate_folder(&rendezvous, error) &&
-                path_make_parents(rendezvous.folder_path, 0700, error) &&
+    bool done = locate_folder(&rendezvous, error) && make_folder(&rendezvous, error) &&
                 open_folder(&rendezvous, error) && launch_identify(&rendezvous.launch, error) &&
                 call_with_retries(&rendezvous, error);
     leave(&rendezvous);
     return done;
 }
 
-static bool stop_until_gone(const struct rendezvous *rendezvous, struct kiln_error *error) {
+static bool stop_until_gone(struct rendezvous *rendezvous, struct kiln_error *error) {
     int log = open_in_folder(rendezvous, log_name, error);
     if (log < 0)
         return false;
     bool gone = false;
     while (stop_daemons(rendezvous, "", error) && try_lock(rendezvous, log, &gone, error) &&
-           !gone && call_pause(rendezvous->call, -1, error))
+           !gone && pause_for_daemon(rendezvous, error))
         continue;
     if (gone)
         remove_stale_sockets(rendezvous);

@@ -48,11 +48,12 @@ static bool plan_source(struct download *download, const char *name, struct kiln
     if (stat(download->output, &status) == 0 && !S_ISDIR(status.st_mode))
         return fail(error, KILN_REFUSED, "cannot write C source into '%s': it is not a folder",
                     download->output);
-    // The daemon will refuse any other name.
-    download->held_count = path_is_plain_name(name) ? MAX_HELD_FILES : 0;
-    for (size_t i = 0; i < download->held_count; i++)
+    if (!path_is_plain_name(name))
+        return true; // for the daemon to refuse
+    for (size_t i = 0; i < MAX_HELD_FILES; i++)
         if (!source_path(download, name, suffixes[i], download->held[i].path, error))
             return false;
+    download->held_count = MAX_HELD_FILES;
     return true;
 }
 
@@ -162,6 +163,7 @@ bool download_expect(struct download *download, struct wire_list files, struct k
         return reject(error, "a second artifact");
     if (files.count < download->held_count || files.count == 0 || files.count > MAX_ARTIFACT_FILES)
         return reject(error, "an artifact with too few or too many files");
+    download->file_count = 0;
     download->files = calloc(files.count, sizeof *download->files);
     if (!download->files)
         return fail_memory(error);

@@ -12,7 +12,7 @@ from harness.copy_artifact import build_copy_artifact
 from harness.toolchain import cpu_runs
 
 TYPES = sorted(set(TensorProto.DataType.keys()) - {"UNDEFINED", "STRING"})
-NPY_TYPES = "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 b1 c8 c16".split()
+NPY_TYPES = ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1", "c8", "c16"]
 FILES = ("table.npy", "column.npy", "count.npy")
 TABLE = np.arange(9, dtype=np.float32).reshape(3, 3)
 

@@ -30,7 +30,7 @@ class Private:
 
     def compile(self, output="m.so", **variables):
         result = self("compile", "m.onnx", "-o", output, "--json", **variables)
-        assert result.stderr == ""
+        assert "error" not in result.stderr
         return json.loads(result.stdout)["cache"]
 
     @property
