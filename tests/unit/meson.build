@@ -1,6 +1,20 @@
 # One executable for each area. Its sources define unit_suite(), which unit.h declares.
 unit_areas = {}
 unit_areas += {'proto': {'sources': files('digest_test.c'), 'dependencies': [common_dep]}}
+unit_areas += {
+  'client': {
+    'sources': files(
+      'client_suites.c',
+      'elf_scan_test.c',
+      'external_data_test.c',
+      'host_cpu_test.c',
+      'npy_test.c',
+      'onnx_wire_test.c',
+      'tensor_proto_test.c',
+    ),
+    'dependencies': [client_dep],
+  },
+}
 
 unit_main = static_library(
   'unit-main',
