@@ -1,6 +1,7 @@
-// Parses a daemon's address.
+// Parses a daemon's address, and tells a local peer from a remote one.
 #include "proto/address.h"
 
+#include <netinet/in.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -50,4 +51,14 @@ const char *address_parse(const char *text, struct address *address) {
         return "expected HOST:PORT, [IPV6]:PORT or unix:PATH";
     const char *problem = parse_host(text, (size_t)(colon - text), address);
     return problem ? problem : parse_port(colon + 1, address);
+}
+
+bool address_is_loopback(const struct sockaddr_storage *peer) {
+    if (peer->ss_family == AF_INET)
+        return ntohl(((const struct sockaddr_in *)peer)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    if (peer->ss_family != AF_INET6)
+        return false;
+    const struct in6_addr *address = &((const struct sockaddr_in6 *)peer)->sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(address) ||
+           (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
 }

@@ -3,6 +3,7 @@
 #define KILN_PROTO_ADDRESS_H
 
 #include <stdbool.h>
+#include <sys/socket.h>
 
 struct address {
     bool is_unix;
@@ -13,5 +14,8 @@ struct address {
 // Returns NULL, or a constant phrase that says what is wrong. It accepts port 0, and gRPC's
 // spelling unix:///PATH.
 const char *address_parse(const char *text, struct address *address);
+
+// Whether an IPv4 or IPv6 peer is on this machine's loopback interface.
+bool address_is_loopback(const struct sockaddr_storage *peer);
 
 #endif

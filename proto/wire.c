@@ -7,6 +7,9 @@
 
 enum { MAX_FIELD_TAG = 63 }; // of our own messages, so that a word can hold a set of them
 
+// Its only callers are in the generated code, which declares it too.
+bool wire_field_callback(pb_istream_t *input, pb_ostream_t *output, const pb_field_t *field);
+
 struct wire_bytes wire_string(const char *string) {
     return (struct wire_bytes){(const uint8_t *)string, strlen(string)};
 }

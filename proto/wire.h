@@ -42,7 +42,4 @@ bool wire_next(struct wire_list *list, struct wire_bytes *element);
 // The same for a list of numbers, which must have come packed, as proto3 writes them.
 bool wire_next_number(struct wire_list *list, uint32_t *number);
 
-// For the generated code.
-bool wire_field_callback(pb_istream_t *input, pb_ostream_t *output, const pb_field_t *field);
-
 #endif

@@ -25,7 +25,7 @@ struct request *request_open(struct service *service, enum request_kind kind, co
 // Cancels whatever only this request still wants.
 void request_close(struct request *request);
 
-void request_receive(struct request *request, struct wire_bytes message);
+void request_receive(struct request *request, struct wire_bytes encoded);
 void request_end_input(struct request *request);
 void request_resume(struct request *request);
 // Ends the request with a diagnostic.

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { ANSWER_SECONDS = 60, MAX_QUESTION_WORDS = 6 };
+enum { ANSWER_SECONDS = 60, MAX_QUESTION_WORDS = 6, START_SIZE = 4096 };
 
 const char *const tool_names[TOOL_COUNT] = {"cc", "as", "ld", "ar", "objcopy"};
 
@@ -175,19 +175,33 @@ static void watch_compiler_proper(struct probe *probe) {
     }
 }
 
-static bool is_dynamic_program(const char *path) {
-    char start[4096];
+// Reads the start of a file as a string, and returns its size.
+static size_t read_start(const char *path, char start[START_SIZE]) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file >= 0 ? read(file, start, sizeof start) : 0;
+    ssize_t size = file >= 0 ? read(file, start, START_SIZE - 1) : 0;
     if (file >= 0)
         close(file);
-    return size > 4 && memcmp(start, "\177ELF", 4) == 0 && memmem(start, (size_t)size, "/ld-", 4);
+    size = size > 0 ? size : 0;
+    start[size] = '\0';
+    return (size_t)size;
+}
+
+// A wrapper may call another, which the compiler's answers don't show. This finds the programs that
+// a script names by their full path or after `exec`.
+static void watch_callees(struct probe *probe, char *script) {
+    char *rest = strchr(script, '\n');
+    bool follows_exec = false;
+    for (const char *word; (word = strsep(&rest, " \t\n\"';"));) {
+        bool is_path =
+            word[0] == '/' && S_ISREG(status_of(word).st_mode) && access(word, X_OK) == 0;
+        if (is_path || (follows_exec && !strpbrk(word, "/$<>")))
+            find_program(probe, word);
+        follows_exec = *word ? strcmp(word, "exec") == 0 : follows_exec;
+    }
 }
 
 // With this variable the loader lists "NAME => PATH (ADDRESS)" instead of running the program.
 static void watch_libraries(struct probe *probe, const char *program) {
-    if (!is_dynamic_program(program))
-        return;
     char *rest = run(probe, (const char *[]){program, NULL}, "LD_TRACE_LOADED_OBJECTS=1");
     for (char *line; (line = strsep(&rest, "\n"));) {
         char *arrow = strstr(line, " => /"), *address = strrchr(line, '(');
@@ -209,15 +223,24 @@ static bool is_distinct(const struct toolchain *toolchain, size_t index) {
     return S_ISREG(status->st_mode);
 }
 
+static void watch_dependencies(struct probe *probe, const char *program) {
+    char start[START_SIZE];
+    size_t size = read_start(program, start);
+    if (strncmp(start, "#!", 2) == 0)
+        watch_callees(probe, start);
+    else if (strncmp(start, "\177ELF", 4) == 0 && memmem(start, size, "/ld-", 4))
+        watch_libraries(probe, program); // it names a loader, so it is not static
+}
+
 static void watch_parts(struct probe *probe) {
     struct toolchain *toolchain = probe->toolchain;
     watch_compiler_proper(probe);
     for (enum tool tool = TOOL_AS; tool < TOOL_COUNT; tool++)
         toolchain->programs[tool] =
             find_program(probe, ask_for_path(probe, "-print-prog-name", tool_names[tool]));
-    for (size_t i = 0, programs = toolchain->file_count; i < programs; i++)
+    for (size_t i = 0; i < toolchain->file_count; i++)
         if (is_distinct(toolchain, i))
-            watch_libraries(probe, toolchain->files[i].path);
+            watch_dependencies(probe, toolchain->files[i].path);
     for (size_t i = 0; i < sizeof link_inputs / sizeof *link_inputs; i++) {
         const char *path = ask_for_path(probe, "-print-file-name", link_inputs[i]);
         if (path[0] == '/')
@@ -253,20 +276,25 @@ static void examine(struct probe *probe, const char *compiler, const struct fold
     }
 }
 
+static void free_toolchain(struct toolchain *toolchain) {
+    for (size_t i = 0; i < toolchain->file_count; i++)
+        free(toolchain->files[i].path);
+    free(toolchain->files);
+    free(toolchain);
+}
+
 struct toolchain *toolchain_probe(const char *compiler, const char *search_path,
                                   const struct folder *folder, struct failure *failure) {
-    struct toolchain *toolchain = calloc(1, sizeof *toolchain);
-    if (toolchain) {
-        toolchain->references = 1;
-        toolchain->search_path = strdup(search_path);
-    }
-    if (toolchain && toolchain->search_path)
-        examine(&(struct probe){.toolchain = toolchain, .failure = failure}, compiler, folder);
-    else
+    struct toolchain *toolchain = malloc(sizeof *toolchain);
+    if (!toolchain) {
         fail_for_memory(failure);
+        return NULL;
+    }
+    *toolchain = (struct toolchain){.references = 1, .search_path = search_path};
+    examine(&(struct probe){.toolchain = toolchain, .failure = failure}, compiler, folder);
     if (failure->status == GRPC_OK)
         return toolchain;
-    toolchain_release(toolchain);
+    free_toolchain(toolchain);
     return NULL;
 }
 
@@ -277,11 +305,6 @@ struct toolchain *toolchain_retain(struct toolchain *toolchain) {
 }
 
 void toolchain_release(struct toolchain *toolchain) {
-    if (!toolchain || --toolchain->references > 0)
-        return;
-    for (size_t i = 0; i < toolchain->file_count; i++)
-        free(toolchain->files[i].path);
-    free(toolchain->files);
-    free(toolchain->search_path);
-    free(toolchain);
+    if (toolchain && --toolchain->references == 0)
+        free_toolchain(toolchain);
 }

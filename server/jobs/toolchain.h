@@ -23,7 +23,7 @@ struct watched_file {
 struct toolchain {
     atomic_size_t references;
     struct digest identity;
-    char *search_path;
+    const char *search_path;          // borrowed
     const char *programs[TOOL_COUNT]; // absolute; null if absent, which the compiler never is
     struct watched_file *files;
     size_t file_count;

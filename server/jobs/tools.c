@@ -38,7 +38,7 @@ bool tool_check(struct build *build, const struct process *process, enum tool to
 
 bool tool_run(struct build *build, enum tool tool, const char *const *flags,
               const char *const *files) {
-    struct process process;
+    struct process process = {0};
     if (!tool_start(build, &process, tool, flags, files))
         return false;
     while (process.pid != 0 && reporter_proceed(&build->reporter))

@@ -1,6 +1,7 @@
 // Drives nghttp2 over a libuv stream, and ends the connection without losing what was sent.
 #include "server/rpc/connection.h"
 
+#include "proto/address.h"
 #include "server/rpc/call.h"
 
 #include <fcntl.h>
@@ -24,11 +25,6 @@ void socket_init(union socket *socket, uv_loop_t *loop, uv_handle_type type, voi
     socket->handle.data = owner;
 }
 
-static void enter_phase(struct connection *connection, enum connection_phase phase) {
-    connection->phase = phase;
-    connection->phase_start = uv_now(connection->server->loop);
-}
-
 static void mark_flushed(struct connection *connection) {
     if (connection->is_unflushed)
         TAILQ_REMOVE(&connection->server->unflushed, connection, unflushed_link);
@@ -45,7 +41,7 @@ void connection_wake(struct connection *connection) {
 // Closing.
 
 static void end_session(struct connection *connection, enum connection_phase phase) {
-    enter_phase(connection, phase);
+    connection->phase = phase;
     mark_flushed(connection);
     nghttp2_session_del(connection->session);
     connection->session = NULL;
@@ -74,7 +70,7 @@ static void linger(struct connection *connection) {
 }
 
 static void say_last_goodbye(struct connection *connection) {
-    enter_phase(connection, CONNECTION_LEAVING);
+    connection->phase = CONNECTION_LEAVING;
     nghttp2_submit_goaway(connection->session, NGHTTP2_FLAG_NONE,
                           nghttp2_session_get_last_proc_stream_id(connection->session),
                           NGHTTP2_NO_ERROR, NULL, 0);
@@ -85,7 +81,9 @@ static void say_last_goodbye(struct connection *connection) {
 void connection_drain(struct connection *connection) {
     if (connection->phase != CONNECTION_OPEN)
         return;
-    enter_phase(connection, CONNECTION_WARNED);
+    connection->phase = CONNECTION_WARNED;
+    connection->warning_time = uv_now(connection->server->loop);
+    connection->was_in_use = !LIST_EMPTY(&connection->calls);
     for (struct call *call = LIST_FIRST(&connection->calls); call; call = LIST_NEXT(call, link))
         call_drain(call);
     nghttp2_submit_shutdown_notice(connection->session);
@@ -104,17 +102,22 @@ void connection_make_witness(struct connection *connection) {
         server->witnesses[server->witness_count++] = copy;
 }
 
+// A peer that had calls may need a while for the end of a download. An idle one may never look.
+static uint64_t patience(const struct connection *connection) {
+    bool is_done = connection->phase == CONNECTION_LINGERING && !connection->was_in_use;
+    return is_done ? LINGER_MILLISECONDS : STALL_MILLISECONDS;
+}
+
 void connection_tick(struct connection *connection) {
     uint64_t now = uv_now(connection->server->loop);
     if (connection->phase == CONNECTION_LEAVING && service_is_busy(connection->server->service))
         connection->last_activity = now; // it may well be waiting for us
-    uint64_t age = now - connection->phase_start, silence = now - connection->last_activity;
-    if (connection->phase == CONNECTION_WARNED && age >= PING_WAIT_MILLISECONDS)
-        say_last_goodbye(connection);
-    else if (connection->phase == CONNECTION_LEAVING
-                 ? age >= STALL_MILLISECONDS && silence >= STALL_MILLISECONDS
-                 : connection->phase == CONNECTION_LINGERING && silence >= LINGER_MILLISECONDS)
+    bool is_ending = connection->phase > CONNECTION_WARNED;
+    if (is_ending && now - connection->last_activity >= patience(connection))
         connection_close(connection);
+    else if (connection->phase == CONNECTION_WARNED &&
+             now - connection->warning_time >= PING_WAIT_MILLISECONDS)
+        say_last_goodbye(connection);
 }
 
 // Writing.
@@ -309,13 +312,8 @@ static bool send_settings(struct connection *connection) {
 static bool peer_is_loopback(const uv_tcp_t *tcp) {
     struct sockaddr_storage peer;
     int size = sizeof peer;
-    if (uv_tcp_getpeername(tcp, (struct sockaddr *)&peer, &size) != 0)
-        return false;
-    if (peer.ss_family == AF_INET)
-        return ntohl(((struct sockaddr_in *)&peer)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
-    const struct in6_addr *address = &((struct sockaddr_in6 *)&peer)->sin6_addr;
-    return IN6_IS_ADDR_LOOPBACK(address) ||
-           (IN6_IS_ADDR_V4MAPPED(address) && address->s6_addr[12] == IN_LOOPBACKNET);
+    return uv_tcp_getpeername(tcp, (struct sockaddr *)&peer, &size) == 0 &&
+           address_is_loopback(&peer);
 }
 
 static bool start(struct connection *connection, uv_stream_t *listener) {

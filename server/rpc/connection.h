@@ -31,7 +31,8 @@ struct connection {
     struct server *server;
     LIST_ENTRY(connection) link;
     enum connection_phase phase;
-    uint64_t phase_start, last_activity;
+    uint64_t warning_time, last_activity;
+    bool was_in_use; // it had calls when the server began to drain
     bool is_local;   // a Unix socket, or loopback
     bool is_witness; // it has asked for Stop
     nghttp2_session *session;
