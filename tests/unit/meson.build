@@ -15,6 +15,9 @@ unit_areas += {
     'dependencies': [client_dep],
   },
 }
+unit_areas += {'grpc': {'sources': files('grpc_test.c'), 'dependencies': [proto_dep]}}
+unit_areas += {'storage': {'sources': files('storage_test.c'), 'dependencies': [storage_dep]}}
+unit_areas += {'jobs': {'sources': files('jobs_test.c'), 'dependencies': [jobs_dep]}}
 
 unit_main = static_library(
   'unit-main',

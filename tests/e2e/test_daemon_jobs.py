@@ -1,0 +1,285 @@
+"""How the daemon shares, schedules and cancels compiles, and how it treats the C toolchain."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness.build import execute
+from harness.gate import gate_fixture  # noqa: F401
+from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
+
+
+def write_script(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def scratch_folders(daemon):
+    return list(daemon.cache_dir.glob("kiln-scratch-*"))
+
+
+@pytest.fixture
+def gated(start_daemon, gate):
+    """A daemon with one worker, whose C compiler is held up."""
+    daemon = start_daemon("--cc", gate.compiler, "--workers", 1)
+    gate.close()
+    return daemon
+
+
+def test_equal_requests_join_without_uploading(gated, gate):
+    rpc = Rpc(gated)
+    first = rpc.begin(matmul())
+    gate.wait_for_held(1)
+    joiners = [rpc.open(start(describe(matmul()))) for _ in range(20)]
+    rpc.wait_for(joined=20)
+    gate.open()
+
+    files = first.finish().files
+    for answer in (joiner.finish() for joiner in joiners):
+        assert (answer.cache, answer.files, answer.all("upload")) == ("JOINED", files, [])
+    assert {"requests": 21, "misses": 1, "hits": 0, "compiles": 1}.items() <= rpc.stats().items()
+
+
+def test_many_cold_requests_cause_one_compile(start_daemon):
+    rpc = Rpc(start_daemon())
+    answers = [exchange.finish() for exchange in [rpc.begin(matmul()) for _ in range(100)]]
+    assert all(answer.files == answers[0].files for answer in answers)
+    assert [answer.cache for answer in answers].count("MISS") == 1
+    stats = rpc.stats()
+    assert (stats["compiles"], stats["misses"], stats["hits"] + stats["joined"]) == (1, 1, 99)
+
+
+def test_hits_hashes_and_refusals_pass_busy_workers(gated, gate):
+    rpc = Rpc(gated)
+    rpc.compile(matmul(), emit="c")
+    blocked = [rpc.begin(matmul(seed)) for seed in range(8)]
+    rpc.wait_for(compiles_running=1, compiles_queued=7)
+
+    assert rpc.compile(matmul(), emit="c").cache == "HIT"
+    assert rpc.send_all(start({"role": "MODEL"}, emit="c"), *chunks(matmul())).cache == "HIT"
+    assert rpc.send_all(start({"role": "MODEL"}), *chunks(matmul(9)), method="Hash").code == Code.OK
+    assert rpc.compile(b"junk").code == Code.INVALID_ARGUMENT
+    gate.open()
+    assert {exchange.finish().cache for exchange in blocked} == {"MISS"}
+
+
+@pytest.mark.parametrize("how", ["cancel", "disconnect"])
+def test_an_abandoned_compile_is_killed_with_its_children(gated, gate, how):
+    rpc, observer = Rpc(gated), Rpc(gated)
+    exchange = rpc.begin(matmul())
+    gate.wait_for_held(1)
+    if how == "cancel":
+        exchange.call.cancel()
+    else:
+        rpc.channel.close()
+    gate.wait_for_held(0)
+    observer.wait_for(compiles_running=0, cancellations=1, cache_artifacts=0)
+    assert not scratch_folders(gated)
+    gate.open()
+    assert observer.compile(matmul()).cache == "MISS"
+
+
+def test_a_deadline_cancels_a_compile(gated, gate):
+    rpc = Rpc(gated)
+    exchange = rpc.open(start(describe(matmul())), *chunks(matmul()), timeout=1)
+    assert exchange.finish().code == Code.DEADLINE_EXCEEDED
+    rpc.wait_for(compiles_running=0, compiles_queued=0)
+    gate.wait_for_held(0)
+
+
+def test_a_joiner_keeps_a_compile_alive(gated, gate):
+    rpc = Rpc(gated)
+    first = rpc.begin(matmul())
+    gate.wait_for_held(1)
+    joiner = rpc.begin(matmul())
+    rpc.wait_for(joined=1)
+    first.call.cancel()
+    rpc.wait_for(cancellations=1)
+    gate.open()
+    assert joiner.finish().cache == "JOINED"
+    assert rpc.stats()["compiles"] == 1
+
+
+def test_an_abandoned_request_leaves_the_queue(gated, gate):
+    rpc = Rpc(gated)
+    running = rpc.begin(matmul(1))
+    gate.wait_for_held(1)
+    queued = rpc.begin(matmul(2))
+    rpc.wait_for(compiles_queued=1)
+    queued.call.cancel()
+    rpc.wait_for(compiles_queued=0, compiles_running=1)
+    gate.open()
+    assert running.finish().files
+    assert rpc.stats()["compiles"] == 1
+
+
+def test_a_dump_neither_joins_nor_is_joined(gated, gate):
+    rpc = Rpc(gated)
+    plain = rpc.begin(matmul())
+    gate.wait_for_held(1)
+    dumping = rpc.begin(matmul(), dump=True)
+    rpc.wait_for(compiles_queued=1, joined=0)
+    gate.open()
+    assert dumping.finish().all("dump")
+    assert not plain.finish().all("dump")
+
+
+def test_one_job_uses_idle_workers_and_no_more(start_daemon, gate):
+    rpc = Rpc(start_daemon("--cc", gate.compiler, "--workers", 2))
+    gate.close()
+    first = rpc.begin(matmul(1))
+    gate.wait_for_held(2)
+    second = rpc.begin(matmul(2))
+    rpc.wait_for(misses=2, compiles_running=1, compiles_queued=1)
+    assert len(gate.held()) == 2
+    gate.open()
+    assert first.finish().files != second.finish().files
+
+
+def test_scratch_space_left_by_a_crash_is_swept(gated, gate, start_daemon):
+    rpc = Rpc(gated)
+    exchange = rpc.begin(matmul())
+    gate.wait_for_held(1)
+    gated.kill()
+    assert exchange.finish().code == Code.UNAVAILABLE
+    assert scratch_folders(gated)
+    assert not scratch_folders(start_daemon(folder=gated.folder))
+
+
+def test_children_get_a_clean_process(start_daemon, tmp_path):
+    log = tmp_path / "log"
+    probe = "env; ls -l /proc/$$/fd; grep SigIgn /proc/$$/status"
+    compiler = write_script(tmp_path / "cc", f'({probe}) >>"$(dirname "$0")/log"\nexec cc "$@"')
+    daemon = start_daemon(env={"KILN_CC": str(compiler), "CPATH": "/nowhere"})
+    assert Rpc(daemon).compile(matmul()).files
+    seen = log.read_text()
+    assert f"TMPDIR={daemon.cache_dir}/" in seen
+    for leak in ("CPATH", "KILN_CC", "socket:", "cache.db", "kilnd.lock", "kilnd.log"):
+        assert leak not in seen
+    sigpipe = 1 << 12
+    masks = [int(line.split()[1], 16) for line in seen.splitlines() if line.startswith("SigIgn")]
+    assert masks and not any(mask & sigpipe for mask in masks)
+
+
+def test_c_source_needs_no_compiler_and_one_may_come_later(start_daemon, daemon, tmp_path):
+    rpc = Rpc(start_daemon("--cc", tmp_path / "cc"))
+    source = rpc.compile(matmul(), emit="c")
+    assert source.artifact.key == Rpc(daemon).compile(matmul(), emit="c").artifact.key
+
+    answer = rpc.compile(matmul())
+    assert answer.code == Code.INTERNAL
+    assert "can't find the C compiler" in answer.errors
+    write_script(tmp_path / "cc", 'exec cc "$@"')
+    assert rpc.compile(matmul()).cache == "MISS"
+
+
+@pytest.mark.parametrize(
+    ("fault", "expected"),
+    [
+        (r"printf 'no \377 way\n'; exit 7", "failed with status 7\nno ? way"),
+        ("kill -KILL $$", "killed by signal 9"),
+        ("yes | head -c 300000; exit 1", "failed with status 1\ny\ny"),
+    ],
+    ids=["fails", "crashes", "rambles"],
+)
+def test_a_failing_compiler_is_quoted_and_not_remembered(start_daemon, tmp_path, fault, expected):
+    broken = tmp_path / "broken"
+    script = f'case " $* " in *" -c "*) [ -e {broken} ] && {{ {fault}; }};; esac\nexec cc "$@"'
+    daemon = start_daemon("--cc", write_script(tmp_path / "cc", script))
+    broken.touch()
+    answer = Rpc(daemon).compile(matmul())
+    assert answer.code == Code.INTERNAL
+    assert expected in answer.errors
+    assert not scratch_folders(daemon)
+    broken.unlink()
+    assert Rpc(daemon).compile(matmul()).cache == "MISS"
+
+
+def test_a_toolchain_that_changes_in_mid_compile_stores_nothing(gated, gate):
+    rpc = Rpc(gated)
+    exchange = rpc.begin(matmul())
+    gate.wait_for_held(1)
+    with gate.compiler.open("a") as script:
+        script.write("# upgraded\n")
+    gate.open()
+    answer = exchange.finish()
+    assert answer.code == Code.INTERNAL
+    assert "toolchain changed" in answer.errors
+    assert {"cache_artifacts": 0, "cache_kernels": 0}.items() <= rpc.stats().items()
+
+
+def test_a_retargeted_link_is_noticed_and_so_is_its_return(start_daemon, tmp_path):
+    link = tmp_path / "cc"
+    rpc = Rpc(start_daemon("--cc", link))
+    outcomes = []
+    for compiler in ("gcc", "clang", "gcc"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(shutil.which(compiler))
+        outcomes.append(rpc.compile(matmul()).cache)
+    assert outcomes == ["MISS", "MISS", "HIT"]
+
+
+def test_a_changed_inner_wrapper_is_noticed(start_daemon, tmp_path):
+    inner = write_script(tmp_path / "inner", 'exec cc "$@"')
+    rpc = Rpc(start_daemon("--cc", write_script(tmp_path / "cc", f'exec {inner} "$@"')))
+    rpc.compile(matmul())
+    write_script(inner, 'exec cc "$@" -fno-inline')
+    assert rpc.compile(matmul()).cache == "MISS"
+
+
+@pytest.mark.parametrize("tool", ["as", "ld", "ar", "objcopy"])
+def test_a_new_tool_earlier_on_the_path_is_noticed(start_daemon, tmp_path, tool):
+    rpc = Rpc(start_daemon("--cc", "gcc", env={"PATH": f"{tmp_path}:{os.environ['PATH']}"}))
+    rpc.compile(matmul(), emit="a")
+    write_script(tmp_path / tool, f'exec {shutil.which(tool)} "$@"')
+    assert rpc.compile(matmul(), emit="a").cache == "MISS"
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_equal_toolchains_in_other_places_give_the_same_bytes(start_daemon, tmp_path, compiler):
+    scripts = [write_script(tmp_path / name / name, f'exec {compiler} "$@"') for name in "pq"]
+    os.utime(scripts[0], (0, 0))
+    one, other = (Rpc(start_daemon("--cc", script)) for script in scripts)
+    for emit in ("so", "a"):
+        first, second = one.compile(matmul(), emit=emit), other.compile(matmul(), emit=emit)
+        assert (first.artifact.key, first.files) == (second.artifact.key, second.files)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_binaries_are_tidy(start_daemon, tmp_path, compiler):
+    rpc = Rpc(start_daemon("--cc", compiler))
+    for emit in ("so", "a"):
+        name = f"net.{emit}"
+        (tmp_path / name).write_bytes(rpc.compile(matmul(), emit=emit, name="net").files[name])
+
+    for listing in (["-D", tmp_path / "net.so"], ["-g", tmp_path / "net.a"]):
+        symbols = execute("nm", "--defined-only", "-j", *listing).stdout.split()
+        assert "net_run" in symbols
+        assert all(symbol.startswith("net_") for symbol in symbols if not symbol.endswith(":"))
+    headers = execute("readelf", "-WlSdn", tmp_path / "net.so").stdout
+    assert [line.split()[6] for line in headers.splitlines() if "GNU_STACK" in line] == ["RW"]
+    for unwanted in ("SONAME", "Build ID", ".symtab", "TEXTREL", "RUNPATH"):
+        assert unwanted not in headers
+
+
+def test_descriptors_stay_flat(start_daemon):
+    daemon = start_daemon()
+
+    def descriptors():
+        """Leave out the database, whose readers open as they are needed."""
+        links = [
+            os.path.realpath(each) for each in Path(f"/proc/{daemon.process.pid}/fd").iterdir()
+        ]
+        return sum("cache.db" not in link for link in links)
+
+    before = descriptors()
+    for seed in range(6):
+        rpc = Rpc(daemon)
+        assert rpc.compile(matmul(seed // 2)).files
+        assert rpc.compile(b"junk").errors
+        rpc.channel.close()
+    wait_until(lambda: descriptors() <= before)

@@ -1,0 +1,144 @@
+// Checks the parts of jobs/ that need no compiler: text, the budget, pools, processes and delivery.
+#include "server/jobs/delivery.h"
+#include "server/jobs/process.h"
+#include "tests/unit/unit.h"
+
+#include <semaphore.h>
+
+#undef fail // an old macro of Check's
+
+START_TEST(failures_are_valid_utf8_and_the_first_one_stays) {
+    struct failure failure = {0};
+    // A stray byte, an overlong slash, a surrogate, a code past the last, and a cut character.
+    fail(&failure, GRPC_INTERNAL, "%s",
+         "\xc3\xa9 \xf0\x9f\x94\xa5 \xff \xc0\xaf \xed\xa0\x80 \xf4\x90\x80\x80 \xe2\x82");
+    fail_for_memory(&failure);
+    ck_assert_int_eq(failure.status, GRPC_INTERNAL);
+    ck_assert_str_eq(failure.text, "\xc3\xa9 \xf0\x9f\x94\xa5 ? ?? ??? ???? ??");
+    ck_assert_uint_eq(valid_text_length("a\0b", 3), 1);
+}
+END_TEST
+
+START_TEST(only_idle_slots_are_lent) {
+    struct budget budget = BUDGET_OF(2);
+    budget_take(&budget);
+    ck_assert(budget_borrow(&budget) && !budget_borrow(&budget));
+    budget_return(&budget);
+    budget.waiting = 1;
+    ck_assert(!budget_borrow(&budget));
+}
+END_TEST
+
+struct traced_task {
+    struct task task;
+    sem_t *permit;
+    bool has_run;
+    int times_done;
+};
+
+static void run_traced(struct task *task) {
+    struct traced_task *traced = CONTAINER_OF(task, struct traced_task, task);
+    sem_wait(traced->permit);
+    traced->has_run = true;
+}
+
+static void finish_traced(struct task *task) {
+    CONTAINER_OF(task, struct traced_task, task)->times_done++;
+}
+
+START_TEST(a_withdrawn_task_is_done_once_without_running) {
+    uv_loop_t loop;
+    struct mailbox mailbox;
+    sem_t permit;
+    ck_assert(uv_loop_init(&loop) == 0 && mailbox_open(&mailbox, &loop));
+    sem_init(&permit, 0, 0);
+    struct pool *pool = pool_start(&mailbox, 1);
+    struct traced_task tasks[3];
+    for (size_t i = 0; i < 3; i++) {
+        tasks[i] =
+            (struct traced_task){{.run = run_traced, .done = finish_traced}, .permit = &permit};
+        pool_submit(pool, &tasks[i].task);
+    }
+    pool_withdraw(pool, &tasks[1].task);
+    pool_withdraw(pool, &tasks[1].task);
+    sem_post(&permit);
+    sem_post(&permit);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    for (size_t i = 0; i < 3; i++)
+        ck_assert(tasks[i].times_done == 1 && tasks[i].has_run == (i != 1));
+    pool_stop(pool);
+    mailbox_close(&mailbox);
+    uv_run(&loop, UV_RUN_DEFAULT);
+    ck_assert_int_eq(uv_loop_close(&loop), 0);
+}
+END_TEST
+
+static const struct {
+    const char *script, *failure;
+} scripts[] = {
+    {"echo quiet", ""},
+    {"cat; pwd; echo $TMPDIR >&2; exit 3", "the daemon's 'sh' failed with status 3\n/\n/"},
+    {"kill -9 $$", "the daemon's 'sh' was killed by signal 9"},
+    {"sleep 1000 &", ""}, // what it leaves behind holds the pipe open
+    {"exec >&- 2>&-; sleep 0.05; exit 1", "the daemon's 'sh' failed with status 1"},
+};
+
+START_TEST(a_process_is_followed_to_its_end) {
+    static struct process process;
+    struct failure failure = {0};
+    const char *arguments[] = {"/bin/sh", "-c", scripts[_i].script, NULL};
+    ck_assert(process_start(&process, &(struct command){arguments, "/", "/usr/bin:/bin", NULL},
+                            &failure));
+    while (process.pid != 0)
+        process_await((struct process *[]){&process}, 1);
+    ck_assert_int_eq(process_check(&process, "sh", &failure), scripts[_i].failure[0] == '\0');
+    ck_assert_str_eq(failure.text, scripts[_i].failure);
+}
+END_TEST
+
+START_TEST(a_missing_program_is_named) {
+    static struct process process;
+    struct failure failure = {0};
+    const char *arguments[] = {"/no/such/program", NULL};
+    ck_assert(!process_start(&process, &(struct command){arguments, "/", "", NULL}, &failure));
+    ck_assert_ptr_nonnull(strstr(failure.text, "'/no/such/program': No such file"));
+}
+END_TEST
+
+START_TEST(delivery_skips_held_and_empty_files_past_4_gib) {
+    struct digest held = digest_of("a", 1), other = digest_of("b", 1);
+    const uint64_t large = (UINT64_C(5) << 30) + 7;
+    struct artifact artifact = {
+        .references = 2,
+        .files = {{.size = large, .digest = {held.bytes, DIGEST_SIZE}},
+                  {.size = 0, .digest = {other.bytes, DIGEST_SIZE}},
+                  {.size = 3, .digest = {other.bytes, DIGEST_SIZE}}},
+        .file_count = 3,
+        .size = large + 3,
+    };
+    struct delivery delivery = {.held = &held, .held_count = 1};
+    delivery_set_artifact(&delivery, &artifact);
+    ck_assert(delivery.file == 2 && delivery.position == large);
+
+    delivery.block = (uint8_t[]){"0123456xyz"};
+    delivery.block_start = large - 7;
+    delivery.block_end = artifact.size;
+    kiln_v1_Chunk chunk;
+    ck_assert(delivery_next_chunk(&delivery, &chunk));
+    ck_assert(chunk.file == 2 && wire_equals(chunk.data, "xyz") && delivery_is_complete(&delivery));
+}
+END_TEST
+
+Suite *unit_suite(void) {
+    TCase *tests = tcase_create("jobs");
+    tcase_add_test(tests, failures_are_valid_utf8_and_the_first_one_stays);
+    tcase_add_test(tests, only_idle_slots_are_lent);
+    tcase_add_test(tests, a_withdrawn_task_is_done_once_without_running);
+    tcase_add_loop_test(tests, a_process_is_followed_to_its_end, 0,
+                        sizeof scripts / sizeof *scripts);
+    tcase_add_test(tests, a_missing_program_is_named);
+    tcase_add_test(tests, delivery_skips_held_and_empty_files_past_4_gib);
+    Suite *suite = suite_create("jobs");
+    suite_add_tcase(suite, tests);
+    return suite;
+}
