@@ -48,8 +48,10 @@ bool cache_remove(struct cache *cache, int64_t id, struct storage_error *error) 
 
 bool cache_save_recency(struct cache *cache, struct storage_error *error) {
     size_t count = usage_take_touches(&cache->usage, cache->touches);
-    if (count > 0)
-        database_run(cache->writer, "BEGIN IMMEDIATE", NULL);
+    if (count == 0)
+        return database_end(cache->writer, error);
+    cache->has_slack = true;
+    database_run(cache->writer, "BEGIN IMMEDIATE", NULL);
     for (const struct touch *touch = cache->touches; touch < cache->touches + count; touch++)
         database_run(cache->writer, "UPDATE entries SET used = ? WHERE id = ?",
                      SQL_VALUES(SQL_INTEGER(touch->time), SQL_INTEGER(touch->entry)));

@@ -115,5 +115,6 @@ static int remove_one(const char *path, const struct stat *status, int type, str
 
 void folder_remove_scratch(const char *path) {
     enum { OPEN_DIRECTORIES = 4 };
-    nftw(path, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS);
+    if (nftw(path, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) != 0)
+        rmdir(path); // with no descriptor to list it, there was probably none to fill it either
 }

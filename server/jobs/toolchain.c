@@ -130,6 +130,10 @@ static const char *ask_for_path(struct probe *probe, const char *option, const c
     return last;
 }
 
+static void fail_to_read(struct probe *probe, const char *path) {
+    fail(probe->failure, GRPC_INTERNAL, "can't read '%s', part of the C toolchain: %m", path);
+}
+
 static void digest_file(struct probe *probe, const char *path) {
     struct digester digester;
     digester_start(&digester);
@@ -139,7 +143,7 @@ static void digest_file(struct probe *probe, const char *path) {
     while (file >= 0 && (size = read(file, bytes, sizeof bytes)) > 0)
         digester_add(&digester, bytes, (size_t)size);
     if (size < 0)
-        fail(probe->failure, GRPC_INTERNAL, "can't read '%s', part of the C toolchain: %m", path);
+        fail_to_read(probe, path);
     if (file >= 0)
         close(file);
     struct digest digest = digester_finish(&digester);
@@ -176,9 +180,11 @@ static void watch_compiler_proper(struct probe *probe) {
 }
 
 // Reads the start of a file as a string, and returns its size.
-static size_t read_start(const char *path, char start[START_SIZE]) {
+static size_t read_start(struct probe *probe, const char *path, char start[START_SIZE]) {
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = file >= 0 ? read(file, start, START_SIZE - 1) : 0;
+    ssize_t size = file >= 0 ? read(file, start, START_SIZE - 1) : -1;
+    if (size < 0)
+        fail_to_read(probe, path);
     if (file >= 0)
         close(file);
     size = size > 0 ? size : 0;
@@ -225,7 +231,7 @@ static bool is_distinct(const struct toolchain *toolchain, size_t index) {
 
 static void watch_dependencies(struct probe *probe, const char *program) {
     char start[START_SIZE];
-    size_t size = read_start(program, start);
+    size_t size = read_start(probe, program, start);
     if (strncmp(start, "#!", 2) == 0)
         watch_callees(probe, start);
     else if (strncmp(start, "\177ELF", 4) == 0 && memmem(start, size, "/ld-", 4))

@@ -1,6 +1,7 @@
 """How the daemon shares, schedules and cancels compiles, and how it treats the C toolchain."""
 
 import os
+import resource
 import shutil
 from pathlib import Path
 
@@ -283,3 +284,18 @@ def test_descriptors_stay_flat(start_daemon):
         assert rpc.compile(b"junk").errors
         rpc.channel.close()
     wait_until(lambda: descriptors() <= before)
+
+
+def test_running_out_of_descriptors_leaves_no_trace(start_daemon, daemon):
+    starved = start_daemon()
+    rpc, pid = Rpc(starved), starved.process.pid
+    rpc.stats()
+    in_use = len(os.listdir(f"/proc/{pid}/fd"))
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (in_use, limits[1]))
+    answer = rpc.compile(matmul())
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert answer.code == Code.INTERNAL
+    assert "Too many open files" in answer.errors
+    assert not scratch_folders(starved)
+    assert rpc.compile(matmul()).files == Rpc(daemon).compile(matmul()).files
