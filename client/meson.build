@@ -136,12 +136,10 @@ executable(
 )
 
 # kiln starts the kilnd that is beside it, as it is once installed.
-if is_variable('kilnd')
-  custom_target(
-    'kilnd-link',
-    input: kilnd,
-    output: 'kilnd',
-    command: ['ln', '-sfr', '@INPUT@', '@OUTPUT@'],
-    build_by_default: true,
-  )
-endif
+custom_target(
+  'kilnd-link',
+  input: kilnd,
+  output: 'kilnd',
+  command: ['ln', '-sfr', '@INPUT@', '@OUTPUT@'],
+  build_by_default: true,
+)

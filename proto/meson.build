@@ -1,10 +1,8 @@
 # Digests and CPU features, which the compiler needs without the RPC.
+common_sources = files('cpu_features.c', 'digest.c', 'npy.c', 'onnx_wire.c')
 common_lib = static_library(
   'kiln-common',
-  'cpu_features.c',
-  'digest.c',
-  'npy.c',
-  'onnx_wire.c',
+  common_sources,
   include_directories: root_include,
   dependencies: crypto_dep,
   gnu_symbol_visibility: 'hidden',

@@ -40,23 +40,21 @@ descriptor_bytes = custom_target(
   capture: true,
 )
 
-if import('fs').exists('compiler/meson.build')
-  subdir('compiler')
+subdir('compiler')
 
-  kilnd = executable(
-    'kilnd',
-    'arguments.c',
-    'main.c',
-    'rpc/call.c',
-    'rpc/compiler_service.c',
-    'rpc/connection.c',
-    'rpc/descriptors.c',
-    'rpc/health_service.c',
-    'rpc/listener.c',
-    'rpc/reflection_service.c',
-    'rpc/server.c',
-    descriptor_bytes,
-    dependencies: [compiler_dep, jobs_dep, dependency('libnghttp2')],
-    install: true,
-  )
-endif
+kilnd = executable(
+  'kilnd',
+  'arguments.c',
+  'main.c',
+  'rpc/call.c',
+  'rpc/compiler_service.c',
+  'rpc/connection.c',
+  'rpc/descriptors.c',
+  'rpc/health_service.c',
+  'rpc/listener.c',
+  'rpc/reflection_service.c',
+  'rpc/server.c',
+  descriptor_bytes,
+  dependencies: [compiler_dep, jobs_dep, dependency('libnghttp2')],
+  install: true,
+)

@@ -1,0 +1,118 @@
+// The compiler's interface, and the one place where its failures become statuses.
+#include "server/compiler/compiler.h"
+
+#include "server/compiler/base/text.h"
+#include "server/compiler/pipeline.h"
+#include "server/compiler/print/embedded.h"
+#include "server/compiler/print/print.h"
+
+#include <stdlib.h>
+
+struct compilation {
+    struct context context;
+    struct program program;
+};
+
+// The arguments of one step.
+struct request {
+    struct program *program;
+    const struct compiler_option *options;
+    const struct compiler_file *files;
+    size_t count;
+    struct compiler_settings *settings;
+    const struct digest *key;
+    struct compiler_product *product;
+};
+
+struct compilation *compiler_open(const struct compiler_host *host) {
+    struct compilation *compilation = calloc(1, sizeof *compilation);
+    if (compilation) {
+        compilation->context.host = *host;
+        compilation->program.context = compilation->program.graph.context = &compilation->context;
+    }
+    return compilation;
+}
+
+void compiler_close(struct compilation *compilation) {
+    if (compilation)
+        context_release(&compilation->context);
+    free(compilation);
+}
+
+void compiler_set_host(struct compilation *compilation, const struct compiler_host *host) {
+    compilation->context.host = *host;
+}
+
+static enum compiler_status run(struct compilation *compilation, void (*step)(void *),
+                                struct request request) {
+    struct context *context = &compilation->context;
+    request.program = &compilation->program;
+    enum compiler_status status = context_try(context, step, &request);
+    if (status != COMPILER_OK && context->message)
+        report_error(context, context->message);
+    return status;
+}
+
+static void configure(void *argument) {
+    const struct request *request = argument;
+    parse_options(request->program, request->options, request->count, request->settings);
+}
+
+enum compiler_status compiler_configure(struct compilation *compilation,
+                                        const struct compiler_option *options, size_t count,
+                                        struct compiler_settings *settings) {
+    return run(compilation, configure,
+               (struct request){.options = options, .count = count, .settings = settings});
+}
+
+static void load(void *argument) {
+    const struct request *request = argument;
+    struct program *program = request->program;
+    struct compiler_file *files =
+        duplicate(program->context, request->files, request->count, sizeof *files);
+    for (size_t i = 0; i < request->count; i++)
+        files[i].name = format(program->context, "%s", files[i].name ? files[i].name : "");
+    program->files = files;
+    program->file_count = request->count;
+    run_front_passes(program);
+}
+
+enum compiler_status compiler_load(struct compilation *compilation,
+                                   const struct compiler_file *files, size_t count,
+                                   struct digest *graph_hash) {
+    enum compiler_status status =
+        run(compilation, load, (struct request){.files = files, .count = count});
+    *graph_hash = compilation->program.graph_hash;
+    return status;
+}
+
+static void generate(void *argument) {
+    const struct request *request = argument;
+    run_back_passes(request->program);
+    announce_stage(request->program->context, "print");
+    print_artifact(request->program, request->key, request->product);
+}
+
+enum compiler_status compiler_generate(struct compilation *compilation, const struct digest *key,
+                                       struct compiler_product *product) {
+    return run(compilation, generate, (struct request){.key = key, .product = product});
+}
+
+// C leaves the order of a call's arguments open, and with it the order in which definitions build
+// their nodes. So the same sources, built another way, are another compiler.
+struct digest compiler_identity(void) {
+    struct digester digester;
+    digester_start(&digester);
+    digester_add(&digester, &compiler_sources_digest, sizeof compiler_sources_digest);
+    digester_add_string(&digester, KILN_BUILT_BY);
+    return digester_finish(&digester);
+}
+
+bool compiler_describe_target(size_t index, const char **name, const char **description) {
+    const struct target *target = target_at(index);
+    if (target) {
+        *name = target->name;
+        *description = target->description;
+    }
+    return target != NULL;
+}

@@ -1,0 +1,410 @@
+// Reads a ModelProto into the graph, resolving names to values.
+#include "server/compiler/base/table.h"
+#include "server/compiler/base/text.h"
+#include "server/compiler/import/import.h"
+#include "server/compiler/import/message.h"
+
+// Passes recurse over the nesting of subgraphs, and over nothing else in the graph.
+enum { MAX_NESTING = 32 };
+
+// Field numbers, from onnx.proto.
+enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
+enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
+enum {
+    GRAPH_NODE = 1,
+    GRAPH_INITIALIZER = 5,
+    GRAPH_INPUT = 11,
+    GRAPH_OUTPUT = 12,
+    GRAPH_SPARSE = 15
+};
+enum {
+    NODE_INPUT = 1,
+    NODE_OUTPUT = 2,
+    NODE_NAME = 3,
+    NODE_TYPE = 4,
+    NODE_ATTRIBUTE = 5,
+    NODE_DOMAIN = 7,
+    NODE_OVERLOAD = 8
+};
+enum {
+    VALUE_NAME = 1,
+    VALUE_TYPE = 2,
+    TYPE_TENSOR = 1,
+    TENSOR_TYPE_ELEMENT = 1,
+    TENSOR_TYPE_SHAPE = 2
+};
+enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_PARAM = 2 };
+enum {
+    FUNCTION_NAME = 1,
+    FUNCTION_INPUT = 4,
+    FUNCTION_OUTPUT = 5,
+    FUNCTION_NODE = 7,
+    FUNCTION_OPSET = 9,
+    FUNCTION_DOMAIN = 10,
+    FUNCTION_DEFAULT = 11,
+    FUNCTION_OVERLOAD = 13,
+};
+enum {
+    FIELD_NAME = 1,
+    FIELD_FLOAT = 2,
+    FIELD_INT = 3,
+    FIELD_STRING = 4,
+    FIELD_TENSOR = 5,
+    FIELD_GRAPH = 6,
+    FIELD_FLOATS = 7,
+    FIELD_INTS = 8,
+    FIELD_STRINGS = 9,
+    FIELD_KIND = 20,
+    FIELD_REFERENCE = 21,
+    FIELD_SPARSE_TENSOR = 22,
+};
+
+// The names of one graph or function body.
+struct scope {
+    struct program *program;
+    const struct scope *outer;
+    const struct origin *owner;
+    int depth;
+    const struct table *opsets; // from domains to int64_t
+    struct table values;
+    struct region *region;
+};
+
+static struct region *read_graph(const struct scope *outer, const struct origin *owner,
+                                 struct message graph);
+
+static struct scope scope_inside(const struct scope *outer, const struct origin *owner) {
+    struct context *context = outer->program->context;
+    if (outer->depth > MAX_NESTING)
+        refuse(context, "subgraphs are nested more than %d deep", MAX_NESTING);
+    return (struct scope){outer->program,
+                          outer,
+                          owner,
+                          outer->depth + 1,
+                          outer->opsets,
+                          {.context = context},
+                          NEW(context, struct region)};
+}
+
+static struct value *define(struct scope *scope, const char *name, struct value *value) {
+    struct context *context = scope->program->context;
+    value = value ? value : value_new(&scope->program->graph, DTYPE_NONE, (struct tuple){0});
+    value->name = name;
+    void **slot = table_slot(&scope->values, name, strlen(name));
+    if (*slot && *name)
+        refuse(context, "the value '%s' is defined twice", printable(context, name));
+    return *slot = value;
+}
+
+static struct value *look_up(const struct scope *scope, const char *name) {
+    struct context *context = scope->program->context;
+    for (; scope && *name; scope = scope->outer) {
+        struct value *value = table_find(&scope->values, name, strlen(name));
+        if (value)
+            return value;
+    }
+    refuse(context, "the value '%s' is used, but nothing defines it", printable(context, name));
+}
+
+// The last occurrence of a string field, or "".
+static const char *string_field(struct message message, uint32_t number) {
+    const char *string = "";
+    while (message_find(&message, number))
+        string = field_string(&message);
+    return string;
+}
+
+static const char *domain_field(struct message message, uint32_t number) {
+    const char *domain = string_field(message, number);
+    return string_equal(domain, "ai.onnx") ? "" : domain;
+}
+
+static const struct table *read_opsets(struct message owner, uint32_t number) {
+    struct table *opsets = NEW(owner.context, struct table);
+    opsets->context = owner.context;
+    while (message_find(&owner, number)) {
+        struct message opset = field_message(&owner, "OperatorSetIdProto");
+        const char *domain = domain_field(opset, OPSET_DOMAIN);
+        int64_t *version = NEW(owner.context, int64_t);
+        while (message_find(&opset, OPSET_VERSION))
+            *version = field_integer(&opset);
+        *table_slot(opsets, domain, strlen(domain)) = version;
+    }
+    return opsets;
+}
+
+static void add_floats(const struct message *message, struct floats *floats) {
+    struct wire_reader numbers = field_numbers(message, WIRE_FIXED32);
+    for (uint64_t bits; field_next_number(message, &numbers, WIRE_FIXED32, &bits);)
+        push(message->context, floats, (float)scalar_load(DTYPE_FLOAT, &bits, 0).real);
+}
+
+// Reads a field that holds the attribute's value, and returns the kind that it implies.
+static enum attribute_kind read_attribute_value(const struct scope *scope,
+                                                const struct origin *owner,
+                                                const struct message *message,
+                                                struct attribute *attribute) {
+    struct program *program = scope->program;
+    switch (message->field.number) {
+    case FIELD_FLOAT: add_floats(message, &attribute->floats); return ATTRIBUTE_FLOAT;
+    case FIELD_FLOATS: add_floats(message, &attribute->floats); return ATTRIBUTE_FLOATS;
+    case FIELD_INT: field_add_integers(message, &attribute->ints); return ATTRIBUTE_INT;
+    case FIELD_INTS: field_add_integers(message, &attribute->ints); return ATTRIBUTE_INTS;
+    case FIELD_STRING:
+    case FIELD_STRINGS:
+        push(program->context, &attribute->strings, field_string(message));
+        return message->field.number == FIELD_STRING ? ATTRIBUTE_STRING : ATTRIBUTE_STRINGS;
+    case FIELD_TENSOR:
+        attribute->tensor = read_tensor(program, field_message(message, "TensorProto"));
+        return ATTRIBUTE_TENSOR;
+    case FIELD_SPARSE_TENSOR:
+        attribute->tensor =
+            read_sparse_tensor(program, field_message(message, "SparseTensorProto"));
+        return ATTRIBUTE_TENSOR;
+    case FIELD_GRAPH:
+        attribute->region = read_graph(scope, owner, field_message(message, "GraphProto"));
+        return ATTRIBUTE_GRAPH;
+    default: return attribute->kind;
+    }
+}
+
+// Keeps only the value that fits the kind. Writers that use proto3 leave out a 0 or a "".
+static struct attribute settle_attribute(struct context *context, struct attribute read) {
+    struct attribute settled = {.name = read.name, .kind = read.kind, .reference = read.reference};
+    if (read.kind == ATTRIBUTE_INT)
+        push(context, &settled.ints, read.ints.count ? read.ints.at[0] : 0);
+    else if (read.kind == ATTRIBUTE_FLOAT)
+        push(context, &settled.floats, read.floats.count ? read.floats.at[0] : 0);
+    else if (read.kind == ATTRIBUTE_STRING)
+        push(context, &settled.strings, read.strings.count ? read.strings.at[0] : "");
+    else if (read.kind == ATTRIBUTE_INTS)
+        settled.ints = read.ints;
+    else if (read.kind == ATTRIBUTE_FLOATS)
+        settled.floats = read.floats;
+    else if (read.kind == ATTRIBUTE_STRINGS)
+        settled.strings = read.strings;
+    else if (read.kind == ATTRIBUTE_GRAPH && read.region)
+        settled.region = read.region;
+    else if (read.kind != ATTRIBUTE_GRAPH && read.tensor)
+        settled.kind = ATTRIBUTE_TENSOR, settled.tensor = read.tensor;
+    else
+        settled.kind = ATTRIBUTE_OTHER;
+    return settled;
+}
+
+static struct attribute read_attribute(const struct scope *scope, const struct origin *owner,
+                                       const struct message *parent) {
+    struct message message = field_message(parent, "AttributeProto");
+    struct attribute attribute = {.name = string_field(message, FIELD_NAME)};
+    const char *reference = string_field(message, FIELD_REFERENCE);
+    attribute.reference = *reference ? reference : NULL;
+    int64_t stated = 0;
+    while (message_next(&message)) {
+        if (message.field.number == FIELD_KIND)
+            stated = field_integer(&message);
+        attribute.kind = read_attribute_value(scope, owner, &message, &attribute);
+    }
+    if (stated != 0)
+        attribute.kind = stated > 0 && stated < ATTRIBUTE_OTHER ? stated : ATTRIBUTE_OTHER;
+    return settle_attribute(message.context, attribute);
+}
+
+static void declare_node(struct scope *scope, struct message message) {
+    struct context *context = message.context;
+    struct node *node = node_new(context, NODE_OPERATOR);
+    struct onnx_operator *onnx = node->onnx = NEW(context, struct onnx_operator);
+    onnx->domain = domain_field(message, NODE_DOMAIN);
+    onnx->type = string_field(message, NODE_TYPE);
+    onnx->overload = string_field(message, NODE_OVERLOAD);
+    const int64_t *opset = table_find(scope->opsets, onnx->domain, strlen(onnx->domain));
+    onnx->opset = opset ? *opset : -1;
+    onnx->origin = (struct origin){scope->region->nodes.count, string_field(message, NODE_NAME),
+                                   onnx->type, scope->owner};
+    struct blame blame;
+    blame_node(context, &blame, node);
+    while (message_find(&message, NODE_OUTPUT))
+        node_add_output(context, node, define(scope, field_string(&message), NULL));
+    blame_end(&blame);
+    region_append(context, scope->region, node);
+}
+
+static void connect_node(const struct scope *scope, struct node *node, struct message message) {
+    struct context *context = message.context;
+    struct blame blame;
+    blame_node(context, &blame, node);
+    while (message_next(&message)) {
+        if (message.field.number == NODE_INPUT) {
+            const char *name = field_string(&message);
+            push(context, &node->inputs, *name ? look_up(scope, name) : NULL);
+        } else if (message.field.number == NODE_ATTRIBUTE) {
+            struct attribute attribute = read_attribute(scope, &node->onnx->origin, &message);
+            push(context, &node->onnx->attributes, attribute);
+            if (attribute.region)
+                push(context, &node->regions, attribute.region);
+        }
+    }
+    blame_end(&blame);
+}
+
+// Every output is defined before any input is looked up, since not all files keep nodes in order.
+static void read_nodes(struct scope *scope, struct message owner, uint32_t number) {
+    for (struct message nodes = owner; message_find(&nodes, number);)
+        declare_node(scope, field_message(&nodes, "NodeProto"));
+    for_each (node, scope->region->nodes) {
+        check_cancelled(owner.context);
+        message_find(&owner, number);
+        connect_node(scope, node, field_message(&owner, "NodeProto"));
+    }
+}
+
+// Exporters write these for a dimension that has no name.
+static bool is_placeholder(const char *name) {
+    static const char *const placeholders[] = {"", "?", "*", "None", "-1"};
+    for (size_t i = 0; i < COUNT_OF(placeholders); i++)
+        if (string_equal(name, placeholders[i]))
+            return true;
+    return false;
+}
+
+static struct declared_axis read_axis(struct message dim) {
+    const char *name = string_field(dim, DIM_PARAM);
+    if (message_find(&dim, DIM_VALUE) && field_integer(&dim) >= 0)
+        return (struct declared_axis){field_integer(&dim), NULL};
+    return (struct declared_axis){-1, is_placeholder(name) ? NULL : name};
+}
+
+static void read_tensor_type(struct message type, struct declaration *declaration) {
+    while (message_next(&type)) {
+        if (type.field.number == TENSOR_TYPE_ELEMENT)
+            declaration->dtype = dtype_from_onnx(field_integer(&type));
+        if (type.field.number != TENSOR_TYPE_SHAPE)
+            continue;
+        declaration->has_shape = true;
+        struct message shape = field_message(&type, "TensorShapeProto");
+        while (message_find(&shape, SHAPE_DIM))
+            push(type.context, &declaration->axes, read_axis(field_message(&shape, "Dimension")));
+    }
+}
+
+// What isn't a tensor is left with no element type.
+static struct declaration read_declaration(const struct message *graph) {
+    struct message info = field_message(graph, "ValueInfoProto");
+    struct declaration declaration = {.name = string_field(info, VALUE_NAME)};
+    while (message_find(&info, VALUE_TYPE))
+        for (struct message type = field_message(&info, "TypeProto");
+             message_find(&type, TYPE_TENSOR);)
+            read_tensor_type(field_message(&type, "TypeProto.Tensor"), &declaration);
+    return declaration;
+}
+
+static void read_initializers(struct scope *scope, struct message graph) {
+    while (message_next(&graph)) {
+        struct value *tensor = NULL;
+        if (graph.field.number == GRAPH_INITIALIZER)
+            tensor = read_tensor(scope->program, field_message(&graph, "TensorProto"));
+        else if (graph.field.number == GRAPH_SPARSE)
+            tensor = read_sparse_tensor(scope->program, field_message(&graph, "SparseTensorProto"));
+        if (tensor)
+            define(scope, tensor->name, tensor);
+    }
+}
+
+// Only the outermost graph's declarations are kept. Those inside are often stale, and inference
+// doesn't need them.
+static struct region *read_graph(const struct scope *outer, const struct origin *owner,
+                                 struct message graph) {
+    struct program *program = outer->program;
+    struct context *context = program->context;
+    struct scope scope = scope_inside(outer, owner);
+    read_initializers(&scope, graph);
+    for (struct message inputs = graph; message_find(&inputs, GRAPH_INPUT);) {
+        struct declaration input = read_declaration(&inputs);
+        const struct value *known = table_find(&scope.values, input.name, strlen(input.name));
+        if (known && known->is_constant)
+            continue; // up to IR version 3, every initializer is listed as an input too
+        push(context, &scope.region->parameters, define(&scope, input.name, NULL));
+        if (outer->depth == 0)
+            push(context, &program->inputs, input);
+    }
+    read_nodes(&scope, graph, GRAPH_NODE);
+    for (struct message outputs = graph; message_find(&outputs, GRAPH_OUTPUT);) {
+        struct declaration output = read_declaration(&outputs);
+        push(context, &scope.region->results, look_up(&scope, output.name));
+        if (outer->depth == 0)
+            push(context, &program->outputs, output);
+    }
+    return scope.region;
+}
+
+static struct function read_function(const struct scope *model, struct message message) {
+    struct context *context = message.context;
+    struct scope scope = scope_inside(model, NULL);
+    scope.opsets = read_opsets(message, FUNCTION_OPSET);
+    struct function function = {.domain = domain_field(message, FUNCTION_DOMAIN),
+                                .name = string_field(message, FUNCTION_NAME),
+                                .overload = string_field(message, FUNCTION_OVERLOAD),
+                                .body = scope.region};
+    for (struct message defaults = message; message_find(&defaults, FUNCTION_DEFAULT);)
+        push(context, &function.defaults, read_attribute(&scope, NULL, &defaults));
+    for (struct message inputs = message; message_find(&inputs, FUNCTION_INPUT);)
+        push(context, &scope.region->parameters, define(&scope, field_string(&inputs), NULL));
+    read_nodes(&scope, message, FUNCTION_NODE);
+    while (message_find(&message, FUNCTION_OUTPUT))
+        push(context, &scope.region->results, look_up(&scope, field_string(&message)));
+    return function;
+}
+
+// Tells a file that isn't a model from one that is cut short, by its outermost fields.
+static void check_outline(struct context *context, const struct compiler_file *file) {
+    const char *other = recognize_other_format(file->bytes, file->size);
+    if (other)
+        refuse(context, "the model file is %s", other);
+    struct wire_reader reader = wire_open(file->bytes, file->size);
+    size_t graphs = 0, opsets = 0;
+    for (struct wire_field field; wire_next_field(&reader, &field);) {
+        graphs += field.number == MODEL_GRAPH && field.type == WIRE_BYTES;
+        opsets += field.number == MODEL_OPSET && field.type == WIRE_BYTES;
+    }
+    bool starts_as_model = file->bytes[0] == MODEL_IR_VERSION << 3;
+    if (!reader.malformed && graphs == 1 && opsets > 0)
+        return;
+    if (!starts_as_model)
+        refuse(context, "the model file is not an ONNX model");
+    if (graphs > 1)
+        refuse(context, "the model file is damaged: it holds %zu graphs", graphs);
+    refuse(context, "the model file is truncated or damaged: %s\n  copy or export it again",
+           reader.malformed ? format(context, "its %zu bytes end inside a field", file->size)
+           : graphs == 0    ? "it has no graph"
+                            : "it imports no opset");
+}
+
+static const struct compiler_file *find_model_file(const struct program *program) {
+    const struct compiler_file *model = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < program->file_count; i++)
+        if (program->files[i].role == COMPILER_MODEL && count++ == 0)
+            model = &program->files[i];
+    if (count != 1)
+        refuse(program->context, "a request needs one model file, but this has %zu", count);
+    return model;
+}
+
+void import_model(struct program *program) {
+    struct context *context = program->context;
+    const struct compiler_file *file = find_model_file(program);
+    check_outline(context, file);
+    struct message model = message_open(context, "ModelProto", file->bytes, file->size);
+    struct scope scope = {.program = program, .opsets = read_opsets(model, MODEL_OPSET)};
+    while (message_next(&model)) {
+        if (model.field.number == MODEL_GRAPH)
+            program->graph.body = read_graph(&scope, NULL, field_message(&model, "GraphProto"));
+        else if (model.field.number == MODEL_FUNCTION)
+            push(context, &program->functions,
+                 read_function(&scope, field_message(&model, "FunctionProto")));
+    }
+    if (program->outputs.count == 0)
+        refuse(context, "the model has no outputs");
+    region_order(context, program->graph.body);
+    for_each (function, program->functions)
+        region_order(context, function.body);
+}

@@ -1,0 +1,154 @@
+// Making values and nodes, and naming them in messages.
+#include "server/compiler/ir/graph.h"
+
+#include "server/compiler/base/text.h"
+
+enum { MAX_LISTED_INPUTS = 8 };
+
+// x86-64 and AArch64 give a process 47 or 48 bits of address.
+static const int64_t max_tensor_bytes = INT64_C(1) << 46;
+
+struct value *value_new(struct graph *graph, enum dtype dtype, struct tuple shape) {
+    struct value *value = NEW(graph->context, struct value);
+    *value = (struct value){.id = graph->value_count++, .dtype = dtype, .shape = shape};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        value->order[axis] = (uint8_t)axis;
+    return value;
+}
+
+struct value *constant_new(struct graph *graph, enum dtype dtype, struct tuple shape,
+                           const void *data) {
+    struct value *value = value_new(graph, dtype, shape);
+    value->is_constant = value->is_folded = true;
+    value->source_count = shape_max_count(shape);
+    value->data = data ? data : "";
+    return value;
+}
+
+size_t value_max_bytes(struct context *context, const struct value *value) {
+    int64_t count = shape_max_count(value->shape);
+    if (count > max_tensor_bytes / 8)
+        refuse(context, "a tensor of type %s is too large for any machine's memory",
+               value_type_text(context, value));
+    return (size_t)count * dtype_size(value->dtype);
+}
+
+struct node *value_computer(const struct value *value) {
+    return value->is_folded ? NULL : value->producer;
+}
+
+const char *value_type_text(struct context *context, const struct value *value) {
+    if (value->dtype == DTYPE_NONE)
+        return "?";
+    return format(context, "%s%s", dtype_name(value->dtype), tuple_text(context, value->shape));
+}
+
+struct node *node_new(struct context *context, enum node_kind kind) {
+    struct node *node = NEW(context, struct node);
+    node->kind = kind;
+    return node;
+}
+
+void node_add_output(struct context *context, struct node *node, struct value *value) {
+    value->producer = node;
+    push(context, &node->outputs, value);
+}
+
+void region_append(struct context *context, struct region *region, struct node *node) {
+    node->region = region;
+    push(context, &region->nodes, node);
+}
+
+bool node_is_anchor(const struct node *node) {
+    return node->kind != NODE_MAP && node->kind != NODE_IOTA && node->kind != NODE_VIEW &&
+           node->kind != NODE_GATHER;
+}
+
+const char *node_kind_name(enum node_kind kind) {
+    static const char *const names[NODE_KIND_COUNT] = {
+        [NODE_OPERATOR] = "operator", [NODE_MAP] = "map",
+        [NODE_IOTA] = "iota",         [NODE_VIEW] = "view",
+        [NODE_GATHER] = "gather",     [NODE_CONCAT] = "concat",
+        [NODE_REDUCE] = "reduce",     [NODE_SCAN] = "scan",
+        [NODE_SCATTER] = "scatter",   [NODE_CONTRACT] = "contract",
+        [NODE_CONVOLVE] = "convolve", [NODE_WINDOW] = "window",
+        [NODE_ROUTINE] = "routine",   [NODE_REQUIRE] = "require",
+        [NODE_MEASURE] = "measure",   [NODE_IF] = "if",
+        [NODE_LOOP] = "loop",
+    };
+    return names[kind];
+}
+
+const struct attribute *attribute_find(const struct attributes *attributes, const char *name) {
+    for (size_t i = 0; i < attributes->count; i++)
+        if (string_equal(attributes->at[i].name, name))
+            return &attributes->at[i];
+    return NULL;
+}
+
+static const char *quoted_name(struct context *context, const char *name) {
+    return name && *name ? format(context, " '%s'", printable(context, name)) : "";
+}
+
+const char *origin_text(struct context *context, const struct origin *origin) {
+    return format(context, "node %zu%s (%s)", origin->index, quoted_name(context, origin->name),
+                  printable(context, origin->type));
+}
+
+static const char *explain_with_node(const struct blame *blame, const char *message) {
+    struct context *context = blame->context;
+    const struct node *node = blame->subject;
+    if (!node)
+        return message;
+    struct text text = {.context = context};
+    text_add(&text, "%s: %s", origin_text(context, &node->onnx->origin), message);
+    for (size_t i = 0; i < node->inputs.count && i < MAX_LISTED_INPUTS; i++) {
+        const struct value *input = node->inputs.at[i];
+        if (input && input->dtype != DTYPE_NONE)
+            text_add(&text, "\n  input %zu%s: %s", i, quoted_name(context, input->name),
+                     value_type_text(context, input));
+    }
+    for (const struct origin *outer = node->onnx->origin.parent; outer; outer = outer->parent)
+        text_add(&text, "\n  inside %s", origin_text(context, outer));
+    return text_string(&text);
+}
+
+void blame_node(struct context *context, struct blame *blame, const struct node *node) {
+    blame_begin(context, blame, explain_with_node, node->onnx ? node : node->source);
+}
+
+static bool is_needed(const struct node *node, const bool *is_live) {
+    for_each (output, node->outputs) {
+        if (is_live[output->id] && !output->is_folded)
+            return true;
+    }
+    return node->kind == NODE_REQUIRE || node->kind == NODE_MEASURE;
+}
+
+static void prune_region(struct region *region, bool *is_live) {
+    for_each (result, region->results)
+        is_live[result->id] = true;
+    size_t first_kept = region->nodes.count;
+    for (size_t i = region->nodes.count; i-- > 0;) {
+        struct node *node = region->nodes.at[i];
+        if (!is_needed(node, is_live))
+            continue;
+        region->nodes.at[--first_kept] = node;
+        for_each (inner, node->regions)
+            prune_region(inner, is_live);
+        for_each (input, node->inputs) {
+            if (input)
+                is_live[input->id] = true;
+        }
+    }
+    if (first_kept > 0) {
+        region->nodes.at += first_kept;
+        region->nodes.count = region->nodes.capacity = region->nodes.count - first_kept;
+    }
+}
+
+void graph_prune(struct graph *graph) {
+    bool *is_live = block_allocate(graph->context, graph->value_count, sizeof *is_live);
+    prune_region(graph->body, is_live);
+    block_free(graph->context, is_live);
+}

@@ -1,0 +1,200 @@
+// The graph: typed SSA values, and nodes in nested regions.
+//
+// It holds ONNX operators up to the pass `lower`, and primitives after it. Constants belong to no
+// region and serve both levels. docs/architecture.md describes the primitives at more length.
+#ifndef KILN_COMPILER_GRAPH_H
+#define KILN_COMPILER_GRAPH_H
+
+#include "server/compiler/base/list.h"
+#include "server/compiler/ir/operation.h"
+#include "server/compiler/ir/tuple.h"
+
+struct values LIST_OF(struct value *);
+struct nodes LIST_OF(struct node *);
+struct regions LIST_OF(struct region *);
+
+// What a consumer needs of the way that a value lies in memory.
+enum demand {
+    DEMAND_NONE,
+    DEMAND_ROWS,   // strided in memory, with the last axis contiguous
+    DEMAND_STORED, // dense and row-major, in a buffer of its own
+};
+
+struct value {
+    size_t id;
+    enum dtype dtype;
+    struct tuple shape;    // unknown until the pass `infer`
+    struct node *producer; // null for a parameter or a constant from the model
+    // For messages and dumps alone: the graph hash ignores it, so no artifact may show it.
+    const char *name;
+
+    bool is_constant;     // the evaluator can compute it
+    bool is_folded;       // and does: its producer, if any, is in no region
+    bool is_literal;      // one number that no weight decides, which kernels may spell out
+    int64_t source_count; // of a constant: how many stored elements it is computed from
+    const void *data;     // of a constant: its elements, unaligned, if they are at hand
+    // Of a small integer tensor that is computed from shapes: each element, or null if unknown.
+    const struct expr **elements;
+
+    enum demand demand;
+    bool
+        is_stored; // set by `layout` and `fuse`: it gets memory, and isn't just computed where used
+    uint8_t order[MAX_RANK]; // set by `layout`: its axes in memory, outermost first
+
+    struct value *image; // what the pass at work has turned it into
+};
+
+// Numbered as in ONNX's AttributeProto.AttributeType.
+enum attribute_kind {
+    ATTRIBUTE_NONE,
+    ATTRIBUTE_FLOAT,
+    ATTRIBUTE_INT,
+    ATTRIBUTE_STRING,
+    ATTRIBUTE_TENSOR,
+    ATTRIBUTE_GRAPH,
+    ATTRIBUTE_FLOATS,
+    ATTRIBUTE_INTS,
+    ATTRIBUTE_STRINGS,
+    ATTRIBUTE_OTHER,
+};
+
+struct integers LIST_OF(int64_t);
+struct floats LIST_OF(float);
+
+// A single number or string is a list of one.
+struct attribute {
+    const char *name;
+    enum attribute_kind kind;
+    const char *reference; // in a function's body: the function's attribute that it stands for
+    struct integers ints;
+    struct floats floats;
+    struct strings strings;
+    struct value *tensor;
+    struct region *region;
+};
+
+struct attributes LIST_OF(struct attribute);
+
+// Where an operator stood in the model. Like a value's name, it is for messages alone.
+struct origin {
+    size_t index;
+    const char *name, *type;
+    const struct origin *parent; // the node whose subgraph or function holds it
+};
+
+struct onnx_operator {
+    const char *domain, *type, *overload;
+    int64_t opset; // of its domain; -1 if the model imports none
+    struct attributes attributes;
+    const struct definition *definition; // set by `link`
+    size_t position;                     // set by `canonicalize`
+    struct origin origin;
+};
+
+// A sliding window over the spatial axes of a channels-last tensor. Output position o and tap k
+// meet at input position o * stride + k * dilation - before. Positions outside don't count.
+struct window {
+    struct tuple taps, strides, dilations, before;
+};
+
+// A view's map from the output's index, as variables 0, 1 and so on, to the input's.
+struct view {
+    struct tuple source;
+    unsigned padded_axes; // input axes that `source` may leave, where the view gives input 1
+    bool has_inverse;     // each input element appears exactly once, at `inverse`
+    struct tuple inverse;
+};
+
+// out[batch, rows, column] is the sum over depth of a[batch, rows, depth] * b[batch, depth,
+// column].
+struct contraction {
+    int batch_rank, depth_rank;
+    // If not 0, b is packed: it is b[batch, column / panel, depth, column % panel], padded with 0.
+    int panel;
+};
+
+enum node_kind {
+    NODE_OPERATOR,
+    NODE_MAP,      // `operation` on inputs of the output's shape
+    NODE_IOTA,     // `expr` of the output's index, as int64
+    NODE_VIEW,     // input 0, rearranged by `view`
+    NODE_GATHER,   // input 0 at an index read from the other inputs, one for each of its axes
+    NODE_CONCAT,   // the inputs joined along `axis`
+    NODE_REDUCE,   // `operation` over the trailing axes that the output lacks
+    NODE_SCAN,     // `operation` over each inclusive prefix along `axis`
+    NODE_SCATTER,  // input 0, with input 1 put at the index in the others, merged by `operation`
+    NODE_CONTRACT, // a matrix product; see `contraction`
+    NODE_CONVOLVE, // [batch, space, channel] by [filter, channel of its group, taps]
+    NODE_WINDOW,   // `operation` over `window` in each channel, weighted by input 1 if present
+    NODE_ROUTINE,  // an irregular computation, written in C
+    NODE_REQUIRE,  // ends the run with an error unless `expr` is at least 0
+    NODE_MEASURE,  // gives the symbol `expr` the value of input 0
+    NODE_IF,       // the results of region 0 if input 0 holds, or else those of region 1
+    NODE_LOOP,     // see build_loop
+    NODE_KIND_COUNT,
+};
+
+struct node {
+    enum node_kind kind;
+    struct values inputs, outputs; // an operator's omitted inputs are null
+    struct regions regions;
+    struct region *region;     // the one that it stands in
+    const struct node *source; // the operator that a primitive was lowered from
+    int mark;                  // for the pass at work
+
+    enum operation operation;
+    int axis;
+    struct contraction contraction;
+    const struct expr *expr;
+    const struct view *view;
+    const struct window *window;
+    const struct routine *routine;
+    struct onnx_operator *onnx;
+};
+
+// Nodes come after those that they depend on, and may use the values of enclosing regions.
+struct region {
+    struct values parameters, results;
+    struct nodes nodes;
+};
+
+// Numbers the values, so that analyses can index arrays by them.
+struct graph {
+    struct context *context;
+    struct region *body;
+    size_t value_count;
+};
+
+struct value *value_new(struct graph *graph, enum dtype dtype, struct tuple shape);
+// Borrows `data`.
+struct value *constant_new(struct graph *graph, enum dtype dtype, struct tuple shape,
+                           const void *data);
+// Its size at the dimensions' upper bounds. Refuses a tensor that no machine could hold.
+size_t value_max_bytes(struct context *context, const struct value *value);
+// The node that computes it at run time, or null for a parameter or a folded constant.
+struct node *value_computer(const struct value *value);
+// As in "float[1,seq,384]".
+const char *value_type_text(struct context *context, const struct value *value);
+
+struct node *node_new(struct context *context, enum node_kind kind);
+void node_add_output(struct context *context, struct node *node, struct value *value);
+void region_append(struct context *context, struct region *region, struct node *node);
+// Whether it needs loops of its own, rather than giving any one element on demand.
+bool node_is_anchor(const struct node *node);
+const char *node_kind_name(enum node_kind kind);
+const struct attribute *attribute_find(const struct attributes *attributes, const char *name);
+
+// Until blame_end, messages name the operator that `node` is or came from, and list its inputs.
+void blame_node(struct context *context, struct blame *blame, const struct node *node);
+// As in "node 14 'encoder/fc1' (MatMul)".
+const char *origin_text(struct context *context, const struct origin *origin);
+
+// Orders the nodes canonically, drops the dead ones and refuses a cycle, in nested regions too.
+void region_order(struct context *context, struct region *region);
+// Removes the nodes that no result depends on, and keeps the order of the others.
+void graph_prune(struct graph *graph);
+// Reports a defect unless the graph is well formed, and well typed if it holds primitives.
+void graph_verify(const struct graph *graph);
+const char *graph_text(const struct graph *graph);
+
+#endif

@@ -1,0 +1,85 @@
+// Everything that is known about the model being compiled. Each pass advances it.
+#ifndef KILN_COMPILER_PROGRAM_H
+#define KILN_COMPILER_PROGRAM_H
+
+#include "server/compiler/ir/graph.h"
+#include "server/compiler/ir/target.h"
+
+struct range {
+    int64_t min, max;
+};
+
+// A `dim` option has one range, and a `shape` option one for each axis.
+struct size_option {
+    const char *name;
+    struct ranges LIST_OF(struct range) ranges;
+};
+
+struct size_options LIST_OF(struct size_option);
+
+struct options {
+    enum compiler_form form;
+    const char *name;
+    const struct target *target;
+    struct size_options dims, shapes;
+    struct LIST_OF(struct compiler_option) binds;
+};
+
+// An axis of a graph input, as the model declares it. A free one has a size of -1.
+struct declared_axis {
+    int64_t size;
+    const char *name; // null if it has none
+};
+
+// A graph input or output, as the model declares it.
+struct declaration {
+    const char *name;
+    enum dtype dtype;
+    bool has_shape;
+    struct LIST_OF(struct declared_axis) axes;
+};
+
+struct declarations LIST_OF(struct declaration);
+
+// A free dimension of the inputs. Its position in the program's list is its symbol's id.
+struct dimension {
+    const char *name;
+    bool is_named; // by the model; otherwise the name is made of the input's and the axis
+    bool is_bounded;
+    // Its symbol, or the constant or other symbol that an option or inference has made it.
+    const struct expr *size;
+};
+
+struct function {
+    const char *domain, *name, *overload;
+    struct attributes defaults;
+    struct region *body;
+};
+
+enum analysis_id { ANALYSIS_USES, ANALYSIS_LIVENESS, ANALYSIS_COUNT };
+
+struct program {
+    struct context *context;
+    struct options options;
+    const struct compiler_file *files;
+    size_t file_count;
+
+    struct graph graph;
+    struct declarations inputs, outputs; // one for each of the body's parameters and results
+    struct LIST_OF(struct function) functions;
+    struct digest graph_hash;
+
+    struct LIST_OF(struct dimension) dimensions;
+    int symbol_count; // the dimensions, and then the sizes that depend on data
+
+    struct schedule *schedule;
+    const void *analyses[ANALYSIS_COUNT]; // the results that still hold; see passes/analysis.h
+};
+
+// Whether the caller chooses it at run time.
+static inline bool dimension_is_free(const struct program *program, size_t index) {
+    const struct expr *size = program->dimensions.at[index].size;
+    return size->kind == EXPR_SYMBOL && (size_t)size->id == index;
+}
+
+#endif

@@ -1,0 +1,85 @@
+// The table of targets, and the parsing of their names.
+#include "server/compiler/ir/target.h"
+
+#include "proto/cpu_features.h"
+#include "server/compiler/base/text.h"
+
+enum { KIB = 1024 };
+
+// A tile's accumulators, one row of weights and a broadcast fill the vector registers: 15 of 16 on
+// AVX2, 29 of 32 on AVX-512. SSE has no fused multiply-add, and needs registers for the products.
+static const struct target targets[] = {
+    {"generic", "portable C99", 0, NULL, 1, 2, 8, 128 * KIB, {0}, {0}},
+    {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB, {0}, {0}},
+    {"x86-64-v3",
+     "AVX2 and FMA; may add +vnni",
+     3,
+     "-march=x86-64-v3",
+     8,
+     6,
+     2,
+     256 * KIB,
+     {0},
+     {0}},
+    {"x86-64-v4", "AVX-512; may add +vnni", 4, "-march=x86-64-v4", 16, 6, 4, 1024 * KIB, {0}, {0}},
+};
+
+static const struct extension {
+    const char *name;
+    int x86_level;
+    const char *feature;
+} extensions[] = {
+    {"vnni", 3, "avxvnni"},
+    {"vnni", 4, "avx512vnni"},
+};
+
+const struct target *target_at(size_t index) {
+    return index < COUNT_OF(targets) ? &targets[index] : NULL;
+}
+
+static const struct target *find_target(struct context *context, const char *name) {
+    struct text known = {.context = context};
+    for (size_t i = 0; i < COUNT_OF(targets); i++) {
+        if (string_equal(targets[i].name, name))
+            return &targets[i];
+        text_add_item(&known, ", ", targets[i].name);
+    }
+    if (string_equal(name, "native"))
+        refuse(context,
+               "the daemon can't know the client's CPU, so 'native' is the client's to "
+               "resolve\n  name one of %s",
+               text_string(&known));
+    refuse(context, "unknown target '%s'\n  the targets are %s", printable(context, name),
+           text_string(&known));
+}
+
+static void add_extension(struct context *context, struct target *target, const char *name) {
+    for (size_t i = 0; i < COUNT_OF(extensions); i++) {
+        if (string_equal(extensions[i].name, name) &&
+            extensions[i].x86_level == target->x86_level) {
+            push(context, &target->features, extensions[i].feature);
+            push(context, &target->flags, format(context, "-m%s", extensions[i].feature));
+            return;
+        }
+    }
+    refuse(context, "target '%s' has no feature '%s'", target->name, printable(context, name));
+}
+
+const struct target *target_parse(struct context *context, const char *text) {
+    size_t length = strcspn(text, "+");
+    struct target *target = NEW(context, struct target);
+    *target = *find_target(context, string_from_bytes(context, text, length));
+    if (target->march)
+        push(context, &target->flags, target->march);
+    for (size_t i = 0; i < cpu_feature_count; i++)
+        if (cpu_features[i].level > 0 && cpu_features[i].level <= target->x86_level)
+            push(context, &target->features, cpu_features[i].name);
+    if (text[length] == '+')
+        add_extension(context, target, text + length + 1);
+    target->name = text;
+    return target;
+}
+
+int target_lanes(const struct target *target, enum dtype dtype) {
+    return dtype == DTYPE_FLOAT ? target->lanes : 1;
+}

@@ -1,0 +1,30 @@
+// The machines that kiln generates code for. A target is mostly numbers.
+#ifndef KILN_COMPILER_TARGET_H
+#define KILN_COMPILER_TARGET_H
+
+#include "server/compiler/base/list.h"
+#include "server/compiler/ir/dtype.h"
+
+struct target {
+    const char *name, *description;
+    int x86_level;     // 0 for another architecture, or none in particular
+    const char *march; // the C compiler's flag, if it needs one
+    int lanes;         // floats in a vector; 1 for scalar C
+    // The register tile of matrix products: this many rows, of this many vectors.
+    int tile_rows, tile_vectors;
+    int cache_bytes; // what one core can count on in its second-level cache
+
+    // Set by target_parse.
+    struct strings flags;    // that the C compiler needs for this target's kernels
+    struct strings features; // names from proto/cpu_features.h
+};
+
+// Null past the last.
+const struct target *target_at(size_t index);
+// Parses a name with features, as in "x86-64-v4+vnni".
+const struct target *target_parse(struct context *context, const char *text);
+
+// The elements of this type in a vector: 1 for a type that is computed one element at a time.
+int target_lanes(const struct target *target, enum dtype dtype);
+
+#endif

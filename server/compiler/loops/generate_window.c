@@ -1,0 +1,195 @@
+// The sliding-window kernel, for depthwise convolution and pooling.
+//
+// Vectors run along the channels. A run of neighbouring outputs on the last spatial axis is
+// computed together, so each input is loaded once for all the taps that meet it. Padding is never
+// read: the loops over taps are clamped, and only the runs at a row's ends have tests.
+#include "server/compiler/loops/emitter.h"
+
+enum { MAX_RUN = 8, MAX_UNROLLED_TAPS = 7 };
+
+struct sliding {
+    const struct node *node;
+    struct value *input, *weights;
+    int last;                 // the last spatial axis, counted among those of the window
+    bool is_unrolled;         // its taps are written out
+    struct tuple row;         // the index of the output row: batch and outer spatial axes
+    const struct expr *first; // of the run, in the row
+    int length;
+};
+
+static const struct expr *input_position(const struct window *window, int axis,
+                                         const struct expr *output, const struct expr *tap) {
+    return expr_sub(expr_add(expr_mul(output, window->strides.at[axis]),
+                             expr_mul(tap, window->dilations.at[axis])),
+                    window->before.at[axis]);
+}
+
+// Opens the loop over the taps that fall inside the input.
+static const struct expr *open_taps(struct emitter *e, const struct sliding *sliding, int axis,
+                                    const struct expr *output) {
+    const struct window *window = sliding->node->window;
+    const struct expr *taps = window->taps.at[axis];
+    int64_t dilation = window->dilations.at[axis]->constant;
+    const struct expr *origin = input_position(window, axis, output, expr_constant(e->context, 0));
+    const struct expr *start = expr_at_least(expr_over_up(expr_times(origin, -1), dilation), 0);
+    const struct expr *end = expr_min(
+        expr_over_up(expr_sub(sliding->input->shape.at[1 + axis], origin), dilation), taps);
+    return open_range(e, "tap", start, end, taps);
+}
+
+static void add_term(struct emitter *e, const struct sliding *sliding, const struct code *total,
+                     const struct code *element, const struct code *weight) {
+    accumulate(e, sliding->node->operation, total,
+               weight ? code_binary(e, OP_MULTIPLY, element, weight) : element);
+}
+
+static const struct code *load_weight(struct emitter *e, const struct sliding *sliding,
+                                      struct tuple tap) {
+    return sliding->weights ? bind_local(e, emit_element(e, sliding->weights, tap)) : NULL;
+}
+
+// Adds the input at `distance` from the run's origin to every output whose window covers it.
+static void add_input(struct emitter *e, const struct sliding *sliding, struct tuple index,
+                      int64_t distance, const struct code *const *totals,
+                      const struct code *const *weights) {
+    const struct window *window = sliding->node->window;
+    int axis = sliding->last;
+    const struct expr *at = expr_plus(
+        input_position(window, axis, sliding->first, expr_constant(e->context, 0)), distance);
+    const struct expr *tests[] = {at,
+                                  expr_sub(expr_plus(sliding->input->shape.at[1 + axis], -1), at)};
+    if (tests[0]->high < 0 || tests[1]->high < 0)
+        return;
+    struct scope scope = scope_begin(e);
+    open_if(e, code_test(e, (struct exprs){tests, 2, 2}));
+    const struct code *element =
+        bind_local(e, emit_element(e, sliding->input, tuple_replace(index, 1 + axis, at)));
+    for (int i = 0; i < sliding->length; i++)
+        for (int tap = 0; tap < window->taps.at[axis]->constant; tap++)
+            if (i * window->strides.at[axis]->constant +
+                    tap * window->dilations.at[axis]->constant ==
+                distance)
+                add_term(e, sliding, totals[i], element, weights[tap]);
+    scope_end(e, scope);
+}
+
+// The least distance from the run's origin, past `after`, at which a tap meets the input; or -1.
+static int64_t next_distance(const struct sliding *sliding, int64_t after) {
+    const struct window *window = sliding->node->window;
+    int64_t next = -1;
+    for (int i = 0; i < sliding->length; i++) {
+        for (int tap = 0; tap < window->taps.at[sliding->last]->constant; tap++) {
+            int64_t distance = i * window->strides.at[sliding->last]->constant +
+                               tap * window->dilations.at[sliding->last]->constant;
+            next = distance > after && (next < 0 || distance < next) ? distance : next;
+        }
+    }
+    return next;
+}
+
+static void add_taps(struct emitter *e, const struct sliding *sliding, const struct expr *channel,
+                     const struct code *const *totals) {
+    const struct window *window = sliding->node->window;
+    struct tuple output = tuple_join(sliding->row, (struct tuple){2, {sliding->first, channel}});
+    struct tuple index = output, tap = tuple_remove(output, 0);
+    struct scope scope = scope_begin(e);
+    for (int axis = 0; axis < sliding->last + !sliding->is_unrolled; axis++) {
+        tap.at[axis] = open_taps(e, sliding, axis, output.at[1 + axis]);
+        index.at[1 + axis] = input_position(window, axis, output.at[1 + axis], tap.at[axis]);
+    }
+    if (sliding->is_unrolled) {
+        const struct code *weights[MAX_UNROLLED_TAPS];
+        for (int i = 0; i < window->taps.at[sliding->last]->constant; i++)
+            weights[i] = load_weight(
+                e, sliding, tuple_replace(tap, sliding->last, expr_constant(e->context, i)));
+        for (int64_t distance = 0; distance >= 0; distance = next_distance(sliding, distance))
+            add_input(e, sliding, index, distance, totals, weights);
+    } else {
+        add_term(e, sliding, totals[0], emit_element(e, sliding->input, index),
+                 load_weight(e, sliding, tap));
+    }
+    scope_end(e, scope);
+}
+
+static void emit_channels(struct emitter *e, const struct strip *strip, const void *argument) {
+    const struct sliding *sliding = argument;
+    const struct expr *channel = use_vector(e, strip->lanes, strip->start[0], strip->active[0]);
+    const struct code *totals[MAX_RUN];
+    for (int i = 0; i < sliding->length; i++)
+        totals[i] = declare_total(e, sliding->node->operation, sliding->input->dtype, strip->lanes);
+    add_taps(e, sliding, channel, totals);
+    for (int i = 0; i < sliding->length; i++)
+        emit_result(
+            e, tuple_join(sliding->row, (struct tuple){2, {expr_plus(sliding->first, i), channel}}),
+            totals[i]);
+}
+
+// Emits `count` runs of `length` outputs, from `start` on.
+static void emit_runs(struct emitter *e, struct sliding sliding, const struct expr *start,
+                      const struct expr *count, int length) {
+    if (count->high <= 0 || length == 0)
+        return;
+    struct scope scope = scope_begin(e);
+    sliding.first = expr_add(start, expr_times(open_loop(e, "run", count), length));
+    sliding.length = length;
+    struct strips channels = {sliding.input->shape.at[sliding.last + 2],
+                              target_lanes(e->target, sliding.input->dtype), 1};
+    emit_strip(e, channels, open_loop(e, "channel", strip_count(channels)), emit_channels,
+               &sliding);
+    scope_end(e, scope);
+}
+
+// The longest run that leaves the smallest share of a row over.
+static int choose_run(const struct emitter *e, const struct sliding *sliding,
+                      const struct expr *width) {
+    int most = !sliding->is_unrolled || e->target->lanes == 1 ? 1
+               : expr_is_constant(width)                      ? MAX_RUN
+                                                              : MAX_RUN / 2;
+    for (int length = most; 4 * length >= 3 * most; length--)
+        if (expr_is_constant(width) && width->constant % length == 0)
+            return length;
+    return most;
+}
+
+static int64_t clamp_count(int64_t count, int64_t least, int64_t most) {
+    return count < least ? least : count > most ? most : count;
+}
+
+static void emit_row(struct emitter *e, struct sliding sliding, const struct expr *width) {
+    const struct window *window = sliding.node->window;
+    int axis = sliding.last, length = choose_run(e, &sliding, width);
+    const struct expr *runs = expr_over(width, length), *done = expr_times(runs, length);
+    const struct expr *size = sliding.input->shape.at[1 + axis], *before = window->before.at[axis];
+    if (!sliding.is_unrolled || !shape_is_static((struct tuple){3, {width, size, before}})) {
+        emit_runs(e, sliding, expr_constant(e->context, 0), runs, length);
+        emit_runs(e, sliding, done, expr_sub(width, done), 1);
+        return;
+    }
+    // Runs that touch the left padding, those that touch none, and the rest.
+    int64_t step = length * window->strides.at[axis]->constant;
+    const struct expr *last_tap = expr_plus(window->taps.at[axis], -1);
+    const struct expr *reach =
+        input_position(window, axis, expr_constant(e->context, length - 1), last_tap);
+    int64_t left = clamp_count(expr_over_up(before, step)->constant, 0, runs->constant);
+    int64_t right =
+        clamp_count(expr_over_up(expr_sub(size, reach), step)->constant, left, runs->constant);
+    const int64_t bounds[] = {0, left, right, runs->constant};
+    for (size_t i = 0; i + 1 < COUNT_OF(bounds); i++)
+        emit_runs(e, sliding, expr_constant(e->context, bounds[i] * length),
+                  expr_constant(e->context, bounds[i + 1] - bounds[i]), length);
+    emit_runs(e, sliding, done, expr_constant(e->context, 1),
+              (int)(width->constant - done->constant));
+}
+
+void generate_window(struct emitter *e) {
+    const struct node *node = e->anchor;
+    struct tuple shape = node->outputs.at[0]->shape;
+    struct sliding sliding = {.node = node,
+                              .input = node->inputs.at[0],
+                              .weights = node->inputs.count > 1 ? node->inputs.at[1] : NULL,
+                              .last = node->window->taps.rank - 1};
+    const struct expr *taps = node->window->taps.at[sliding.last];
+    sliding.is_unrolled = expr_is_constant(taps) && taps->constant <= MAX_UNROLLED_TAPS;
+    sliding.row = open_tasks(e, tuple_slice(shape, 0, shape.rank - 2));
+    emit_row(e, sliding, shape.at[shape.rank - 2]);
+}

@@ -1,0 +1,145 @@
+// The pass `plan memory`: gives each buffer a place, reusing the workspace where lifetimes allow.
+//
+// Buffers are placed largest first, each at the lowest offset that is free for its whole lifetime.
+#include "server/compiler/loops/schedule.h"
+#include "server/compiler/passes/analysis.h"
+
+#include <stdlib.h>
+
+// Placed buffers are indexed by stretches of this many steps, so that finding the ones that
+// conflict doesn't take a look at all of them.
+enum { STRETCH = 32 };
+
+struct buffer {
+    const struct value *value;
+    struct lifetime lifetime;
+    size_t number, bytes, offset;
+};
+
+struct buffers LIST_OF(struct buffer *);
+
+static int compare_sizes(size_t a, size_t b) {
+    return (a > b) - (a < b);
+}
+
+static int largest_first(const void *first, const void *second) {
+    const struct buffer *a = *(struct buffer *const *)first, *b = *(struct buffer *const *)second;
+    return a->bytes != b->bytes ? compare_sizes(b->bytes, a->bytes)
+                                : compare_sizes(a->number, b->number);
+}
+
+static int lowest_first(const void *first, const void *second) {
+    return compare_sizes((*(struct buffer *const *)first)->offset,
+                         (*(struct buffer *const *)second)->offset);
+}
+
+static void sort_buffers(struct buffers *buffers, int (*compare)(const void *, const void *)) {
+    if (buffers->count > 1)
+        qsort(buffers->at, buffers->count, sizeof *buffers->at, compare);
+}
+
+static struct buffers *new_index(const struct program *program) {
+    return NEW_ARRAY(program->context, struct buffers,
+                     program->schedule->steps.count / STRETCH + 1);
+}
+
+// Replaces `conflicts` by the indexed buffers that are live together with `buffer`, and indexes it.
+static void meet_others(struct context *context, struct buffers *index, struct buffer *buffer,
+                        struct buffers *conflicts) {
+    struct lifetime own = buffer->lifetime;
+    conflicts->count = 0;
+    for (size_t stretch = own.first / STRETCH; stretch <= own.last / STRETCH; stretch++) {
+        for_each (other, index[stretch]) {
+            size_t first_shared =
+                other->lifetime.first > own.first ? other->lifetime.first : own.first;
+            if (first_shared / STRETCH == stretch && first_shared <= own.last &&
+                first_shared <= other->lifetime.last)
+                push(context, conflicts, other);
+        }
+        push(context, &index[stretch], buffer);
+    }
+}
+
+static size_t lowest_gap(struct buffers *conflicts, size_t bytes) {
+    sort_buffers(conflicts, lowest_first);
+    size_t offset = 0;
+    for (size_t i = 0; i < conflicts->count && conflicts->at[i]->offset < offset + bytes; i++)
+        if (conflicts->at[i]->offset + conflicts->at[i]->bytes > offset)
+            offset = conflicts->at[i]->offset + conflicts->at[i]->bytes;
+    return offset;
+}
+
+static struct buffers list_workspace_buffers(struct program *program) {
+    const struct liveness *liveness = analysis_liveness(program);
+    struct buffers buffers = {0};
+    for_each (value, liveness->values) {
+        struct place place = program->schedule->places[value->id];
+        size_t bytes = (value_max_bytes(program->context, value) + BUFFER_ALIGNMENT - 1) /
+                       BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
+        struct buffer buffer = {value, liveness->lifetimes[value->id], buffers.count, bytes,
+                                place.at};
+        if (place.kind == PLACE_WORKSPACE && bytes > 0)
+            push(program->context, &buffers,
+                 duplicate(program->context, &buffer, 1, sizeof buffer));
+    }
+    return buffers;
+}
+
+static void classify_buffers(struct program *program) {
+    struct schedule *schedule = program->schedule;
+    const struct region *body = program->graph.body;
+    schedule->places = NEW_ARRAY(program->context, struct place, program->graph.value_count);
+    for (size_t i = 0; i < body->parameters.count; i++)
+        schedule->places[body->parameters.at[i]->id] = (struct place){PLACE_INPUT, i};
+    for (size_t i = 0; i < body->results.count; i++)
+        schedule->places[body->results.at[i]->id] = (struct place){PLACE_OUTPUT, i};
+    for_each (value, analysis_liveness(program)->values) {
+        struct place *place = &schedule->places[value->id];
+        if (value->is_folded) {
+            *place = (struct place){PLACE_WEIGHT, schedule->weights.count};
+            push(program->context, &schedule->weights, value);
+        } else if (place->kind == PLACE_NONE) {
+            place->kind = PLACE_WORKSPACE;
+        }
+    }
+}
+
+void plan_memory(struct program *program) {
+    struct schedule *schedule = program->schedule;
+    classify_buffers(program);
+    struct buffers buffers = list_workspace_buffers(program), *index = new_index(program),
+                   conflicts = {0};
+    sort_buffers(&buffers, largest_first);
+    for_each (buffer, buffers) {
+        check_cancelled(program->context);
+        meet_others(program->context, index, buffer, &conflicts);
+        buffer->offset = schedule->places[buffer->value->id].at =
+            lowest_gap(&conflicts, buffer->bytes);
+        if (buffer->offset + buffer->bytes > schedule->workspace_bytes)
+            schedule->workspace_bytes = buffer->offset + buffer->bytes;
+        if (schedule->workspace_bytes > PTRDIFF_MAX / 2)
+            refuse(program->context, "the workspace is too large for any machine's memory");
+    }
+}
+
+void schedule_verify(struct program *program) {
+    struct context *context = program->context;
+    if (!program->schedule->places) {
+        for_each (step, program->schedule->steps) {
+            if (step.kernel)
+                kernel_verify(context, step.kernel);
+        }
+        return;
+    }
+    struct buffers buffers = list_workspace_buffers(program), *index = new_index(program),
+                   conflicts = {0};
+    for_each (buffer, buffers) {
+        meet_others(context, index, buffer, &conflicts);
+        for_each (other, conflicts) {
+            if (buffer->offset < other->offset + other->bytes &&
+                other->offset < buffer->offset + buffer->bytes)
+                defect(context, "values %zu and %zu overlap in the workspace", buffer->value->id,
+                       other->value->id);
+        }
+    }
+}

@@ -1,0 +1,186 @@
+// The pass `schedule`: turns the fused graph into steps, and generates each kernel.
+#include "server/compiler/loops/schedule.h"
+
+#include "server/compiler/loops/emitter.h"
+#include "server/compiler/passes/analysis.h"
+
+#include <stdlib.h>
+
+struct scheduler {
+    struct program *program;
+    struct context *context;
+    struct schedule *schedule;
+    size_t outer;
+    struct value **surveyed_for; // by value: the root of the last kernel found to compute it
+};
+
+static size_t add_step(struct scheduler *scheduler, struct step step, struct value *const *operands,
+                       size_t count) {
+    for (size_t i = 0; i < count; i++)
+        push(scheduler->context, &step.operands, operands[i]);
+    step.outer = scheduler->outer;
+    push(scheduler->context, &scheduler->schedule->steps, step);
+    return scheduler->schedule->steps.count - 1;
+}
+
+// Lists the operators behind a kernel. Returns whether its anchor lies at or below `node`, and
+// lists the views on the way there.
+static bool survey(struct scheduler *scheduler, struct emitter *e, struct node *node,
+                   struct nodes *sources) {
+    scheduler->surveyed_for[node->outputs.at[0]->id] = e->root;
+    if (node->source)
+        push(e->context, sources, (struct node *)node->source);
+    bool leads_to_anchor = node_is_anchor(node);
+    if (leads_to_anchor)
+        e->anchor = node;
+    for_each (input, node->inputs) {
+        struct node *producer = input->is_stored ? NULL : value_computer(input);
+        if (producer && scheduler->surveyed_for[input->id] != e->root)
+            leads_to_anchor |= survey(scheduler, e, producer, sources);
+    }
+    if (leads_to_anchor && node->kind == NODE_VIEW)
+        push(e->context, &e->anchor_views, node);
+    return leads_to_anchor;
+}
+
+static int compare_positions(const void *a, const void *b) {
+    size_t first = (*(struct node *const *)a)->onnx->position,
+           second = (*(struct node *const *)b)->onnx->position;
+    return (first > second) - (first < second);
+}
+
+static void sort_sources(struct nodes *sources) {
+    if (sources->count > 1)
+        qsort(sources->at, sources->count, sizeof *sources->at, compare_positions);
+    size_t kept = 0;
+    for_each (source, *sources) {
+        if (kept == 0 || sources->at[kept - 1] != source)
+            sources->at[kept++] = source;
+    }
+    sources->count = kept;
+}
+
+static void (*const generators[NODE_KIND_COUNT])(struct emitter *) = {
+    [NODE_MAP] = generate_map,         [NODE_CONCAT] = generate_concat,
+    [NODE_REDUCE] = generate_reduce,   [NODE_SCAN] = generate_scan,
+    [NODE_SCATTER] = generate_scatter, [NODE_CONTRACT] = generate_product,
+    [NODE_WINDOW] = generate_window,   [NODE_ROUTINE] = generate_routine,
+};
+
+static void schedule_kernel(struct scheduler *scheduler, struct node *node) {
+    struct context *context = scheduler->context;
+    struct kernel *kernel = NEW(context, struct kernel);
+    struct emitter e = {.context = context,
+                        .target = scheduler->program->options.target,
+                        .use_counts = analysis_uses(scheduler->program)->count,
+                        .kernel = kernel,
+                        .block = &kernel->body,
+                        .root = node->outputs.at[0],
+                        .lanes = 1,
+                        .active = expr_constant(context, 1)};
+    struct step step = {.kind = STEP_KERNEL, .kernel = kernel};
+    survey(scheduler, &e, node, &step.sources);
+    sort_sources(&step.sources);
+    generators[e.anchor ? e.anchor->kind : NODE_MAP](&e);
+    kernel_finish(context, kernel);
+    for_each (input, kernel->inputs)
+        push(context, &step.operands, input);
+    add_step(scheduler, step, kernel->outputs.at, kernel->outputs.count);
+}
+
+static void schedule_region(struct scheduler *scheduler, const struct region *region);
+
+static void add_copy(struct scheduler *scheduler, struct value *to, struct value *from,
+                     struct value *slice) {
+    if (shape_max_count(to->shape) > 0)
+        add_step(scheduler, (struct step){.kind = STEP_COPY}, (struct value *[]){to, from, slice},
+                 slice ? 3 : 2);
+}
+
+static void open_block(struct scheduler *scheduler, struct step step, const struct node *node) {
+    scheduler->outer = add_step(scheduler, step, node->outputs.at, node->outputs.count);
+}
+
+static void close_block(struct scheduler *scheduler) {
+    size_t opening = scheduler->outer;
+    struct step step = scheduler->schedule->steps.at[opening];
+    scheduler->outer = step.outer;
+    size_t end =
+        add_step(scheduler, (struct step){.kind = STEP_END}, step.operands.at, step.operands.count);
+    scheduler->schedule->steps.at[opening].end = end;
+}
+
+static void schedule_if(struct scheduler *scheduler, const struct node *node) {
+    struct step step = {.kind = STEP_IF};
+    push(scheduler->context, &step.operands, node->inputs.at[0]);
+    open_block(scheduler, step, node);
+    for_each (branch, node->regions) {
+        if (branch != node->regions.at[0])
+            add_step(scheduler, (struct step){.kind = STEP_ELSE}, NULL, 0);
+        schedule_region(scheduler, branch);
+        for (size_t i = 0; i < node->outputs.count; i++)
+            add_copy(scheduler, node->outputs.at[i], branch->results.at[i], NULL);
+    }
+    close_block(scheduler);
+}
+
+// The carried values live in the body's parameters.
+static void schedule_loop(struct scheduler *scheduler, const struct node *node) {
+    const struct region *body = node->regions.at[0];
+    struct value *const *parameters = body->parameters.at;
+    size_t count = body->parameters.count;
+    for (size_t i = 1; i < count; i++)
+        add_copy(scheduler, parameters[i], node->inputs.at[i], NULL);
+    struct step step = {.kind = STEP_LOOP,
+                        .expr = node->outputs.count > count ? node->outputs.at[count]->shape.at[0]
+                                                            : NULL};
+    push(scheduler->context, &step.operands, parameters[0]);
+    push(scheduler->context, &step.operands, node->inputs.at[0]);
+    push(scheduler->context, &step.operands, parameters[1]);
+    open_block(scheduler, step, node);
+    schedule_region(scheduler, body);
+    for (size_t i = 1; i < node->outputs.count; i++)
+        add_copy(scheduler, i < count ? parameters[i] : node->outputs.at[i],
+                 body->results.at[i - 1], i < count ? NULL : parameters[0]);
+    close_block(scheduler);
+    for (size_t i = 0; i < count; i++)
+        add_copy(scheduler, node->outputs.at[i], parameters[i], NULL);
+}
+
+static bool stores_anything(const struct node *node) {
+    for_each (output, node->outputs) {
+        if (output->is_stored && shape_max_count(output->shape) > 0)
+            return true;
+    }
+    return false;
+}
+
+static void schedule_region(struct scheduler *scheduler, const struct region *region) {
+    for_each (node, region->nodes) {
+        check_cancelled(scheduler->context);
+        struct blame blame;
+        blame_node(scheduler->context, &blame, node);
+        for_each (output, node->outputs)
+            value_max_bytes(scheduler->context, output);
+        if (node->kind == NODE_REQUIRE || node->kind == NODE_MEASURE)
+            add_step(scheduler,
+                     (struct step){.kind = node->kind == NODE_REQUIRE ? STEP_REQUIRE : STEP_MEASURE,
+                                   .expr = node->expr},
+                     node->inputs.at, node->inputs.count);
+        else if (node->kind == NODE_IF)
+            schedule_if(scheduler, node);
+        else if (node->kind == NODE_LOOP)
+            schedule_loop(scheduler, node);
+        else if (stores_anything(node))
+            schedule_kernel(scheduler, node);
+        blame_end(&blame);
+    }
+}
+
+void schedule_kernels(struct program *program) {
+    program->schedule = NEW(program->context, struct schedule);
+    struct scheduler scheduler = {
+        program, program->context, program->schedule, NO_STEP,
+        NEW_ARRAY(program->context, struct value *, program->graph.value_count)};
+    schedule_region(&scheduler, program->graph.body);
+}

@@ -1,0 +1,55 @@
+// The program as a list of steps over buffers, and where those buffers are.
+#ifndef KILN_COMPILER_SCHEDULE_H
+#define KILN_COMPILER_SCHEDULE_H
+
+#include "server/compiler/ir/program.h"
+#include "server/compiler/loops/kernel.h"
+
+#define NO_STEP SIZE_MAX
+
+enum { BUFFER_ALIGNMENT = 64 };
+
+enum step_kind {
+    STEP_KERNEL,  // operands: the kernel's inputs, then its outputs
+    STEP_COPY,    // to operand 0 from operand 1; with an operand 2, into the slice that it numbers
+    STEP_REQUIRE, // `expr` is at least 0
+    STEP_MEASURE, // operand 0 becomes the symbol `expr`
+    STEP_IF,      // on operand 0
+    STEP_ELSE,
+    STEP_LOOP, // counts in operand 0, up to operand 1, while operand 2; at most to `expr`
+    STEP_END,  // of an if or a loop. These two also list the outputs that the steps inside write.
+};
+
+struct step {
+    enum step_kind kind;
+    struct values operands;
+    const struct expr *expr;
+    const struct kernel *kernel;
+    struct nodes sources; // the operators that a kernel has a part of
+    size_t outer;         // the if or loop that it stands in, or NO_STEP
+    size_t end;           // of an if or loop: its STEP_END
+};
+
+enum place_kind { PLACE_NONE, PLACE_INPUT, PLACE_OUTPUT, PLACE_WEIGHT, PLACE_WORKSPACE };
+
+struct place {
+    enum place_kind kind;
+    size_t at; // the position among the inputs, outputs or weights; or the offset in the workspace
+};
+
+struct schedule {
+    struct LIST_OF(struct step) steps;
+
+    // Set by plan_memory.
+    struct place *places; // by value
+    struct values weights;
+    size_t workspace_bytes;
+};
+
+// Generates a kernel for each stored value.
+void schedule_kernels(struct program *program);
+void plan_memory(struct program *program);
+// Verifies each kernel and, once there are places, that no two live buffers overlap.
+void schedule_verify(struct program *program);
+
+#endif

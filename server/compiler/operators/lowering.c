@@ -1,0 +1,117 @@
+// Runs each operator's definition.
+#include "server/compiler/operators/lowering.h"
+
+#include "server/compiler/operators/definition.h"
+
+static struct value *image_of(struct value *value) {
+    return !value || value->is_folded ? value : value->image;
+}
+
+static void set_image(struct value *value, struct value *image) {
+    value->image = image;
+    value->dtype = image ? image->dtype : DTYPE_NONE;
+    value->shape = image ? image->shape : (struct tuple){0};
+}
+
+static void check_supported(struct context *context, const struct value *value) {
+    if (!dtype_is(value->dtype, CLASS_ANY))
+        refuse(context, "kiln doesn't support tensors of %s", dtype_name(value->dtype));
+}
+
+// Returns the first narrow type that it met, or float.
+static enum dtype widen_inputs(struct call *call) {
+    enum dtype narrow = DTYPE_FLOAT;
+    for (size_t i = 0; i < call->inputs.count; i++) {
+        struct value *x = call->inputs.at[i];
+        if (x && dtype_is(x->dtype, CLASS_FLOAT) && !dtype_is_native(x->dtype)) {
+            narrow = narrow == DTYPE_FLOAT ? x->dtype : narrow;
+            call->inputs.at[i] = cast(call->builder, x, DTYPE_FLOAT);
+        }
+    }
+    return narrow;
+}
+
+static void lower_node(void *argument) {
+    struct call *call = argument;
+    struct builder *b = call->builder;
+    const struct node *node = call->node;
+    const struct definition *definition = node->onnx->definition;
+    struct blame blame;
+    blame_node(b->context, &blame, node);
+    b->source = node;
+    for_each (value, node->inputs) {
+        if (value)
+            check_supported(b->context, value);
+        push(b->context, &call->inputs, image_of(value));
+    }
+    while (call->outputs.count < node->outputs.count)
+        push(b->context, &call->outputs, NULL);
+    enum dtype narrow = definition->flags & KEEPS_TYPES ? DTYPE_FLOAT : widen_inputs(call);
+    set_output(call, 0, definition->lower(b, call));
+    for (size_t i = 0; i < node->outputs.count; i++) {
+        struct value *output = call->outputs.at[i];
+        if (!output)
+            refuse(b->context, "it has %zu outputs, but gives only %zu", node->outputs.count, i);
+        set_image(node->outputs.at[i],
+                  output->dtype == DTYPE_FLOAT ? cast(b, output, narrow) : output);
+    }
+    blame_end(&blame);
+}
+
+static bool is_lost(struct value *value, const struct region *region) {
+    return value && !image_of(value) && value->producer && value->producer->region == region;
+}
+
+// A value that only a subgraph uses counts too.
+static bool depends_on_fault(const struct node *node, const struct region *outermost) {
+    bool depends = false;
+    for_each (input, node->inputs)
+        depends |= is_lost(input, outermost);
+    for_each (region, node->regions) {
+        for_each (result, region->results)
+            depends |= is_lost(result, outermost);
+        for_each (inner, region->nodes)
+            depends |= depends_on_fault(inner, outermost);
+    }
+    return depends;
+}
+
+static void lower_or_note(struct call *call, struct strings *faults) {
+    struct context *context = call->builder->context;
+    bool is_skipped = faults->count > 0 && depends_on_fault(call->node, call->node->region);
+    const char *fault = is_skipped ? NULL : context_catch_refusal(context, lower_node, call);
+    if (fault)
+        push(context, faults, fault);
+    for (size_t i = 0; (fault || is_skipped) && i < call->node->outputs.count; i++)
+        set_image(call->node->outputs.at[i], NULL);
+}
+
+struct values lower_region(struct builder *b, const struct region *region, struct values arguments,
+                           struct strings *faults) {
+    if (arguments.count != region->parameters.count)
+        refuse(b->context, "its subgraph has %zu inputs, but needs %zu", region->parameters.count,
+               arguments.count);
+    const struct node *outer_source = b->source;
+    for (size_t i = 0; i < arguments.count; i++)
+        set_image(region->parameters.at[i], arguments.at[i]);
+    for_each (node, region->nodes) {
+        check_cancelled(b->context);
+        const struct definition *definition = node->onnx->definition;
+        struct call call = {.builder = b,
+                            .node = node,
+                            .version = definition->since,
+                            .variant = definition->variant};
+        if (faults)
+            lower_or_note(&call, faults);
+        else
+            lower_node(&call);
+    }
+    b->source = outer_source;
+    struct values results = {0};
+    for_each (result, region->results) {
+        if (image_of(result))
+            check_supported(b->context, result);
+        push(b->context, &results, image_of(result));
+    }
+    return results;
+}

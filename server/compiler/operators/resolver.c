@@ -1,0 +1,166 @@
+// Finds an operator's definition, and holds its attributes to it.
+#include "server/compiler/operators/definition.h"
+
+#include <stdlib.h>
+
+extern const struct definition activation_operators[];
+extern const struct definition arithmetic_operators[];
+extern const struct definition constant_operators[];
+extern const struct definition convolution_operators[];
+extern const struct definition linear_operators[];
+extern const struct definition pooling_operators[];
+extern const struct definition reshaping_operators[];
+extern const struct definition softmax_operators[];
+
+// clang-format off
+static const struct family families[] = {
+    {"", activation_operators},
+    {"", arithmetic_operators},
+    {"", constant_operators},
+    {"", convolution_operators},
+    {"", linear_operators},
+    {"", pooling_operators},
+    {"", reshaping_operators},
+    {"", softmax_operators},
+};
+// clang-format on
+
+// A later opset may give an operator another meaning, so it is refused rather than guessed at.
+static const struct domain {
+    const char *name;
+    int64_t newest_opset;
+} domains[] = {
+    {"", 26},
+};
+
+const struct family *family_at(size_t index) {
+    return index < COUNT_OF(families) ? &families[index] : NULL;
+}
+
+static const char *domain_text(struct context *context, const char *domain) {
+    return *domain ? printable(context, domain) : "ai.onnx";
+}
+
+static void check_opset(struct context *context, const struct onnx_operator *onnx) {
+    const char *domain = domain_text(context, onnx->domain);
+    if (onnx->opset < 0)
+        refuse(context, "the model imports no opset of its domain '%s'", domain);
+    for (size_t i = 0; i < COUNT_OF(domains); i++)
+        if (string_equal(domains[i].name, onnx->domain) && onnx->opset > domains[i].newest_opset)
+            refuse(context,
+                   "opset %" PRId64
+                   " of '%s' is newer than kiln knows\n  export the model with opset %" PRId64
+                   " or older",
+                   onnx->opset, domain, domains[i].newest_opset);
+}
+
+static const struct definition *find_definition(struct context *context,
+                                                const struct onnx_operator *onnx) {
+    const struct definition *best = NULL, *oldest = NULL;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (!string_equal(families[i].domain, onnx->domain))
+            continue;
+        for (const struct definition *row = families[i].definitions; row->type; row++) {
+            if (row->type[0] != onnx->type[0] || !string_equal(row->type, onnx->type))
+                continue;
+            best = row->since <= onnx->opset && (!best || row->since > best->since) ? row : best;
+            oldest = !oldest || row->since < oldest->since ? row : oldest;
+        }
+    }
+    if (!oldest)
+        refuse(context,
+               "unknown operator '%s' in domain '%s'\n  export the model without it, or with a "
+               "function that defines it",
+               printable(context, onnx->type), domain_text(context, onnx->domain));
+    check_opset(context, onnx);
+    if (!best)
+        refuse(context,
+               "kiln has this operator from opset %d on, but the model uses opset %" PRId64,
+               oldest->since, onnx->opset);
+    return best;
+}
+
+// One entry of a definition's `attributes`.
+struct attribute_rule {
+    const char *name;
+    enum attribute_kind kind;
+    const char *rest; // "", "!", "=value" or "=value*"
+};
+
+static struct attribute_rule read_rule(struct context *context, const char **text) {
+    static const char letters[] = " fistgFIS";
+    const char *colon = strchr(*text, ':');
+    size_t rest = strcspn(colon + 2, " ");
+    struct attribute_rule rule = {string_from_bytes(context, *text, (size_t)(colon - *text)),
+                                  (enum attribute_kind)(strchr(letters, colon[1]) - letters),
+                                  string_from_bytes(context, colon + 2, rest)};
+    *text = colon + 2 + rest + (colon[2 + rest] == ' ');
+    return rule;
+}
+
+static struct attribute default_attribute(struct context *context, struct attribute_rule rule) {
+    struct attribute attribute = {.name = rule.name, .kind = rule.kind};
+    const char *value = rule.rest + 1;
+    if (rule.kind == ATTRIBUTE_INT)
+        push(context, &attribute.ints, strtoll(value, NULL, 10));
+    else if (rule.kind == ATTRIBUTE_FLOAT)
+        push(context, &attribute.floats, strtof(value, NULL));
+    else
+        push(context, &attribute.strings, value);
+    return attribute;
+}
+
+static bool is_same_as_none(const struct attribute *attribute, struct attribute_rule rule) {
+    if (!strchr(rule.rest, '*'))
+        return false;
+    for_each (number, attribute->ints) {
+        if (number != strtoll(rule.rest + 1, NULL, 10))
+            return false;
+    }
+    return true;
+}
+
+static void check_kind(struct context *context, const struct attribute *attribute,
+                       enum attribute_kind kind) {
+    static const char *const kinds[] = {
+        "nothing", "a float",          "an integer",         "a string",          "a tensor",
+        "a graph", "a list of floats", "a list of integers", "a list of strings", "something else"};
+    if (attribute->kind != kind)
+        refuse(context, "its attribute '%s' should be %s, but is %s", attribute->name, kinds[kind],
+               kinds[attribute->kind]);
+}
+
+// The attributes end up in the order of the definition's, whatever their order in the file.
+static struct attributes settle_attributes(struct context *context,
+                                           const struct onnx_operator *onnx) {
+    struct attributes settled = {0};
+    bool *is_known = NEW_ARRAY(context, bool, onnx->attributes.count);
+    for (const char *rules = onnx->definition->attributes; *rules;) {
+        struct attribute_rule rule = read_rule(context, &rules);
+        const struct attribute *given = attribute_find(&onnx->attributes, rule.name);
+        if (given) {
+            is_known[given - onnx->attributes.at] = true;
+            check_kind(context, given, rule.kind);
+        }
+        if (given && !is_same_as_none(given, rule))
+            push(context, &settled, *given);
+        else if (rule.rest[0] == '!')
+            refuse(context, "it lacks the attribute '%s'", rule.name);
+        else if (rule.rest[0] == '=' && !strchr(rule.rest, '*'))
+            push(context, &settled, default_attribute(context, rule));
+    }
+    for (size_t i = 0; i < onnx->attributes.count; i++)
+        if (!is_known[i])
+            refuse(context, "its attribute '%s' is repeated, or unknown at opset %" PRId64,
+                   printable(context, onnx->attributes.at[i].name), onnx->opset);
+    return settled;
+}
+
+void resolve_operator(struct context *context, struct node *node) {
+    struct onnx_operator *onnx = node->onnx;
+    onnx->definition = find_definition(context, onnx);
+    if (node->inputs.count > (size_t)onnx->definition->max_inputs)
+        refuse(context, "it has %zu inputs, but takes at most %d at opset %" PRId64,
+               node->inputs.count, onnx->definition->max_inputs, onnx->opset);
+    onnx->attributes = settle_attributes(context, onnx);
+}

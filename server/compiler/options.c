@@ -1,0 +1,182 @@
+// Checks the compile options, and puts them in the normal form that the key covers.
+#include "server/compiler/pipeline.h"
+
+#include "server/compiler/base/text.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+enum { MAX_NAME = 64 };
+
+static const char *const form_names[] = {
+    [COMPILER_SHARED_OBJECT] = "so", [COMPILER_ARCHIVE] = "a", [COMPILER_C_SOURCE] = "c"};
+
+static enum compiler_form parse_form(struct context *context, const char *text) {
+    for (size_t form = 0; form < COUNT_OF(form_names); form++)
+        if (string_equal(form_names[form], text))
+            return (enum compiler_form)form;
+    refuse(context, "--emit takes so, a or c, not '%s'", printable(context, text));
+}
+
+static const char *parse_name(struct context *context, const char *text) {
+    size_t length = 0;
+    while (isalnum((unsigned char)text[length]) || text[length] == '_')
+        length++;
+    if (text[length] || !isalpha((unsigned char)text[0]) || length > MAX_NAME)
+        refuse(context,
+               "--name '%s' can't prefix C symbols\n  use a letter and then letters, digits or "
+               "underscores, %d in all at most",
+               printable(context, text), MAX_NAME);
+    return text;
+}
+
+// Splits NAME=VALUE at the last sign, since only a name may contain one.
+static struct compiler_option split_assignment(struct context *context,
+                                               const struct compiler_option *option,
+                                               const char *example) {
+    const char *sign = strrchr(option->value, '=');
+    if (!sign || sign == option->value || !sign[1])
+        refuse(context, "--%s '%s' should look like %s", option->name,
+               printable(context, option->value), example);
+    return (struct compiler_option){
+        string_from_bytes(context, option->value, (size_t)(sign - option->value)), sign + 1};
+}
+
+// Reads a size, and returns -1 if there is none.
+static int64_t read_size(const char **text) {
+    int64_t size = isdigit((unsigned char)**text) ? 0 : -1;
+    for (; isdigit((unsigned char)**text) && size <= INT32_MAX; ++*text)
+        size = 10 * size + (**text - '0');
+    return size <= INT32_MAX ? size : -1;
+}
+
+static struct size_option parse_sizes(struct context *context, const struct compiler_option *option,
+                                      bool is_shape) {
+    const char *example = is_shape ? "x=1x3x224x224 or x=1..8x3x224x224" : "seq=128 or seq=1..512";
+    struct compiler_option assignment = split_assignment(context, option, example);
+    struct size_option sizes = {.name = assignment.name};
+    const char *text = assignment.value;
+    do {
+        struct range range;
+        range.min = range.max = read_size(&text);
+        if (strncmp(text, "..", 2) == 0) {
+            text += 2;
+            range.max = read_size(&text);
+        }
+        if (range.min < 0 || range.max < range.min || (*text && (*text != 'x' || !is_shape)))
+            refuse(context, "--%s '%s' should look like %s, with sizes below 2^31", option->name,
+                   printable(context, option->value), example);
+        push(context, &sizes.ranges, range);
+    } while (*text++);
+    return sizes;
+}
+
+static void set_once(struct context *context, const char **setting,
+                     const struct compiler_option *option) {
+    if (*setting)
+        refuse(context, "the option '%s' is given twice", option->name);
+    *setting = option->value;
+}
+
+static void read_options(struct context *context, const struct compiler_option *given, size_t count,
+                         struct options *options) {
+    const char *form = NULL, *name = NULL, *target = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const struct compiler_option option = {given[i].name,
+                                               format(context, "%s", given[i].value)};
+        if (string_equal(option.name, "emit"))
+            set_once(context, &form, &option);
+        else if (string_equal(option.name, "name"))
+            set_once(context, &name, &option);
+        else if (string_equal(option.name, "target"))
+            set_once(context, &target, &option);
+        else if (string_equal(option.name, "dim"))
+            push(context, &options->dims, parse_sizes(context, &option, false));
+        else if (string_equal(option.name, "shape"))
+            push(context, &options->shapes, parse_sizes(context, &option, true));
+        else if (string_equal(option.name, "bind"))
+            push(context, &options->binds, split_assignment(context, &option, "sr=16000"));
+        else
+            refuse(
+                context,
+                "unknown option '%s'\n  this daemon takes emit, name, target, dim, shape and bind",
+                printable(context, option.name));
+    }
+    options->form = parse_form(context, form ? form : "so");
+    options->name = parse_name(context, name ? name : "model");
+    options->target = target_parse(context, target ? target : "generic");
+}
+
+static void list_size_options(struct context *context, const char *kind,
+                              const struct size_options *options, struct strings *lines) {
+    for_each (option, *options) {
+        struct text line = {.context = context};
+        text_add(&line, "%s %s=", kind, option.name);
+        for_each (range, option.ranges)
+            text_add(&line, " %lld..%lld", (long long)range.min, (long long)range.max);
+        push(context, lines, text_string(&line));
+    }
+}
+
+static int compare_strings(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+// The order of the options changes nothing, and so is left out.
+static struct digest identify(struct context *context, const struct options *options) {
+    struct strings lines = {0};
+    push(context, &lines,
+         format(context, "emit %s name %s target %s", form_names[options->form], options->name,
+                options->target->name));
+    list_size_options(context, "dim", &options->dims, &lines);
+    list_size_options(context, "shape", &options->shapes, &lines);
+    for_each (bind, options->binds)
+        push(context, &lines, format(context, "bind %s=%s", bind.name, bind.value));
+    qsort(lines.at, lines.count, sizeof *lines.at, compare_strings);
+    struct digester digester;
+    digester_start(&digester);
+    digester_add(&digester, compiler_identity().bytes, DIGEST_SIZE);
+    for_each (line, lines)
+        digester_add_string(&digester, line);
+    return digester_finish(&digester);
+}
+
+// No -ffast-math: masks rely on infinities. Debug information and .ident would name this machine.
+static const char *const *compiler_flags(struct context *context, const char *first,
+                                         const char *second, const struct strings *more) {
+    static const char *const common[] = {"-std=gnu11",
+                                         "-fPIC",
+                                         "-fno-math-errno",
+                                         "-ffp-contract=fast",
+                                         "-fno-strict-aliasing",
+                                         "-fno-stack-protector",
+                                         "-fno-ident",
+                                         "-g0",
+                                         "-w"};
+    struct strings flags = {0};
+    push(context, &flags, first);
+    push(context, &flags, second);
+    for (size_t i = 0; i < COUNT_OF(common); i++)
+        push(context, &flags, common[i]);
+    for_each (flag, *more)
+        push(context, &flags, flag);
+    push(context, &flags, NULL);
+    return flags.at;
+}
+
+void parse_options(struct program *program, const struct compiler_option *given, size_t count,
+                   struct compiler_settings *settings) {
+    struct context *context = program->context;
+    struct options *options = &program->options;
+    read_options(context, given, count, options);
+    const char *visibility =
+        options->form == COMPILER_ARCHIVE ? "-fvisibility=hidden" : "-fvisibility=default";
+    *settings = (struct compiler_settings){
+        .form = options->form,
+        .name = options->name,
+        .identity = identify(context, options),
+        .kernel_flags =
+            compiler_flags(context, "-O2", "-fvisibility=hidden", &options->target->flags),
+        .entry_flags = compiler_flags(context, "-O1", visibility, &(struct strings){0}),
+    };
+}

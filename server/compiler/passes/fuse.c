@@ -1,0 +1,129 @@
+// The pass `fuse`: decides which values are stored.
+//
+// Each stored value is the root of one kernel, which computes everything between it and other
+// stored values. The pass walks from consumers to producers, passing on the index at which each
+// value is wanted. Views and iotas are free anywhere. Other work joins a kernel if all its uses
+// want it at the same index, once. A kernel may also have one anchor, such as a product or a
+// reduction, whose loops drive it: the work after the anchor becomes its epilogue.
+#include "server/compiler/passes/passes.h"
+
+// An epilogue is repeated for each register of a tile, and the C compiler's time grows with it.
+// The depth also bounds the generators' recursion.
+enum { MAX_EPILOGUE_NODES = 64, MAX_KERNEL_NODES = 256, MAX_DEPTH = 96 };
+
+struct kernel_sketch {
+    const struct region *region;
+    size_t node_count;
+    bool has_anchor;
+};
+
+// One index space within a kernel. Values that share a frame are wanted at the same index.
+struct frame {
+    struct kernel_sketch *kernel;
+    bool reaches_root; // each element here decides exactly one of the root, by an invertible map
+    bool repeats;      // an element may be wanted many times
+};
+
+struct want {
+    const struct frame *frame; // null until some use wants the value
+    bool is_mixed;             // uses want it in different frames
+    bool needs_address;        // a kernel addresses it directly, through nothing but views
+    int depth;
+};
+
+struct fusion {
+    struct context *context;
+    struct want *wants; // by value
+};
+
+static void want(struct fusion *fusion, const struct value *value, struct want by) {
+    struct want *wanted = &fusion->wants[value->id];
+    wanted->is_mixed |= by.is_mixed || (wanted->frame && wanted->frame != by.frame);
+    wanted->needs_address |= by.needs_address;
+    wanted->depth = by.depth + 1 > wanted->depth ? by.depth + 1 : wanted->depth;
+    wanted->frame = by.frame;
+}
+
+// What a node wants of an input that it reads at another index than its own.
+static struct want in_new_frame(struct fusion *fusion, struct want outer, bool reaches_root,
+                                bool repeats) {
+    struct frame frame = {outer.frame->kernel, outer.frame->reaches_root && reaches_root,
+                          outer.frame->repeats || repeats};
+    outer.frame = duplicate(fusion->context, &frame, 1, sizeof frame);
+    return outer;
+}
+
+static bool can_join(const struct node *node, struct want wanted) {
+    const struct frame *frame = wanted.frame;
+    if (!frame || wanted.depth > MAX_DEPTH)
+        return false;
+    if (node->kind == NODE_VIEW || node->kind == NODE_IOTA)
+        return !wanted.needs_address || (node->kind == NODE_VIEW && !node->view->padded_axes);
+    if (wanted.is_mixed || wanted.needs_address || frame->repeats ||
+        frame->kernel->region != node->region)
+        return false;
+    switch (node->kind) {
+    case NODE_MAP:
+    case NODE_GATHER: return frame->kernel->node_count < MAX_KERNEL_NODES;
+    case NODE_CONCAT:
+    case NODE_REDUCE:
+    case NODE_SCAN:
+    case NODE_CONTRACT:
+    case NODE_WINDOW:
+        return frame->reaches_root && !frame->kernel->has_anchor &&
+               frame->kernel->node_count < MAX_EPILOGUE_NODES;
+    default: return false;
+    }
+}
+
+static struct want start_kernel(struct fusion *fusion, const struct node *node) {
+    struct kernel_sketch *kernel = NEW(fusion->context, struct kernel_sketch);
+    kernel->region = node->region;
+    struct frame frame = {.kernel = kernel, .reaches_root = true};
+    return (struct want){.frame = duplicate(fusion->context, &frame, 1, sizeof frame)};
+}
+
+// A pad reads no element twice, however much it adds.
+static bool view_repeats(const struct node *node) {
+    const struct value *input = node->inputs.at[0], *output = node->outputs.at[0];
+    return !node->view->has_inverse && !node->view->padded_axes &&
+           shape_max_count(output->shape) > shape_max_count(input->shape);
+}
+
+static struct want want_of_input(struct fusion *fusion, const struct node *node, size_t i,
+                                 struct want own) {
+    switch (node->kind) {
+    case NODE_MAP: return own;
+    case NODE_VIEW:
+        return in_new_frame(fusion, own, node->view->has_inverse, i > 0 || view_repeats(node));
+    case NODE_GATHER: return in_new_frame(fusion, own, false, i == 0);
+    default:
+        own.needs_address = node->kind == NODE_CONTRACT || node->kind == NODE_WINDOW;
+        return in_new_frame(fusion, own, false, false);
+    }
+}
+
+static void fuse_region(struct fusion *fusion, const struct region *region) {
+    for (size_t n = region->nodes.count; n-- > 0;) {
+        const struct node *node = region->nodes.at[n];
+        struct value *output = node->outputs.count == 1 ? node->outputs.at[0] : NULL;
+        struct want own = output ? fusion->wants[output->id] : (struct want){0};
+        if (!output || output->is_stored || !can_join(node, own)) {
+            own = start_kernel(fusion, node);
+            for_each (stored, node->outputs)
+                stored->is_stored = true;
+        }
+        own.frame->kernel->node_count += node->kind != NODE_VIEW;
+        own.frame->kernel->has_anchor |= node_is_anchor(node);
+        for (size_t i = 0; i < node->inputs.count; i++)
+            want(fusion, node->inputs.at[i], want_of_input(fusion, node, i, own));
+        for_each (inner, node->regions)
+            fuse_region(fusion, inner);
+    }
+}
+
+void fuse_kernels(struct program *program) {
+    struct fusion fusion = {program->context,
+                            NEW_ARRAY(program->context, struct want, program->graph.value_count)};
+    fuse_region(&fusion, program->graph.body);
+}

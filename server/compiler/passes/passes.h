@@ -1,0 +1,31 @@
+// The passes over the graph, in the order in which pipeline.c runs them.
+#ifndef KILN_COMPILER_PASSES_H
+#define KILN_COMPILER_PASSES_H
+
+#include "server/compiler/ir/program.h"
+
+// Operators.
+
+// Inlines the model's functions, finds each operator's definition and fills in its defaults.
+void link_operators(struct program *program);
+// Removes all that the graph hash ignores, and computes that hash.
+void canonicalize(struct program *program);
+// Gives the inputs their shapes, from the declarations and the options, and binds some to
+// constants.
+void specialize_inputs(struct program *program);
+// Types every value, and solves for the input dimensions that the operators decide.
+void infer_types(struct program *program);
+// Replaces the values that inference found to be constant, and the operators that do nothing.
+void simplify_operators(struct program *program);
+
+// Primitives.
+
+void lower_operators(struct program *program);
+// Turns convolutions into windows or matrix products, and packs the products' right operands.
+void select_algorithms(struct program *program);
+// Orders each value's axes in memory.
+void choose_layouts(struct program *program);
+// Decides which values are stored, and so what each kernel computes.
+void fuse_kernels(struct program *program);
+
+#endif

@@ -1,0 +1,187 @@
+// The pass `select`: chooses how each hot primitive is computed, and states what its kernel needs.
+//
+// A convolution becomes a window if it is depthwise, and otherwise a matrix product whose left
+// operand is a view of the input's patches. That view is never stored.
+#include "server/compiler/passes/passes.h"
+#include "server/compiler/primitives/builder.h"
+
+enum { MAX_PANEL_VECTORS = 8 };
+
+// With few rows, a wider panel keeps enough independent sums in flight.
+static int choose_panel(const struct target *target, enum dtype dtype, int64_t rows,
+                        int64_t columns) {
+    int lanes = target_lanes(target, dtype);
+    int64_t vectors = target->tile_vectors;
+    while (vectors < MAX_PANEL_VECTORS &&
+           rows <= (target->tile_rows - 2) * target->tile_vectors / (2 * vectors))
+        vectors *= 2;
+    int64_t needed = columns > lanes ? (columns + lanes - 1) / lanes : 1;
+    return (int)(needed < vectors ? needed : vectors) * lanes;
+}
+
+// Lays y[batch, depth, column] out in the order that the register tile reads it.
+static struct value *pack(struct builder *b, struct value *y, int batch_rank, int panel) {
+    int last = y->shape.rank - 1;
+    struct tuple shape = tuple_insert(tuple_replace(y->shape, last, size_of(b, panel)), batch_rank,
+                                      expr_over_up(y->shape.at[last], panel));
+    struct tuple index = shape_index(shape), source = tuple_remove(index, batch_rank);
+    source.at[last] = expr_add(expr_times(index.at[batch_rank], panel), source.at[last]);
+    struct value *packed = padded_view(b, y, shape, source, zero(b, y->dtype));
+    if (!packed->is_constant)
+        return demand(b, packed, DEMAND_STORED);
+    packed->is_folded = true; // even if the padding makes it grow
+    packed->is_literal = false;
+    return packed;
+}
+
+static struct value *packed_product(struct builder *b, struct value *x, struct value *y,
+                                    struct contraction contraction) {
+    const struct expr *columns = y->shape.at[y->shape.rank - 1];
+    struct tuple rows =
+        tuple_slice(x->shape, contraction.batch_rank, x->shape.rank - contraction.depth_rank);
+    contraction.panel =
+        choose_panel(b->program->options.target, x->dtype, shape_max_count(rows), columns->high);
+    return contract(b, x, pack(b, y, contraction.batch_rank, contraction.panel), contraction,
+                    columns);
+}
+
+static struct tuple spatial_axes(struct tuple shape) {
+    return tuple_slice(shape, 1, shape.rank - 1);
+}
+
+static struct value *window_over_rows(struct builder *b, enum operation operation, struct value *x,
+                                      struct value *weights, const struct node *node) {
+    return slide(b, operation, demand(b, x, DEMAND_ROWS),
+                 weights ? demand(b, weights, DEMAND_ROWS) : NULL, node->window,
+                 spatial_axes(node->outputs.at[0]->shape));
+}
+
+static struct value *select_depthwise(struct builder *b, const struct node *node) {
+    struct value *x = node->inputs.at[0], *filters = squeeze(b, node->inputs.at[1], 1);
+    int last = x->shape.rank - 1;
+    // With a channel multiplier, each input channel feeds several filters.
+    struct tuple shape = tuple_replace(x->shape, last, filters->shape.at[0]),
+                 source = shape_index(shape);
+    source.at[last] = expr_div(source.at[last], expr_div(shape.at[last], x->shape.at[last]));
+    return window_over_rows(b, OP_ADD, view(b, x, shape, source),
+                            move_axis(b, filters, 0, last - 1), node);
+}
+
+// A copy with the zeros written out costs far less than tests in the register tile would.
+static struct value *pad_for_window(struct builder *b, struct value *x, const struct window *window,
+                                    struct tuple space) {
+    struct tuple shape = x->shape;
+    bool needs_padding = false;
+    for (int axis = 0; axis < space.rank; axis++) {
+        const struct expr *reach =
+            expr_mul(expr_plus(window->taps.at[axis], -1), window->dilations.at[axis]);
+        const struct expr *last = expr_mul(expr_plus(space.at[axis], -1), window->strides.at[axis]);
+        shape.at[1 + axis] = expr_at_least(expr_plus(expr_add(last, reach), 1), 0);
+        needs_padding |= !expr_is(window->before.at[axis], 0) ||
+                         !expr_is_at_most(shape.at[1 + axis], x->shape.at[1 + axis]);
+    }
+    if (!needs_padding)
+        return demand(b, x, DEMAND_ROWS);
+    struct tuple source = shape_index(shape);
+    for (int axis = 0; axis < space.rank; axis++)
+        source.at[1 + axis] = expr_sub(source.at[1 + axis], window->before.at[axis]);
+    return demand(b, padded_view(b, x, shape, source, zero(b, x->dtype)), DEMAND_STORED);
+}
+
+// The view [group, batch, space, taps, channel of the group] of a padded input.
+static struct value *patches(struct builder *b, struct value *x, const struct window *window,
+                             struct tuple space, const struct expr *groups,
+                             const struct expr *group_size) {
+    struct tuple shape =
+        tuple_join(tuple_join((struct tuple){2, {groups, x->shape.at[0]}}, space), window->taps);
+    tuple_push(&shape, group_size);
+    struct tuple index = shape_index(shape), source = {1, {index.at[1]}};
+    for (int axis = 0; axis < space.rank; axis++)
+        tuple_push(&source,
+                   expr_add(expr_mul(index.at[2 + axis], window->strides.at[axis]),
+                            expr_mul(index.at[2 + space.rank + axis], window->dilations.at[axis])));
+    tuple_push(&source, expr_add(expr_mul(index.at[0], group_size), index.at[shape.rank - 1]));
+    return view(b, x, shape, source);
+}
+
+// The view [group, taps, channel of the group, filter of the group] of the filters.
+static struct value *filter_columns(struct builder *b, struct value *filters,
+                                    const struct expr *groups) {
+    const struct expr *per_group = expr_div(filters->shape.at[0], groups);
+    struct tuple shape =
+        tuple_insert(tuple_slice(filters->shape, 2, filters->shape.rank), 0, groups);
+    shape = tuple_join(shape, (struct tuple){2, {filters->shape.at[1], per_group}});
+    struct tuple index = shape_index(shape);
+    const struct expr *filter =
+        expr_add(expr_mul(index.at[0], per_group), index.at[shape.rank - 1]);
+    struct tuple source = {2, {filter, index.at[shape.rank - 2]}};
+    return view(b, filters, shape, tuple_join(source, tuple_slice(index, 1, shape.rank - 2)));
+}
+
+static struct value *select_convolution(struct builder *b, const struct node *node) {
+    struct value *x = node->inputs.at[0], *filters = node->inputs.at[1];
+    struct tuple shape = node->outputs.at[0]->shape, space = spatial_axes(shape);
+    const struct expr *group_size = filters->shape.at[1];
+    const struct expr *groups = expr_at_least(expr_div(x->shape.at[shape.rank - 1], group_size), 1);
+    if (expr_is(group_size, 1) && groups->low > 1)
+        return select_depthwise(b, node);
+    x = patches(b, pad_for_window(b, x, node->window, space), node->window, space, groups,
+                group_size);
+    struct value *product = packed_product(b, x, filter_columns(b, filters, groups),
+                                           (struct contraction){1, space.rank + 1, 0});
+    return reshape(b, move_axis(b, product, 0, shape.rank - 1), shape);
+}
+
+// Returns what replaces the node's output, or null if the node stays.
+static struct value *select_node(struct builder *b, struct node *node) {
+    struct value **inputs = node->inputs.at;
+    switch (node->kind) {
+    case NODE_CONVOLVE: return select_convolution(b, node);
+    case NODE_CONTRACT:
+        return packed_product(b, demand(b, inputs[0], DEMAND_ROWS), inputs[1], node->contraction);
+    case NODE_WINDOW:
+        return window_over_rows(b, node->operation, inputs[0],
+                                node->inputs.count > 1 ? inputs[1] : NULL, node);
+    case NODE_ROUTINE:
+        for (size_t i = 0; i < node->inputs.count; i++)
+            inputs[i] = inputs[i]->is_folded ? inputs[i] : demand(b, inputs[i], DEMAND_STORED);
+        return NULL;
+    default: return NULL;
+    }
+}
+
+// A constant too large to fold stays a node. With an input replaced, it can't be evaluated any
+// more.
+static void use_replacements(struct node *node) {
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        struct value **input = &node->inputs.at[i];
+        *input = !(*input)->is_folded && (*input)->image ? (*input)->image : *input;
+        for_each (output, node->outputs)
+            output->is_constant &= (*input)->is_constant && node->kind != NODE_ROUTINE;
+    }
+}
+
+static void select_in_region(struct program *program, struct region *region) {
+    struct nodes nodes = region->nodes;
+    region->nodes = (struct nodes){0};
+    struct builder b = builder_for(program, region);
+    for_each (node, nodes) {
+        struct blame blame;
+        blame_node(b.context, &blame, node);
+        b.source = node->source;
+        use_replacements(node);
+        for_each (inner, node->regions)
+            select_in_region(program, inner);
+        struct value *replacement = select_node(&b, node);
+        if (replacement)
+            node->outputs.at[0]->image = replacement;
+        else
+            region_append(b.context, region, node);
+        blame_end(&blame);
+    }
+}
+
+void select_algorithms(struct program *program) {
+    select_in_region(program, program->graph.body);
+    graph_prune(&program->graph);
+}

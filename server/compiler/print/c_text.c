@@ -1,0 +1,161 @@
+// The spelling of types, numbers, strings and indices in C, and the preamble of a file.
+#include "server/compiler/base/table.h"
+#include "server/compiler/print/embedded.h"
+#include "server/compiler/print/print.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <math.h>
+
+// C99 promises string literals of 4,095 characters.
+enum { MAX_STRING = 4000, MAX_COMMENT = 400 };
+
+const char *c_type(enum dtype dtype) {
+    return dtype_info(dtype)->c_name;
+}
+
+static const char *c_real(struct context *context, bool is_single, double real) {
+    if (!isfinite(real))
+        return format(context, "%s%s", is_single ? "" : "(double)",
+                      isnan(real) ? "NAN"
+                      : real > 0  ? "INFINITY"
+                                  : "-INFINITY");
+    const char *digits = format(context, "%.*g", is_single ? 9 : 17, real);
+    return format(context, "%s%s%s", digits, strpbrk(digits, ".e") ? "" : ".0",
+                  is_single ? "f" : "");
+}
+
+const char *c_number(struct context *context, enum dtype dtype, union scalar number) {
+    enum dtype storage = dtype_info(dtype)->storage;
+    if (dtype_is(storage, CLASS_FLOAT))
+        return c_real(context, storage == DTYPE_FLOAT, number.real);
+    if (storage == DTYPE_UINT32 || storage == DTYPE_UINT64)
+        return format(context, "%" PRIu64 "u", (uint64_t)number.integer);
+    return number.integer == INT64_MIN ? "INT64_MIN" : format(context, "%" PRId64, number.integer);
+}
+
+const char *c_string(struct context *context, const char *string) {
+    if (strlen(string) > MAX_STRING)
+        refuse(context, "the name '%s' is longer than %d bytes", printable(context, string),
+               MAX_STRING);
+    struct text text = {.context = context};
+    for (const unsigned char *at = (const unsigned char *)string; *at; at++) {
+        bool is_plain =
+            *at >= ' ' && *at < 0x7f && !strchr("\"\\?", *at); // '?' may start a trigraph
+        text_add(&text, is_plain ? "%c" : "\\%03o", *at);
+    }
+    return format(context, "\"%s\"", text_string(&text));
+}
+
+const char *c_comment(struct context *context, const char *string) {
+    struct text text = {.context = context};
+    for (const unsigned char *at = (const unsigned char *)string; *at && text.size < MAX_COMMENT;
+         at++) {
+        bool joins_comment_mark =
+            *at == '*' && (at[1] == '/' || (text.size > 0 && text.chars[text.size - 1] == '/'));
+        bool is_plain =
+            *at >= ' ' && *at < 0x7f && *at != '\\' && *at != '?' && !joins_comment_mark;
+        text_add(&text, "%c", is_plain ? *at : '_');
+    }
+    return format(context, "/* %s */", text_string(&text));
+}
+
+struct index_style {
+    struct context *context;
+    const char *(*leaf)(const struct expr *, void *);
+    void *argument;
+};
+
+static const char *index_leaf(const struct expr *leaf, void *argument) {
+    const struct index_style *style = argument;
+    return style->leaf(leaf, style->argument);
+}
+
+static const char *index_call(enum expr_kind kind, const char *left, const char *right,
+                              void *argument) {
+    static const char *const functions[] = {[EXPR_DIV] = "kiln_floor_divide",
+                                            [EXPR_MOD] = "kiln_floor_modulo",
+                                            [EXPR_MIN] = "kiln_min",
+                                            [EXPR_MAX] = "kiln_max"};
+    return format(((const struct index_style *)argument)->context, "%s(%s, %s)", functions[kind],
+                  left, right);
+}
+
+const char *c_index(const struct expr *index, const char *(*leaf)(const struct expr *, void *),
+                    void *argument) {
+    struct index_style style = {index->context, leaf, argument};
+    return expr_spell(index, &(struct expr_style){index_leaf, index_call, &style});
+}
+
+static bool is_word(char c) {
+    return isalnum((unsigned char)c) || c == '_';
+}
+
+// Comments and strings may hold users' text, and don't count.
+static void note_identifiers(struct table *names, const char *code) {
+    while (*code) {
+        const char *start = code;
+        if (code[0] == '/' && code[1] == '*') {
+            code = strstr(code + 2, "*/") + 2;
+        } else if (*code == '"') {
+            code = strchr(code + 1, '"') + 1;
+        } else if (is_word(*code)) {
+            while (is_word(*code))
+                code++;
+            if (islower((unsigned char)*start))
+                *table_slot(names, start, (size_t)(code - start)) = names;
+        } else {
+            code++;
+        }
+    }
+}
+
+static bool mentions(const struct table *names, const char *name) {
+    return table_find(names, name, strlen(name)) != NULL;
+}
+
+// glibc has given several of these functions new versions, which customers' older systems lack. An
+// archive or C source is bound by the user's own link, and needs no such care.
+static void bind_old_libm(struct text *text, const struct table *names) {
+    for (enum operation operation = OP_NONE; operation < OP_COUNT; operation++) {
+        const struct operation_info *info = operation_info(operation);
+        if (!info->function && operation != OP_POWER && operation != OP_REMAINDER)
+            continue;
+        for (int is_single = 0; is_single <= 1; is_single++) {
+            const char *name =
+                format(text->context, "%s%s", operation == OP_REMAINDER ? "fmod" : info->name,
+                       is_single ? "f" : "");
+            if (mentions(names, name))
+                text_add(text,
+                         "#if defined(__GLIBC__) && defined(__x86_64__)\n"
+                         "__asm__(\".symver %s, %s@GLIBC_2.2.5\");\n#endif\n",
+                         name, name);
+        }
+    }
+}
+
+const char *c_preamble(const struct printer *printer, const char *code) {
+    struct context *context = printer->context;
+    struct table names = {.context = context};
+    note_identifiers(&names, code);
+    for (size_t i = runtime_section_count; i-- > 0;)
+        if (mentions(&names, runtime_sections[i].name))
+            note_identifiers(&names, runtime_sections[i].text);
+    struct text text = {.context = context};
+    text_add(
+        &text,
+        "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n\n");
+    if (printer->program->options.form == COMPILER_SHARED_OBJECT)
+        bind_old_libm(&text, &names);
+    if (mentions(&names, "kiln_vector") || mentions(&names, "kiln_mask"))
+        text_add(&text, "#define KILN_LANES %d\n\n", printer->program->options.target->lanes);
+    for (size_t i = 0; i < runtime_section_count; i++)
+        if (mentions(&names, runtime_sections[i].name))
+            text_add(&text, "%s\n", runtime_sections[i].text);
+    return text_string(&text);
+}
+
+void write_file(struct context *context, const char *name, const void *bytes, size_t size) {
+    if (context->host.write && !context->host.write(context->host.user, name, bytes, size))
+        unwind(context, COMPILER_FAILED, NULL);
+}

@@ -1,0 +1,68 @@
+// The printer: the only place where C is written.
+#ifndef KILN_COMPILER_PRINT_H
+#define KILN_COMPILER_PRINT_H
+
+#include "server/compiler/base/text.h"
+#include "server/compiler/loops/schedule.h"
+
+// Writes the artifact's files through the host.
+void print_artifact(struct program *program, const struct digest *key,
+                    struct compiler_product *product);
+// The kernels and the steps that call them, for dumps.
+const char *schedule_text(struct program *program);
+
+// What the files of this folder share.
+
+// A different kernel. Steps whose kernels print alike share one.
+struct printed_kernel {
+    const char *name;
+    const char *parameters, *body;
+    const struct step *first_step;
+};
+
+struct printer {
+    struct program *program;
+    struct context *context;
+    const char *name, *upper_name; // the artifact's
+    bool is_source;
+
+    struct LIST_OF(struct printed_kernel *) kernels;
+    struct printed_kernel **kernel_of_step;
+    size_t *weight_at; // by weight: its offset in a binary, or its array's number in C source
+    struct strings weight_declarations;
+    size_t weight_bytes;
+};
+
+// Spelling, in c_text.c.
+const char *c_type(enum dtype dtype);
+const char *c_number(struct context *context, enum dtype dtype, union scalar number);
+// These two take any user's text.
+const char *c_string(struct context *context, const char *string);
+const char *c_comment(struct context *context, const char *string);
+// `leaf` names the variables and symbols.
+const char *c_index(const struct expr *index, const char *(*leaf)(const struct expr *, void *),
+                    void *argument);
+// The includes and the runtime's sections that `code` needs, to go in front of it.
+const char *c_preamble(const struct printer *printer, const char *code);
+void write_file(struct context *context, const char *name, const void *bytes, size_t size);
+
+// An operation on spelled operands, in c_operation.c. `is_infix` tells whether it needs
+// parentheses to be an operand itself.
+const char *c_operation(struct context *context, const struct code *code, const char *const *x,
+                        bool *is_infix);
+// Whether c_operation puts the operands where they need parentheses if they are infix.
+bool c_operation_binds_operands(const struct code *code);
+
+struct printed_kernel print_kernel(struct context *context, const struct kernel *kernel);
+void print_weights(struct printer *printer);
+const char *print_header(const struct printer *printer);
+// A function for each stretch of the schedule, and `run_steps`, which calls them.
+const char *print_steps(const struct printer *printer);
+// A size, where the array `size` holds the symbols.
+const char *size_text(const struct expr *size);
+// The entry points and the descriptor.
+const char *print_entry(const struct printer *printer, const struct digest *key);
+// As in "#3 Conv, #4 Relu: float[1,3,8,8] -> float[1,16,8,8]", with canonical positions.
+const char *describe_step(struct context *context, const struct step *step);
+
+#endif

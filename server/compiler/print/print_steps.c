@@ -1,0 +1,160 @@
+// Prints the schedule: the calls of the kernels, and the control flow around them.
+#include "server/compiler/print/print.h"
+
+#include <inttypes.h>
+
+// The C compiler's time grows faster than a function's length, so the steps are cut into parts.
+enum { STEPS_IN_PART = 64, MAX_NAMED_OPERATORS = 8 };
+
+struct step_printer {
+    const struct printer *printer;
+    struct context *context;
+    struct text text;
+};
+
+const char *describe_step(struct context *context, const struct step *step) {
+    const struct nodes *sources = &step->sources;
+    struct text operators = {.context = context}, inputs = {.context = context};
+    for (size_t i = 0; i < sources->count && i <= MAX_NAMED_OPERATORS; i++) {
+        const struct onnx_operator *onnx = sources->at[i]->onnx;
+        text_add_item(&operators, ", ",
+                      i < MAX_NAMED_OPERATORS
+                          ? format(context, "#%zu %s", onnx->position, onnx->type)
+                          : "...");
+    }
+    for (size_t i = 0; i < step->kernel->inputs.count && i < MAX_NAMED_OPERATORS; i++)
+        if (!step->kernel->inputs.at[i]->is_folded)
+            text_add_item(&inputs, ", ", value_type_text(context, step->kernel->inputs.at[i]));
+    for_each (output, step->kernel->outputs)
+        text_add(&inputs, " -> %s", value_type_text(context, output));
+    return format(context, "%s: %s", operators.size > 0 ? text_string(&operators) : "Copy",
+                  text_string(&inputs));
+}
+
+static const char *symbol_name(const struct expr *symbol, void *context) {
+    return format(context, "size[%d]", symbol->id);
+}
+
+const char *size_text(const struct expr *size) {
+    return c_index(size, symbol_name, size->context);
+}
+
+static const char *pointer_text(const struct step_printer *p, const struct value *value) {
+    const struct place *places = p->printer->program->schedule->places;
+    if (!places)
+        return format(p->context, "value_%zu", value->id);
+    struct place place = places[value->id];
+    const char *type = c_type(value->dtype);
+    if (place.kind == PLACE_INPUT)
+        return format(p->context, "(const %s *)call->inputs[%zu]", type, place.at);
+    if (place.kind == PLACE_OUTPUT)
+        return format(p->context, "(%s *)call->outputs[%zu]", type, place.at);
+    if (place.kind == PLACE_WORKSPACE)
+        return format(p->context, "(%s *)(workspace + %zu)", type, place.at);
+    if (!p->printer->weight_at)
+        return format(p->context, "weight_%zu", place.at);
+    if (p->printer->is_source)
+        return format(p->context, "%s_weight_%zu.elements", p->printer->name,
+                      p->printer->weight_at[place.at]);
+    return format(p->context, "(const %s *)(%s_weights + %zu)", type, p->printer->name,
+                  p->printer->weight_at[place.at]);
+}
+
+static const char *scalar_text(const struct step_printer *p, const struct step *step,
+                               size_t operand) {
+    return format(p->context, "*%s", pointer_text(p, step->operands.at[operand]));
+}
+
+static void print_failure(struct step_printer *p, const char *condition) {
+    text_line(&p->text, "if (%s)", condition);
+    text_line(&p->text, "    return KILN_RUN_BAD_DIMENSION;");
+}
+
+static void print_call(struct step_printer *p, const struct step *step, const char *name) {
+    struct text arguments = {.context = p->context};
+    for_each (operand, step->operands)
+        text_add(&arguments, "%s, ", pointer_text(p, operand));
+    for_each (symbol, step->kernel->symbols)
+        text_add(&arguments, "%s, ", size_text(symbol));
+    const char *call = format(p->context, "%s(%s0, %s)", name, text_string(&arguments),
+                              size_text(step->kernel->tasks));
+    text_line(&p->text, "%s", c_comment(p->context, describe_step(p->context, step)));
+    if (step->kernel->can_fail) {
+        text_line(&p->text, "if ((status = %s) != 0)", call);
+        text_line(&p->text, "    return status;");
+    } else {
+        text_line(&p->text, "%s;", call);
+    }
+}
+
+static void print_copy(struct step_printer *p, const struct step *step) {
+    const struct value *from = step->operands.at[1];
+    const struct expr *count = shape_count(p->context, from->shape);
+    const char *to = pointer_text(p, step->operands.at[0]);
+    if (step->operands.count > 2)
+        to = format(p->context, "%s + %s * (%s)", to, scalar_text(p, step, 2), size_text(count));
+    text_line(&p->text, "memcpy(%s, %s, (size_t)(%s));", to, pointer_text(p, from),
+              size_text(expr_times(count, (int64_t)dtype_size(from->dtype))));
+}
+
+static void print_measure(struct step_printer *p, const struct step *step) {
+    const char *count = scalar_text(p, step, 0);
+    print_failure(p, format(p->context, "%s < 0 || %s > %" PRId64, count, count, step->expr->high));
+    if (step->expr->kind == EXPR_SYMBOL)
+        text_line(&p->text, "%s = (ptrdiff_t)%s;", size_text(step->expr), count);
+}
+
+static void print_loop(struct step_printer *p, const struct step *step) {
+    const char *iteration = scalar_text(p, step, 0);
+    text_line(&p->text, "for (%s = 0; %s < %s && %s; ++%s) {", iteration, iteration,
+              scalar_text(p, step, 1), scalar_text(p, step, 2), iteration);
+    if (step->expr)
+        print_failure(p, format(p->context, "%s >= %s", iteration, size_text(step->expr)));
+}
+
+static void print_step(struct step_printer *p, size_t index) {
+    const struct step *step = &p->printer->program->schedule->steps.at[index];
+    switch (step->kind) {
+    case STEP_KERNEL: print_call(p, step, p->printer->kernel_of_step[index]->name); break;
+    case STEP_COPY: print_copy(p, step); break;
+    case STEP_REQUIRE: print_failure(p, format(p->context, "%s < 0", size_text(step->expr))); break;
+    case STEP_MEASURE: print_measure(p, step); break;
+    case STEP_IF: text_line(&p->text, "if (%s) {", scalar_text(p, step, 0)); break;
+    case STEP_ELSE: text_line(&p->text, "} else {"); break;
+    case STEP_LOOP: print_loop(p, step); break;
+    case STEP_END: text_line(&p->text, "}"); break;
+    }
+}
+
+// Prints the steps from `first` up to a point outside all control flow, and returns that point.
+static size_t print_part(struct step_printer *p, size_t number, size_t first) {
+    const struct schedule *schedule = p->printer->program->schedule;
+    text_line(
+        &p->text,
+        "KILN_NO_INLINE static int run_part_%zu(const struct kiln_call *call, ptrdiff_t *size) {",
+        number);
+    text_line(&p->text, "unsigned char *const workspace = (unsigned char *)call->workspace;");
+    text_line(&p->text, "int status = KILN_RUN_OK;");
+    text_line(&p->text, "(void)workspace, (void)size;");
+    size_t step = first;
+    while (step < schedule->steps.count && (step < first + STEPS_IN_PART || p->text.depth > 1))
+        print_step(p, step++);
+    text_line(&p->text, "return status;");
+    text_line(&p->text, "}\n");
+    return step;
+}
+
+const char *print_steps(const struct printer *printer) {
+    struct step_printer p = {printer, printer->context, {.context = printer->context}};
+    size_t parts = 0, step = 0;
+    do
+        step = print_part(&p, parts++, step);
+    while (step < printer->program->schedule->steps.count);
+    text_line(&p.text, "static int run_steps(const struct kiln_call *call, ptrdiff_t *size) {");
+    text_line(&p.text, "int status = run_part_0(call, size);");
+    for (size_t part = 1; part < parts; part++)
+        text_line(&p.text, "status = status != 0 ? status : run_part_%zu(call, size);", part);
+    text_line(&p.text, "return status;");
+    text_line(&p.text, "}");
+    return text_string(&p.text);
+}

@@ -1,0 +1,162 @@
+// Writes the weights, evaluating and packing one at a time. Equal weights are stored once.
+//
+// A binary gets them through .incbin. C source gets arrays of numbers that people can read, but for
+// large weights rows of string literals, which gcc compiles 20 times as fast.
+#include "server/compiler/base/table.h"
+#include "server/compiler/primitives/evaluate.h"
+#include "server/compiler/print/print.h"
+
+enum {
+    MAX_READABLE_MODEL = 1 << 20,
+    ROW_BYTES = 4032, // under C99's limit for a string, and a multiple of the alignment
+    NUMBERS_IN_LINE = 8,
+    FLUSH_BYTES = 1 << 16,
+};
+
+// Beyond this, data must not lie between the code and the rest of what it addresses.
+static const size_t max_near_bytes = 1U << 30;
+
+struct weight_writer {
+    struct printer *printer;
+    const char *file;
+    struct text text;
+    size_t array_count;
+    bool is_readable;
+};
+
+static void flush(struct weight_writer *writer, size_t threshold) {
+    if (writer->text.size < threshold)
+        return;
+    write_file(writer->printer->context, writer->file, text_string(&writer->text),
+               writer->text.size);
+    writer->text.size = 0;
+}
+
+static void add_numbers(struct weight_writer *writer, enum dtype dtype, const void *data,
+                        size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        text_add(&writer->text, "%s%s,", i % NUMBERS_IN_LINE == 0 ? "\n    " : " ",
+                 c_number(writer->printer->context, dtype, scalar_load(dtype, data, i)));
+        flush(writer, FLUSH_BYTES);
+    }
+    if (count == 0)
+        text_add(&writer->text, "0");
+}
+
+static void add_rows(struct weight_writer *writer, const unsigned char *bytes, size_t size) {
+    for (size_t start = 0; start < size; start += ROW_BYTES) {
+        char row[4 * ROW_BYTES], *at = row;
+        for (size_t i = start; i < start + ROW_BYTES && i < size; i++) {
+            if (bytes[i] >= ' ' && bytes[i] < 0x7f && !strchr("\"\\?", bytes[i])) {
+                *at++ = (char)bytes[i];
+                continue;
+            }
+            *at++ = '\\';
+            for (int shift = 6; shift >= 0; shift -= 3)
+                *at++ = (char)('0' + (bytes[i] >> shift & 7));
+        }
+        text_add(&writer->text, "\n    \"%.*s\",", (int)(at - row), row);
+        flush(writer, FLUSH_BYTES);
+    }
+}
+
+// Returns the array's number.
+static size_t write_array(struct weight_writer *writer, const struct value *weight,
+                          const void *data, size_t size) {
+    struct printer *printer = writer->printer;
+    struct context *context = printer->context;
+    size_t count = size / dtype_size(weight->dtype);
+    bool as_rows = !writer->is_readable && size > ROW_BYTES;
+    const char *name = format(context, "%s_weight_%zu", printer->name, writer->array_count);
+    const char *rows = as_rows ? format(context, "unsigned char rows[%zu][%d]; ",
+                                        (size + ROW_BYTES - 1) / ROW_BYTES, ROW_BYTES)
+                               : "";
+    const char *declaration =
+        format(context, "extern const union %s { %s%s elements[%zu]; } %s;", name, rows,
+               c_type(weight->dtype), count > 0 ? count : 1, name);
+    push(context, &printer->weight_declarations, declaration);
+    text_add(&writer->text, "\n/* %s */\n%s\nKILN_ALIGNED const union %s %s = {{",
+             value_type_text(context, weight), declaration, name, name);
+    if (as_rows)
+        add_rows(writer, data, size);
+    else
+        add_numbers(writer, weight->dtype, data, count);
+    text_add(&writer->text, "\n}};\n");
+    printer->weight_bytes += size;
+    return writer->array_count++;
+}
+
+// Returns the offset.
+static size_t write_bytes(struct weight_writer *writer, const void *data, size_t size) {
+    static const char padding[BUFFER_ALIGNMENT];
+    struct printer *printer = writer->printer;
+    size_t offset = printer->weight_bytes,
+           gap = (BUFFER_ALIGNMENT - size % BUFFER_ALIGNMENT) % BUFFER_ALIGNMENT;
+    write_file(printer->context, writer->file, data, size);
+    write_file(printer->context, writer->file, padding, gap);
+    printer->weight_bytes += size + gap;
+    return offset;
+}
+
+static void start_source(struct weight_writer *writer) {
+    struct context *context = writer->printer->context;
+    size_t total = 0;
+    for_each (weight, writer->printer->program->schedule->weights)
+        total += value_max_bytes(context, weight);
+    writer->is_readable = total <= MAX_READABLE_MODEL;
+    writer->file = format(context, "%s_weights.c", writer->printer->name);
+    text_add(&writer->text,
+             "/* The weights of the model '%s', in the order that its kernels read them. */\n"
+             "#include <math.h>\n#include <stdint.h>\n\n"
+             "#ifdef __GNUC__\n#define KILN_ALIGNED __attribute__((aligned(%d)))\n#else\n#define "
+             "KILN_ALIGNED\n#endif\n",
+             writer->printer->name, BUFFER_ALIGNMENT);
+    if (!writer->is_readable)
+        text_add(
+            &writer->text,
+            "\n#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__\n"
+            "#error \"the rows below are little-endian\"\n#endif\n"
+            "#if __GNUC__ >= 15 || __clang_major__ >= 21\n"
+            "#pragma GCC diagnostic ignored \"-Wunterminated-string-initialization\"\n#endif\n");
+}
+
+static void write_assembly(const struct printer *printer) {
+    const char *name = printer->name;
+    const char *text = format(
+        printer->context,
+        "    .section %s,%%progbits\n    .balign %d\n    .globl %s_weights\n    .hidden "
+        "%s_weights\n"
+        "    .type %s_weights,%%object\n%s_weights:\n    .incbin \"%s\"\n    .size %s_weights,%zu\n"
+        "    .section .note.GNU-stack,\"\",%%progbits\n",
+        printer->weight_bytes > max_near_bytes ? ".lrodata,\"al\"" : ".rodata,\"a\"",
+        BUFFER_ALIGNMENT, name, name, name, name, COMPILER_WEIGHTS_DATA_FILE, name,
+        printer->weight_bytes);
+    write_file(printer->context, COMPILER_WEIGHTS_ASSEMBLY_FILE, text, strlen(text));
+}
+
+void print_weights(struct printer *printer) {
+    struct context *context = printer->context;
+    const struct values *weights = &printer->program->schedule->weights;
+    struct weight_writer writer = {
+        printer, COMPILER_WEIGHTS_DATA_FILE, {.context = context}, 0, false};
+    if (printer->is_source)
+        start_source(&writer);
+    printer->weight_at = NEW_ARRAY(context, size_t, weights->count);
+    struct table written = {.context = context};
+    for (size_t i = 0; i < weights->count; i++) {
+        struct value *weight = weights->at[i];
+        size_t size = value_max_bytes(context, weight);
+        void *data = evaluate(context, weight);
+        struct digest content = digest_of(data, size);
+        content.bytes[0] ^= (uint8_t)weight->dtype; // an array in C source has a type
+        void **twin = table_slot(&written, &content, sizeof content);
+        printer->weight_at[i] = *twin                ? *(size_t *)*twin
+                                : printer->is_source ? write_array(&writer, weight, data, size)
+                                                     : write_bytes(&writer, data, size);
+        *twin = &printer->weight_at[i];
+        block_free(context, data);
+    }
+    flush(&writer, 0);
+    if (!printer->is_source)
+        write_assembly(printer);
+}

@@ -1,0 +1,179 @@
+/* What generated code needs for scalars, beyond C's operators: see ir/operation.h for the meanings.
+ *
+ * The files in this folder are C99, and are copied into artifacts a section at a time. A section
+ * runs from one marker to the next, and is copied if the code mentions the name in its marker. */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* == kiln_floor_divide == */
+static inline ptrdiff_t kiln_floor_divide(ptrdiff_t a, ptrdiff_t b) {
+    return b > 0 ? a / b - (a % b < 0) : 0;
+}
+
+/* == kiln_floor_modulo == */
+static inline ptrdiff_t kiln_floor_modulo(ptrdiff_t a, ptrdiff_t b) {
+    return b > 0 ? a % b + (a % b < 0 ? b : 0) : 0;
+}
+
+/* == kiln_min == */
+static inline ptrdiff_t kiln_min(ptrdiff_t a, ptrdiff_t b) {
+    return a < b ? a : b;
+}
+
+/* == kiln_max == */
+static inline ptrdiff_t kiln_max(ptrdiff_t a, ptrdiff_t b) {
+    return a > b ? a : b;
+}
+
+/* == kiln_is_outside == */
+static inline int kiln_is_outside(int64_t index, ptrdiff_t size) {
+    return index < 0 || index >= size;
+}
+
+/* == kiln_minimum_float == */
+static inline float kiln_minimum_float(float a, float b) {
+    return a < b || a != a ? a : b;
+}
+
+/* == kiln_maximum_float == */
+static inline float kiln_maximum_float(float a, float b) {
+    return a > b || a != a ? a : b;
+}
+
+/* == kiln_minimum_double == */
+static inline double kiln_minimum_double(double a, double b) {
+    return a < b || a != a ? a : b;
+}
+
+/* == kiln_maximum_double == */
+static inline double kiln_maximum_double(double a, double b) {
+    return a > b || a != a ? a : b;
+}
+
+/* == kiln_minimum_signed == */
+static inline int64_t kiln_minimum_signed(int64_t a, int64_t b) {
+    return a < b ? a : b;
+}
+
+/* == kiln_maximum_signed == */
+static inline int64_t kiln_maximum_signed(int64_t a, int64_t b) {
+    return a > b ? a : b;
+}
+
+/* == kiln_equal_signed == */
+/* As functions, comparisons draw no warning when a type or a literal decides them. */
+static inline int kiln_equal_signed(int64_t a, int64_t b) {
+    return a == b;
+}
+
+/* == kiln_less_signed == */
+static inline int kiln_less_signed(int64_t a, int64_t b) {
+    return a < b;
+}
+
+/* == kiln_less_equal_signed == */
+static inline int kiln_less_equal_signed(int64_t a, int64_t b) {
+    return a <= b;
+}
+
+/* == kiln_minimum_unsigned == */
+static inline uint64_t kiln_minimum_unsigned(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+/* == kiln_maximum_unsigned == */
+static inline uint64_t kiln_maximum_unsigned(uint64_t a, uint64_t b) {
+    return a > b ? a : b;
+}
+
+/* == kiln_equal_unsigned == */
+static inline int kiln_equal_unsigned(uint64_t a, uint64_t b) {
+    return a == b;
+}
+
+/* == kiln_less_unsigned == */
+static inline int kiln_less_unsigned(uint64_t a, uint64_t b) {
+    return a < b;
+}
+
+/* == kiln_less_equal_unsigned == */
+static inline int kiln_less_equal_unsigned(uint64_t a, uint64_t b) {
+    return a <= b;
+}
+
+/* == kiln_divide_signed == */
+static inline int64_t kiln_divide_signed(int64_t a, int64_t b) {
+    return b == 0 ? 0 : b == -1 ? (int64_t)(0 - (uint64_t)a) : a / b;
+}
+
+/* == kiln_remainder_signed == */
+static inline int64_t kiln_remainder_signed(int64_t a, int64_t b) {
+    return b == 0 || b == -1 ? 0 : a % b;
+}
+
+/* == kiln_abs_signed == */
+static inline int64_t kiln_abs_signed(int64_t a) {
+    return a < 0 ? (int64_t)(0 - (uint64_t)a) : a;
+}
+
+/* == kiln_divide_unsigned == */
+static inline uint64_t kiln_divide_unsigned(uint64_t a, uint64_t b) {
+    return b == 0 ? 0 : a / b;
+}
+
+/* == kiln_remainder_unsigned == */
+static inline uint64_t kiln_remainder_unsigned(uint64_t a, uint64_t b) {
+    return b == 0 ? 0 : a % b;
+}
+
+/* == kiln_shift_left_unsigned == */
+static inline uint64_t kiln_shift_left_unsigned(uint64_t a, uint64_t b) {
+    return b < 64 ? a << b : 0;
+}
+
+/* == kiln_shift_right_unsigned == */
+static inline uint64_t kiln_shift_right_unsigned(uint64_t a, uint64_t b) {
+    return b < 64 ? a >> b : 0;
+}
+
+/* == kiln_truncate == */
+static inline int64_t kiln_truncate(double a) {
+    return a >= 0x1p63 ? INT64_MAX : a >= -0x1p63 ? (int64_t)a : a < 0 ? INT64_MIN : 0;
+}
+
+/* == kiln_truncate_unsigned == */
+static inline uint64_t kiln_truncate_unsigned(double a) {
+    return a >= 0x1p64 ? UINT64_MAX : a >= 0x1p63 ? (uint64_t)a : (uint64_t)kiln_truncate(a);
+}
+
+/* == kiln_bits_of_float == */
+static inline uint32_t kiln_bits_of_float(float a) {
+    uint32_t bits;
+    memcpy(&bits, &a, sizeof bits);
+    return bits;
+}
+
+/* == kiln_float_of_bits == */
+static inline float kiln_float_of_bits(uint32_t bits) {
+    float a;
+    memcpy(&a, &bits, sizeof a);
+    return a;
+}
+
+/* == kiln_bits_of_double == */
+static inline uint64_t kiln_bits_of_double(double a) {
+    uint64_t bits;
+    memcpy(&bits, &a, sizeof bits);
+    return bits;
+}
+
+/* == kiln_double_of_bits == */
+static inline double kiln_double_of_bits(uint64_t bits) {
+    double a;
+    memcpy(&a, &bits, sizeof a);
+    return a;
+}
+
+/* == end == */

@@ -1,0 +1,181 @@
+/* What generated code needs for vectors of KILN_LANES floats.
+ *
+ * These are GCC's vector extensions, which clang has too. <immintrin.h> would add 0.4 s to each run
+ * of the C compiler. The polynomials are minimax fits; tests/unit/vector_test.c holds their errors.
+ */
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#ifndef KILN_LANES
+#define KILN_LANES 4
+#endif
+
+/* == kiln_vector == */
+typedef float kiln_vector __attribute__((vector_size(4 * KILN_LANES)));
+
+/* == kiln_mask == */
+/* Truth values: every bit of a lane set, or none. */
+typedef int32_t kiln_mask __attribute__((vector_size(4 * KILN_LANES)));
+
+/* == kiln_splat == */
+static inline kiln_vector kiln_splat(float a) {
+    return a - (kiln_vector){0};
+}
+
+/* == kiln_splat_mask == */
+static inline kiln_mask kiln_splat_mask(int32_t truth) {
+    return (kiln_mask){0} - truth;
+}
+
+/* == kiln_load == */
+static inline kiln_vector kiln_load(const float *from) {
+    kiln_vector a;
+    memcpy(&a, from, sizeof a);
+    return a;
+}
+
+/* == kiln_store == */
+static inline void kiln_store(float *to, kiln_vector a) {
+    memcpy(to, &a, sizeof a);
+}
+
+/* == kiln_load_part == */
+static inline kiln_vector kiln_load_part(const float *from, ptrdiff_t count) {
+    kiln_vector a = {0};
+    if (count >= KILN_LANES)
+        return kiln_load(from);
+    if (count > 0)
+        memcpy(&a, from, (size_t)count * sizeof *from);
+    return a;
+}
+
+/* == kiln_store_part == */
+static inline void kiln_store_part(float *to, kiln_vector a, ptrdiff_t count) {
+    if (count >= KILN_LANES)
+        kiln_store(to, a);
+    else if (count > 0)
+        memcpy(to, &a, (size_t)count * sizeof *to);
+}
+
+/* == kiln_select_vector == */
+static inline kiln_vector kiln_select_vector(kiln_mask which, kiln_vector a, kiln_vector b) {
+    return (kiln_vector)((which & (kiln_mask)a) | (~which & (kiln_mask)b));
+}
+
+/* == kiln_lesser == */
+/* b if either is NaN, as on x86. */
+static inline kiln_vector kiln_lesser(kiln_vector a, kiln_vector b) {
+#if KILN_LANES == 16 && defined(__AVX512F__) && defined(__clang__)
+    return __builtin_ia32_minps512(a, b, 4);
+#elif KILN_LANES == 16 && defined(__AVX512F__)
+    return __builtin_ia32_minps512_mask(a, b, a, -1, 4);
+#elif KILN_LANES == 8 && defined(__AVX__)
+    return __builtin_ia32_minps256(a, b);
+#elif KILN_LANES == 4 && defined(__SSE__)
+    return __builtin_ia32_minps(a, b);
+#else
+    kiln_mask which = a < b;
+    return (kiln_vector)((which & (kiln_mask)a) | (~which & (kiln_mask)b));
+#endif
+}
+
+/* == kiln_greater == */
+/* b if either is NaN, as on x86. */
+static inline kiln_vector kiln_greater(kiln_vector a, kiln_vector b) {
+#if KILN_LANES == 16 && defined(__AVX512F__) && defined(__clang__)
+    return __builtin_ia32_maxps512(a, b, 4);
+#elif KILN_LANES == 16 && defined(__AVX512F__)
+    return __builtin_ia32_maxps512_mask(a, b, a, -1, 4);
+#elif KILN_LANES == 8 && defined(__AVX__)
+    return __builtin_ia32_maxps256(a, b);
+#elif KILN_LANES == 4 && defined(__SSE__)
+    return __builtin_ia32_maxps(a, b);
+#else
+    kiln_mask which = a > b;
+    return (kiln_vector)((which & (kiln_mask)a) | (~which & (kiln_mask)b));
+#endif
+}
+
+/* == kiln_minimum_vector == */
+/* A lane with every bit set is NaN. */
+static inline kiln_vector kiln_minimum_vector(kiln_vector a, kiln_vector b) {
+    return (kiln_vector)((kiln_mask)kiln_lesser(a, b) | (a != a));
+}
+
+/* == kiln_maximum_vector == */
+static inline kiln_vector kiln_maximum_vector(kiln_vector a, kiln_vector b) {
+    return (kiln_vector)((kiln_mask)kiln_greater(a, b) | (a != a));
+}
+
+/* == kiln_abs_vector == */
+static inline kiln_vector kiln_abs_vector(kiln_vector a) {
+    return (kiln_vector)((kiln_mask)a & INT32_MAX);
+}
+
+/* == kiln_with_sign == */
+static inline kiln_vector kiln_with_sign(kiln_vector magnitude, kiln_vector sign) {
+    return (kiln_vector)((kiln_mask)magnitude | ((kiln_mask)sign & INT32_MIN));
+}
+
+/* == kiln_rint_vector == */
+static inline kiln_vector kiln_rint_vector(kiln_vector a) {
+    kiln_vector size = kiln_abs_vector(a);
+    return kiln_select_vector(size < 0x1p23f, kiln_with_sign((size + 0x1p23f) - 0x1p23f, a), a);
+}
+
+/* == kiln_sqrt_vector == */
+static inline kiln_vector kiln_sqrt_vector(kiln_vector a) {
+#if KILN_LANES == 16 && defined(__AVX512F__) && defined(__clang__)
+    return __builtin_ia32_sqrtps512(a, 4);
+#elif KILN_LANES == 16 && defined(__AVX512F__)
+    return __builtin_ia32_sqrtps512_mask(a, a, -1, 4);
+#elif KILN_LANES == 8 && defined(__AVX__)
+    return __builtin_ia32_sqrtps256(a);
+#elif KILN_LANES == 4 && defined(__SSE__)
+    return __builtin_ia32_sqrtps(a);
+#else
+    for (int lane = 0; lane < KILN_LANES; lane++)
+        a[lane] = sqrtf(a[lane]);
+    return a;
+#endif
+}
+
+/* == kiln_exp_vector == */
+/* Within a relative 2e-7. A result below 1.7e-38 is 0, so a masked softmax meets no subnormal. */
+static inline kiln_vector kiln_exp_vector(kiln_vector a) {
+    typedef uint32_t bits __attribute__((vector_size(4 * KILN_LANES)));
+    a = kiln_lesser(kiln_splat(89.0f), kiln_greater(kiln_splat(-87.3f), a));
+    /* a = n ln 2 + r. The addition rounds, and leaves the exponent of 2^(n - 1) in the low bits. */
+    const float shift = 0x1.8p23f + 126;
+    kiln_vector shifted = a * 1.44269504f + shift, n = shifted - shift;
+    kiln_vector r = (a - n * 0.693359375f) + n * 2.12194440e-4f;
+    kiln_vector p = r * 0.00276291417f + 0.0167374611f;
+    p = (((p * r + 0.083336778f) * r + 0.333330423f) * r + 0.999999881f) * r + 2.0f;
+    return (p * r + 2.0f) * (kiln_vector)((bits)shifted << 23);
+}
+
+/* == kiln_tanh_vector == */
+/* Within a relative 3e-7. */
+static inline kiln_vector kiln_tanh_vector(kiln_vector a) {
+    kiln_vector size = kiln_abs_vector(a), z = a * a;
+    kiln_vector p = z * -0.00571704237f + 0.0206505843f;
+    p = ((p * z - 0.0537434965f) * z + 0.133314908f) * z - 0.333332837f;
+    kiln_vector large = 1.0f - 2.0f / (kiln_exp_vector(size + size) + 1.0f);
+    return kiln_with_sign(kiln_select_vector(size < 0.625f, p * z * size + size, large), a);
+}
+
+/* == kiln_erf_vector == */
+/* Within a relative 3e-7. */
+static inline kiln_vector kiln_erf_vector(kiln_vector a) {
+    kiln_vector size = kiln_lesser(kiln_splat(4.0f), kiln_abs_vector(a)), z = size * size;
+    kiln_vector p = (z * 7.88912294e-05f - 0.000802084222f) * z + 0.00518953567f;
+    p = (((p * z - 0.0268544443f) * z + 0.112836003f) * z - 0.37612626f) * z + 1.12837911f;
+    kiln_vector q = (size * 0.000185574216f - 0.00293960935f) * size + 0.0218053274f;
+    q = (((q * size - 0.103037387f) * size - 0.638225675f) * size - 1.12704003f) * size -
+        0.00035371611f;
+    return kiln_with_sign(kiln_select_vector(size < 1.0f, p * size, 1.0f - kiln_exp_vector(q)), a);
+}
+
+/* == end == */
