@@ -1,5 +1,5 @@
 // Convolutions.
-#include "server/compiler/operators/geometry.h"
+#include "server/compiler/operators/convolution.h"
 
 static struct tuple filter_taps(struct builder *b, const struct call *call, const struct value *x,
                                 const struct value *filters) {
@@ -22,8 +22,8 @@ static struct value *add_bias(struct builder *b, struct value *y, struct value *
     return add(b, y, along_axis(b, bias, 1, y->shape.rank));
 }
 
-static struct value *lower_conv(struct builder *b, struct call *call) {
-    struct value *x = input(call, 0), *filters = input(call, 1);
+struct value *convolution(struct builder *b, const struct call *call, struct value *x,
+                          struct value *filters, struct value *bias) {
     struct tuple space = spatial_shape(call, x);
     struct geometry geometry = read_geometry(b, call, space, filter_taps(b, call, x, filters));
     int64_t groups = int_attribute(call, "group");
@@ -36,10 +36,14 @@ static struct value *lower_conv(struct builder *b, struct call *call) {
                expr_text(x->shape.at[1]), expr_text(channels));
     x = expect_shape(b, x, tuple_replace(x->shape, 1, channels), "the input");
     struct value *y = convolve(b, channels_last(b, x), filters, &geometry.window, geometry.space);
-    return add_bias(b, channels_first(b, y), optional_input(call, 2));
+    return add_bias(b, channels_first(b, y), bias);
+}
+
+static struct value *lower_conv(struct builder *b, struct call *call) {
+    return convolution(b, call, input(call, 0), input(call, 1), optional_input(call, 2));
 }
 
 const struct definition convolution_operators[] = {
-    {"Conv", 1, 3, WINDOW_ATTRIBUTES " group:i=1", lower_conv},
+    {"Conv", 1, 3, CONV_ATTRIBUTES, lower_conv},
     {0},
 };

@@ -1,8 +1,8 @@
 // Pooling.
-#include "server/compiler/operators/geometry.h"
+#include "server/compiler/operators/pooling.h"
 
-static struct geometry pool_geometry(struct builder *b, const struct call *call) {
-    struct tuple space = spatial_shape(call, input(call, 0));
+static struct geometry pool_geometry(struct builder *b, const struct call *call, struct value *x) {
+    struct tuple space = spatial_shape(call, x);
     if (!has_attribute(call, "kernel_shape"))
         refuse(b->context, "it lacks the attribute 'kernel_shape'");
     return read_geometry(b, call, space, sizes_attribute(call, "kernel_shape", space.rank, 1, 1));
@@ -15,7 +15,7 @@ static struct value *pool(struct builder *b, enum operation operation, struct va
 }
 
 static struct value *lower_max_pool(struct builder *b, struct call *call) {
-    struct geometry geometry = pool_geometry(b, call);
+    struct geometry geometry = pool_geometry(b, call, input(call, 0));
     return pool(b, OP_MAXIMUM, input(call, 0), &geometry);
 }
 
@@ -40,10 +40,9 @@ static const struct expr *count_taps(struct builder *b, const struct geometry *g
     return count;
 }
 
-static struct value *lower_average_pool(struct builder *b, struct call *call) {
-    struct value *x = input(call, 0);
+struct value *average_pool(struct builder *b, const struct call *call, struct value *x) {
     require_class(call, x, CLASS_FLOAT);
-    struct geometry geometry = pool_geometry(b, call);
+    struct geometry geometry = pool_geometry(b, call, x);
     const struct expr *count =
         count_taps(b, &geometry, spatial_shape(call, x), int_attribute(call, "count_include_pad"));
     struct value *counts = cast(
@@ -51,19 +50,24 @@ static struct value *lower_average_pool(struct builder *b, struct call *call) {
     return divide(b, pool(b, OP_ADD, x, &geometry), counts);
 }
 
-static struct value *lower_global_average_pool(struct builder *b, struct call *call) {
-    struct value *x = input(call, 0);
+struct value *global_average_pool(struct builder *b, const struct call *call, struct value *x) {
     require_class(call, x, CLASS_FLOAT);
     struct value *count =
         cast(b, size_scalar(b, shape_count(b->context, spatial_shape(call, x))), x->dtype);
     return divide(b, reduce(b, OP_ADD, x, axis_range(2, x->shape.rank), true), count);
 }
 
-#define POOL WINDOW_ATTRIBUTES " ceil_mode:i=0"
+static struct value *lower_average_pool(struct builder *b, struct call *call) {
+    return average_pool(b, call, input(call, 0));
+}
+
+static struct value *lower_global_average_pool(struct builder *b, struct call *call) {
+    return global_average_pool(b, call, input(call, 0));
+}
 
 const struct definition pooling_operators[] = {
-    {"AveragePool", 1, 1, POOL " count_include_pad:i=0", lower_average_pool},
+    {"AveragePool", 1, 1, AVERAGE_POOL_ATTRIBUTES, lower_average_pool},
     {"GlobalAveragePool", 1, 1, "", lower_global_average_pool},
-    {"MaxPool", 1, 1, POOL " storage_order:i=0", lower_max_pool},
+    {"MaxPool", 1, 1, POOL_ATTRIBUTES " storage_order:i=0", lower_max_pool},
     {0},
 };
