@@ -72,6 +72,18 @@ struct sizes input_sizes(const struct call *call, size_t index) {
     return sizes;
 }
 
+struct tuple input_shape(const struct call *call, size_t index) {
+    struct tuple shape = {0};
+    struct sizes sizes = input_sizes(call, index);
+    for_each (size, sizes) {
+        if (!require_at_most(call->builder, size_of(call->builder, 0), size))
+            refuse(context_of(call), "input %zu holds the negative size %s", index,
+                   expr_text(size));
+        tuple_push(&shape, size);
+    }
+    return shape;
+}
+
 struct integers input_integers(const struct call *call, size_t index) {
     struct integers integers = {0};
     struct sizes sizes = input_sizes(call, index);
@@ -107,6 +119,16 @@ const struct integers *integers_from(const struct call *call, const char *attrib
         return find(call, attribute) ? &find(call, attribute)->ints : NULL;
     struct integers integers = input_integers(call, index);
     return duplicate(context_of(call), &integers, 1, sizeof integers);
+}
+
+struct sizes sizes_from(const struct call *call, const char *attribute, size_t index) {
+    if (optional_input(call, index))
+        return input_sizes(call, index);
+    struct sizes sizes = {0};
+    struct integers numbers = ints_attribute(call, attribute);
+    for_each (number, numbers)
+        push(context_of(call), &sizes, size_of(call->builder, number));
+    return sizes;
 }
 
 static const struct attribute *present(const struct call *call, const char *name) {
@@ -183,6 +205,15 @@ unsigned checked_axes(const struct call *call, struct integers axes, int rank) {
         mask |= bit;
     }
     return mask;
+}
+
+struct integers listed_axes(const struct call *call, const struct integers *axes, int rank) {
+    struct integers list = {0};
+    if (axes)
+        checked_axes(call, *axes, rank);
+    for (size_t i = 0; i < (axes ? axes->count : (size_t)rank); i++)
+        push(context_of(call), &list, axes ? checked_axis(call, axes->at[i], rank) : (int64_t)i);
+    return list;
 }
 
 unsigned axis_range(int start, int end) {

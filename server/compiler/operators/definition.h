@@ -69,11 +69,15 @@ void require_rank(const struct call *call, const struct value *x, int least, int
 // Inputs that decide shapes. These refuse one that depends on data, and suggest --bind.
 struct sizes LIST_OF(const struct expr *);
 struct sizes input_sizes(const struct call *call, size_t index);
+// The same as a shape, in which no size may be negative.
+struct tuple input_shape(const struct call *call, size_t index);
 struct integers input_integers(const struct call *call, size_t index);
 struct reals LIST_OF(double);
 struct reals input_reals(const struct call *call, size_t index);
 // Many lists were attributes before they became inputs. Null if the node has neither.
 const struct integers *integers_from(const struct call *call, const char *attribute, size_t index);
+// Empty if the node has neither.
+struct sizes sizes_from(const struct call *call, const char *attribute, size_t index);
 
 // Attributes. One that is read must be present or have a default, but for lists, which are empty.
 bool has_attribute(const struct call *call, const char *name);
@@ -91,6 +95,8 @@ int choice_attribute(const struct call *call, const char *name, const char *choi
 // Axes count from the back when negative.
 int checked_axis(const struct call *call, int64_t axis, int rank);
 unsigned checked_axes(const struct call *call, struct integers axes, int rank);
+// Distinct axes in the order given, none of them negative. Null stands for all.
+struct integers listed_axes(const struct call *call, const struct integers *axes, int rank);
 // The mask of the axes from `start` to below `end`.
 unsigned axis_range(int start, int end);
 

@@ -1,4 +1,4 @@
-// Operators that keep every element, and change only the shape or the order of the axes.
+// Operators that keep every element: they change the shape, reorder the axes, or repeat.
 #include "server/compiler/operators/definition.h"
 
 static struct value *lower_identity(struct builder *b, struct call *call) {
@@ -58,11 +58,114 @@ static struct value *lower_transpose(struct builder *b, struct call *call) {
     return transpose(b, input(call, 0), permutation);
 }
 
+// The rank of a result can't depend on the run.
+static unsigned axes_of_one(struct builder *b, struct tuple shape) {
+    unsigned axes = 0;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const struct expr *size = shape.at[axis];
+        if (!expr_is_constant(size) && size->low <= 1 && size->high >= 1)
+            refuse(b->context,
+                   "it names no axes, and axis %d has the size %s, which is 1 only in some runs\n"
+                   "  fix that dimension with --dim, or name the axes in the model",
+                   axis, expr_text(size));
+        axes |= (unsigned)expr_is(size, 1) << axis;
+    }
+    return axes;
+}
+
+static struct value *lower_squeeze(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    const struct integers *given = integers_from(call, "axes", 1);
+    unsigned axes = given ? checked_axes(call, *given, x->shape.rank) : axes_of_one(b, x->shape);
+    for (int axis = x->shape.rank - 1; axis >= 0; axis--)
+        x = axes >> axis & 1 ? squeeze(b, x, axis) : x;
+    return x;
+}
+
+static struct value *lower_unsqueeze(struct builder *b, struct call *call) {
+    struct tuple shape = input(call, 0)->shape;
+    struct integers given =
+        call->version < 13 ? ints_attribute(call, "axes") : input_integers(call, 1);
+    int rank = shape.rank + (given.count < MAX_RANK ? (int)given.count : MAX_RANK);
+    unsigned axes = checked_axes(call, given, rank);
+    for (int axis = 0; axis < rank; axis++)
+        shape = axes >> axis & 1 ? tuple_insert(shape, axis, size_of(b, 1)) : shape;
+    return reshape(b, input(call, 0), shape);
+}
+
+static struct value *lower_expand(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    return broadcast(b, x, broadcast_shapes(b, x->shape, input_shape(call, 1)));
+}
+
+static struct value *lower_tile(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    struct tuple shape = input_shape(call, 1), source = shape;
+    if (shape.rank != x->shape.rank)
+        refuse(b->context, "it has %d repeats for %d axes", shape.rank, x->shape.rank);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        shape.at[axis] = expr_mul(shape.at[axis], x->shape.at[axis]);
+        source.at[axis] = expr_mod(expr_variable(axis, shape.at[axis]), x->shape.at[axis]);
+    }
+    return view(b, x, shape, source);
+}
+
+static const struct expr *block_size(struct builder *b, const struct call *call) {
+    require_rank(call, input(call, 0), 4, 4, "the input");
+    int64_t size = int_attribute(call, "blocksize");
+    if (size < 1)
+        refuse(b->context, "its blocksize is %" PRId64 ", but must be positive", size);
+    return size_of(b, size);
+}
+
+static const struct expr *whole_blocks(struct builder *b, const struct expr *size,
+                                       const struct expr *block) {
+    if (!require_equal(b, expr_mod(size, block), size_of(b, 0)))
+        refuse(b->context, "the size %s isn't a multiple of %s", expr_text(size), expr_text(block));
+    return expr_div(size, block);
+}
+
+static struct value *lower_depth_to_space(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    const struct expr *block = block_size(b, call), *batch = x->shape.at[0];
+    const struct expr *height = x->shape.at[2], *width = x->shape.at[3];
+    const struct expr *depth = whole_blocks(b, x->shape.at[1], expr_mul(block, block));
+    if (has_attribute(call, "mode") && choice_attribute(call, "mode", "DCR CRD")) {
+        x = reshape(b, x, (struct tuple){6, {batch, depth, block, block, height, width}});
+        x = transpose(b, x, (const int[]){0, 1, 4, 2, 5, 3});
+    } else {
+        x = reshape(b, x, (struct tuple){6, {batch, block, block, depth, height, width}});
+        x = transpose(b, x, (const int[]){0, 3, 4, 1, 5, 2});
+    }
+    return reshape(
+        b, x, (struct tuple){4, {batch, depth, expr_mul(height, block), expr_mul(width, block)}});
+}
+
+static struct value *lower_space_to_depth(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    const struct expr *block = block_size(b, call), *batch = x->shape.at[0];
+    const struct expr *depth = x->shape.at[1], *height = whole_blocks(b, x->shape.at[2], block);
+    const struct expr *width = whole_blocks(b, x->shape.at[3], block);
+    x = reshape(b, x, (struct tuple){6, {batch, depth, height, block, width, block}});
+    x = transpose(b, x, (const int[]){0, 3, 5, 1, 2, 4});
+    depth = expr_mul(depth, expr_mul(block, block));
+    return reshape(b, x, (struct tuple){4, {batch, depth, height, width}});
+}
+
 const struct definition reshaping_operators[] = {
+    {"DepthToSpace", 1, 1, "blocksize:i!", lower_depth_to_space, 0, KEEPS_TYPES},
+    {"DepthToSpace", 11, 1, "blocksize:i! mode:s=DCR", lower_depth_to_space, 0, KEEPS_TYPES},
+    {"Expand", 8, 2, "", lower_expand, 0, KEEPS_TYPES},
     {"Flatten", 1, 1, "axis:i=1", lower_flatten, 0, KEEPS_TYPES},
     {"Identity", 1, 1, "", lower_identity, 0, KEEPS_TYPES},
     {"Reshape", 5, 2, "", lower_reshape, 0, KEEPS_TYPES},
     {"Reshape", 14, 2, "allowzero:i=0", lower_reshape, 0, KEEPS_TYPES},
+    {"SpaceToDepth", 1, 1, "blocksize:i!", lower_space_to_depth, 0, KEEPS_TYPES},
+    {"Squeeze", 1, 1, "axes:I", lower_squeeze, 0, KEEPS_TYPES},
+    {"Squeeze", 13, 2, "", lower_squeeze, 0, KEEPS_TYPES},
+    {"Tile", 6, 2, "", lower_tile, 0, KEEPS_TYPES},
     {"Transpose", 1, 1, "perm:I", lower_transpose, 0, KEEPS_TYPES},
+    {"Unsqueeze", 1, 1, "axes:I!", lower_unsqueeze, 0, KEEPS_TYPES},
+    {"Unsqueeze", 13, 2, "", lower_unsqueeze, 0, KEEPS_TYPES},
     {0},
 };

@@ -7,9 +7,13 @@ extern const struct definition activation_operators[];
 extern const struct definition arithmetic_operators[];
 extern const struct definition constant_operators[];
 extern const struct definition convolution_operators[];
+extern const struct definition generator_operators[];
+extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
+extern const struct definition padding_operators[];
 extern const struct definition pooling_operators[];
 extern const struct definition reshaping_operators[];
+extern const struct definition slicing_operators[];
 extern const struct definition softmax_operators[];
 
 // clang-format off
@@ -18,9 +22,13 @@ static const struct family families[] = {
     {"", arithmetic_operators},
     {"", constant_operators},
     {"", convolution_operators},
+    {"", generator_operators},
+    {"", indexing_operators},
     {"", linear_operators},
+    {"", padding_operators},
     {"", pooling_operators},
     {"", reshaping_operators},
+    {"", slicing_operators},
     {"", softmax_operators},
 };
 // clang-format on
