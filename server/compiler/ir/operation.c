@@ -26,7 +26,7 @@ static const struct operation_info operations[OP_COUNT] = {
     [OP_SELECT] = {"select", 3, CLASS_ANY, false, NULL},
     [OP_CAST] = {"cast", 1, CLASS_ANY, false, NULL},
     [OP_BITCAST] = {"bitcast", 1, CLASS_ANY, false, NULL},
-    [OP_POWER] = {"pow", 2, CLASS_FLOAT, false, NULL},
+    [OP_POWER] = {"pow", 2, CLASS_FLOAT | CLASS_SIGNED, false, NULL},
     [OP_FLOOR] = {"floor", 1, CLASS_FLOAT, false, floor},
     [OP_CEIL] = {"ceil", 1, CLASS_FLOAT, false, ceil},
     [OP_ROUND] = {"rint", 1, CLASS_FLOAT, false, rint},
@@ -92,6 +92,15 @@ static uint64_t divide_integers(enum operation operation, enum dtype dtype, int6
     return (uint64_t)(operation == OP_DIVIDE ? a / b : a % b);
 }
 
+static uint64_t raise_integer(int64_t base, int64_t exponent) {
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    uint64_t result = 1, square = (uint64_t)base;
+    for (uint64_t rest = (uint64_t)exponent; rest > 0; rest >>= 1, square *= square)
+        result *= rest & 1 ? square : 1;
+    return result;
+}
+
 static uint64_t apply_to_integers(enum operation operation, enum dtype dtype, union scalar first,
                                   union scalar second) {
     uint64_t a = (uint64_t)first.integer, b = (uint64_t)second.integer;
@@ -109,6 +118,7 @@ static uint64_t apply_to_integers(enum operation operation, enum dtype dtype, un
     case OP_NOT: return dtype == DTYPE_BOOL ? !a : ~a;
     case OP_SHIFT_LEFT: return b < 64 ? a << b : 0;
     case OP_SHIFT_RIGHT: return b < 64 ? a >> b : 0;
+    case OP_POWER: return raise_integer(first.integer, second.integer);
     default: return divide_integers(operation, dtype, first.integer, second.integer);
     }
 }

@@ -31,7 +31,7 @@ enum operation {
     OP_SELECT, // condition, then, otherwise
     OP_CAST,
     OP_BITCAST,
-    OP_POWER,
+    OP_POWER, // integers: towards zero, and 0 for a negative power of 0
     OP_FLOOR,
     OP_CEIL,
     OP_ROUND, // halves to even

@@ -5,13 +5,17 @@
 
 extern const struct definition activation_operators[];
 extern const struct definition arithmetic_operators[];
+extern const struct definition cast_operators[];
 extern const struct definition constant_operators[];
 extern const struct definition convolution_operators[];
 extern const struct definition generator_operators[];
 extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
+extern const struct definition microsoft_activation_operators[];
+extern const struct definition normalization_operators[];
 extern const struct definition padding_operators[];
 extern const struct definition pooling_operators[];
+extern const struct definition reduction_operators[];
 extern const struct definition reshaping_operators[];
 extern const struct definition slicing_operators[];
 extern const struct definition softmax_operators[];
@@ -20,16 +24,20 @@ extern const struct definition softmax_operators[];
 static const struct family families[] = {
     {"", activation_operators},
     {"", arithmetic_operators},
+    {"", cast_operators},
     {"", constant_operators},
     {"", convolution_operators},
     {"", generator_operators},
     {"", indexing_operators},
     {"", linear_operators},
+    {"", normalization_operators},
     {"", padding_operators},
     {"", pooling_operators},
+    {"", reduction_operators},
     {"", reshaping_operators},
     {"", slicing_operators},
     {"", softmax_operators},
+    {"com.microsoft", microsoft_activation_operators},
 };
 // clang-format on
 
@@ -39,6 +47,7 @@ static const struct domain {
     int64_t newest_opset;
 } domains[] = {
     {"", 26},
+    {"com.microsoft", 1},
 };
 
 const struct family *family_at(size_t index) {

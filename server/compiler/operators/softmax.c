@@ -1,5 +1,5 @@
 // Softmax and its relatives.
-#include "server/compiler/operators/definition.h"
+#include "server/compiler/operators/formulas.h"
 
 // Before opset 13 the input was flattened to a matrix at `axis`.
 static unsigned softmax_axes(const struct call *call) {
@@ -9,13 +9,29 @@ static unsigned softmax_axes(const struct call *call) {
 }
 
 static struct value *lower_softmax(struct builder *b, struct call *call) {
+    return softmax(b, input(call, 0), softmax_axes(call));
+}
+
+static struct value *lower_log_softmax(struct builder *b, struct call *call) {
     struct value *x = input(call, 0);
     unsigned axes = softmax_axes(call);
-    struct value *powers = unary(b, OP_EXP, subtract(b, x, reduce(b, OP_MAXIMUM, x, axes, true)));
-    return divide(b, powers, reduce(b, OP_ADD, powers, axes, true));
+    struct value *shifted = subtract(b, x, reduce(b, OP_MAXIMUM, x, axes, true));
+    struct value *sum = reduce(b, OP_ADD, unary(b, OP_EXP, shifted), axes, true);
+    return subtract(b, shifted, unary(b, OP_LOG, sum));
+}
+
+static struct value *lower_hardmax(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    unsigned axes = softmax_axes(call);
+    struct value *winners = extreme_position(b, OP_MAXIMUM, x, axes, false);
+    return cast(b, equal(b, positions_over(b, x->shape, axes), winners), x->dtype);
 }
 
 const struct definition softmax_operators[] = {
+    {"Hardmax", 1, 1, "axis:i=1", lower_hardmax},
+    {"Hardmax", 13, 1, "axis:i=-1", lower_hardmax},
+    {"LogSoftmax", 1, 1, "axis:i=1", lower_log_softmax},
+    {"LogSoftmax", 13, 1, "axis:i=-1", lower_log_softmax},
     {"Softmax", 1, 1, "axis:i=1", lower_softmax},
     {"Softmax", 13, 1, "axis:i=-1", lower_softmax},
     {0},

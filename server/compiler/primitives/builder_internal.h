@@ -18,6 +18,9 @@ struct value *finish_node(struct builder *b, struct node *node, enum dtype dtype
 // Follows small integer tensors symbolically, and returns `output` or the constant that it equals.
 struct value *follow_elements(struct builder *b, struct value *output);
 
+// One map, between native types.
+struct value *cast_native(struct builder *b, struct value *x, enum dtype dtype);
+
 void check_same_type(struct builder *b, const struct value *x, const struct value *y);
 void check_operand(struct builder *b, enum operation operation, const struct value *x);
 

@@ -93,12 +93,8 @@ struct value *choose(struct builder *b, struct value *condition, struct value *t
                (struct value *[MAX_OPERANDS]){condition, then, otherwise});
 }
 
-struct value *cast(struct builder *b, struct value *x, enum dtype dtype) {
-    if (x->dtype == dtype)
-        return x;
-    if (!dtype_is_native(x->dtype) || !dtype_is_native(dtype))
-        refuse(b->context, "kiln can't convert %s to %s", dtype_name(x->dtype), dtype_name(dtype));
-    return map(b, OP_CAST, dtype, (struct value *[MAX_OPERANDS]){x});
+struct value *cast_native(struct builder *b, struct value *x, enum dtype dtype) {
+    return x->dtype == dtype ? x : map(b, OP_CAST, dtype, (struct value *[MAX_OPERANDS]){x});
 }
 
 struct value *bitcast(struct builder *b, struct value *x, enum dtype dtype) {

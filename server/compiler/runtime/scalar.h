@@ -118,6 +118,16 @@ static inline int64_t kiln_abs_signed(int64_t a) {
     return a < 0 ? (int64_t)(0 - (uint64_t)a) : a;
 }
 
+/* == kiln_pow_signed == */
+static inline int64_t kiln_pow_signed(int64_t base, int64_t exponent) {
+    uint64_t result = 1, square = (uint64_t)base;
+    if (exponent < 0 && base != 1 && base != -1)
+        return 0;
+    for (uint64_t rest = (uint64_t)exponent; rest > 0; rest >>= 1, square *= square)
+        result *= rest & 1 ? square : 1;
+    return (int64_t)result;
+}
+
 /* == kiln_divide_unsigned == */
 static inline uint64_t kiln_divide_unsigned(uint64_t a, uint64_t b) {
     return b == 0 ? 0 : a / b;
