@@ -12,9 +12,14 @@ extern const struct definition generator_operators[];
 extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
 extern const struct definition microsoft_activation_operators[];
+extern const struct definition microsoft_quantization_operators[];
+extern const struct definition microsoft_quantized_layer_operators[];
+extern const struct definition microsoft_quantized_product_operators[];
 extern const struct definition normalization_operators[];
 extern const struct definition padding_operators[];
 extern const struct definition pooling_operators[];
+extern const struct definition quantization_operators[];
+extern const struct definition quantized_product_operators[];
 extern const struct definition reduction_operators[];
 extern const struct definition reshaping_operators[];
 extern const struct definition slicing_operators[];
@@ -33,11 +38,16 @@ static const struct family families[] = {
     {"", normalization_operators},
     {"", padding_operators},
     {"", pooling_operators},
+    {"", quantization_operators},
+    {"", quantized_product_operators},
     {"", reduction_operators},
     {"", reshaping_operators},
     {"", slicing_operators},
     {"", softmax_operators},
     {"com.microsoft", microsoft_activation_operators},
+    {"com.microsoft", microsoft_quantization_operators},
+    {"com.microsoft", microsoft_quantized_layer_operators},
+    {"com.microsoft", microsoft_quantized_product_operators},
 };
 // clang-format on
 

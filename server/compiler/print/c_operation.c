@@ -80,7 +80,9 @@ static const char *spell_with_function(struct context *context, const struct cod
     const char *name = operation_info(operation)->name;
     if (code->lanes > 1)
         return call(context, format(context, "kiln_%s_vector", name), code, x);
-    if (dtype_is(dtype, CLASS_FLOAT) && (operation == OP_MINIMUM || operation == OP_MAXIMUM))
+    bool is_own = operation == OP_MINIMUM || operation == OP_MAXIMUM ||
+                  (operation == OP_EXP && dtype == DTYPE_FLOAT);
+    if (dtype_is(dtype, CLASS_FLOAT) && is_own)
         return call(context, format(context, "kiln_%s_%s", name, c_type(dtype)), code, x);
     if (dtype_is(dtype, CLASS_FLOAT)) {
         name = operation == OP_ABS ? "fabs" : operation == OP_REMAINDER ? "fmod" : name;

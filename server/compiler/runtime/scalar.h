@@ -186,4 +186,19 @@ static inline double kiln_double_of_bits(uint64_t bits) {
     return a;
 }
 
+/* == kiln_exp_float == */
+/* Within a relative 2e-7. Calling expf would tie a program to glibc 2.27 or later. */
+static inline float kiln_exp_float(float a) {
+    if (!(a >= -104.0f && a <= 89.0f))
+        return a < 0 ? 0 : a * INFINITY;
+    /* a = n ln 2 + r, and the polynomial is 2 exp(r). */
+    int32_t n = (int32_t)(a * 1.44269504f + (a < 0 ? -0.5f : 0.5f));
+    float r = (a - (float)n * 0.693359375f) + (float)n * 2.12194440e-4f;
+    float p = r * 0.00276291417f + 0.0167374611f;
+    p = ((((p * r + 0.083336778f) * r + 0.333330423f) * r + 0.999999881f) * r + 2.0f) * r + 2.0f;
+    /* 2^(n - 1) goes in as two factors, since it may be too small for a float. */
+    return p * kiln_float_of_bits((uint32_t)(n / 2 + 126) << 23) *
+           kiln_float_of_bits((uint32_t)(n - n / 2 + 127) << 23);
+}
+
 /* == end == */
