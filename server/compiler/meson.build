@@ -39,11 +39,14 @@ compiler_sources = files(
   'operators/casts.c',
   'operators/constants.c',
   'operators/convolution.c',
+  'operators/determinant.c',
+  'operators/einsum.c',
   'operators/formulas.c',
   'operators/generators.c',
   'operators/geometry.c',
   'operators/indexing.c',
   'operators/linear.c',
+  'operators/losses.c',
   'operators/lowering.c',
   'operators/normalization.c',
   'operators/padding.c',
@@ -54,6 +57,7 @@ compiler_sources = files(
   'operators/reductions.c',
   'operators/reshaping.c',
   'operators/resolver.c',
+  'operators/selection.c',
   'operators/slicing.c',
   'operators/softmax.c',
   'passes/analysis.c',
@@ -68,6 +72,7 @@ compiler_sources = files(
   'primitives/conversion.c',
   'primitives/evaluate.c',
   'primitives/evaluate_node.c',
+  'primitives/fractions.c',
   'primitives/maps.c',
   'primitives/sizes.c',
   'primitives/structured.c',
@@ -119,6 +124,7 @@ compiler_headers = files(
   'primitives/builder_internal.h',
   'primitives/conversion.h',
   'primitives/evaluate.h',
+  'primitives/sizes.h',
   'print/embedded.h',
   'print/print.h',
 )
@@ -126,6 +132,9 @@ compiler_headers = files(
 # Copied into artifacts, in this order. Routines are also linked in, for the evaluator.
 runtime_headers = files('runtime/scalar.h', 'runtime/vector.h', 'runtime/cpu.h')
 runtime_routines = files(
+  'runtime/argsort.c',
+  'runtime/determinant.c',
+  'runtime/suppress_boxes.c',
 )
 
 embedded = custom_target(

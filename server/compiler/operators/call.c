@@ -1,6 +1,7 @@
 // What a definition may ask about the node that it lowers.
 #include "server/compiler/operators/definition.h"
 
+#include "server/compiler/operators/advice.h"
 #include "server/compiler/primitives/evaluate.h"
 
 // A list that decides a shape has an entry or two for each axis, or one for each part of a split.
@@ -43,10 +44,8 @@ void require_rank(const struct call *call, const struct value *x, int least, int
 }
 
 static _Noreturn void refuse_unknown(const struct call *call, size_t index) {
-    refuse(context_of(call),
-           "input %zu decides a shape, but is known only at run time\n"
-           "  make the graph input that it comes from a constant, with --bind NAME=FILE",
-           index);
+    refuse(context_of(call), "input %zu decides a shape, but is known only at run time\n  %s",
+           index, binding_advice(call->builder, input(call, index)));
 }
 
 static int64_t deciding_count(const struct call *call, size_t index) {

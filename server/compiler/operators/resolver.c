@@ -8,9 +8,12 @@ extern const struct definition arithmetic_operators[];
 extern const struct definition cast_operators[];
 extern const struct definition constant_operators[];
 extern const struct definition convolution_operators[];
+extern const struct definition determinant_operators[];
+extern const struct definition einsum_operators[];
 extern const struct definition generator_operators[];
 extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
+extern const struct definition loss_operators[];
 extern const struct definition microsoft_activation_operators[];
 extern const struct definition microsoft_quantization_operators[];
 extern const struct definition microsoft_quantized_layer_operators[];
@@ -22,6 +25,7 @@ extern const struct definition quantization_operators[];
 extern const struct definition quantized_product_operators[];
 extern const struct definition reduction_operators[];
 extern const struct definition reshaping_operators[];
+extern const struct definition selection_operators[];
 extern const struct definition slicing_operators[];
 extern const struct definition softmax_operators[];
 
@@ -32,9 +36,12 @@ static const struct family families[] = {
     {"", cast_operators},
     {"", constant_operators},
     {"", convolution_operators},
+    {"", determinant_operators},
+    {"", einsum_operators},
     {"", generator_operators},
     {"", indexing_operators},
     {"", linear_operators},
+    {"", loss_operators},
     {"", normalization_operators},
     {"", padding_operators},
     {"", pooling_operators},
@@ -42,6 +49,7 @@ static const struct family families[] = {
     {"", quantized_product_operators},
     {"", reduction_operators},
     {"", reshaping_operators},
+    {"", selection_operators},
     {"", slicing_operators},
     {"", softmax_operators},
     {"com.microsoft", microsoft_activation_operators},

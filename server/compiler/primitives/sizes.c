@@ -2,8 +2,9 @@
 //
 // Exporters compute shapes in the graph, with Shape, Gather, Concat and arithmetic. Following those
 // tensors element by element is what lets a Reshape far downstream know its result's shape.
-#include "server/compiler/primitives/builder_internal.h"
+#include "server/compiler/primitives/sizes.h"
 
+#include "server/compiler/primitives/builder_internal.h"
 #include "server/compiler/primitives/evaluate.h"
 
 enum { MAX_FOLLOWED_ELEMENTS = 64 };
@@ -46,15 +47,62 @@ const struct expr *known_element(struct builder *b, struct value *x, int64_t pos
     return x->dtype == DTYPE_UINT64 && element < 0 ? NULL : size_of(b, element);
 }
 
-// Null also where the index isn't made of numbers within x.
+int64_t element_position(struct builder *b, struct element element) {
+    if (!element.tensor || !shape_is_static(element.tensor->shape) ||
+        shape_max_count(element.tensor->shape) == INT64_MAX)
+        return -1;
+    for (int axis = 0; axis < element.index.rank; axis++) {
+        const struct expr *at = element.index.at[axis];
+        if (!at || !expr_is_constant(at) || at->constant < 0 ||
+            at->constant >= element.tensor->shape.at[axis]->constant)
+            return -1;
+    }
+    return index_flatten(b->context, element.index, element.tensor->shape)->constant;
+}
+
 static const struct expr *element_at(struct builder *b, struct value *x, struct tuple index) {
-    for (int axis = 0; axis < index.rank; axis++)
-        if (!index.at[axis] || !expr_is_constant(index.at[axis]) || index.at[axis]->constant < 0 ||
-            index.at[axis]->constant >= x->shape.at[axis]->low)
-            return NULL;
-    if (!x->is_constant && !x->elements)
+    if (!x || (!x->is_constant && !x->elements))
         return NULL;
-    return known_element(b, x, index_flatten(b->context, index, x->shape)->constant);
+    int64_t position = element_position(b, (struct element){x, index});
+    return position < 0 ? NULL : known_element(b, x, position);
+}
+
+static struct element viewed_element(const struct node *node, struct tuple index) {
+    struct value *x = node->inputs.at[0];
+    struct tuple source = tuple_substitute(node->view->source, index);
+    for (int axis = 0; node->view->padded_axes && axis < source.rank; axis++)
+        if (source.at[axis]->high < 0 || source.at[axis]->low >= x->shape.at[axis]->high)
+            return (struct element){node->inputs.at[1]};
+    return (struct element){x, source};
+}
+
+static struct element joined_element(const struct node *node, struct tuple index) {
+    for_each (part, node->inputs) {
+        const struct expr *extent = part->shape.at[node->axis];
+        if (!expr_is_constant(extent))
+            return (struct element){0};
+        if (index.at[node->axis]->constant < extent->constant)
+            return (struct element){part, index};
+        index.at[node->axis] = expr_sub(index.at[node->axis], extent);
+    }
+    return (struct element){0};
+}
+
+static struct element gathered_element(struct builder *b, const struct node *node,
+                                       struct tuple index) {
+    struct tuple source = {0};
+    for (size_t i = 1; i < node->inputs.count; i++)
+        source.at[source.rank++] = element_at(b, node->inputs.at[i], index);
+    return (struct element){node->inputs.at[0], source};
+}
+
+struct element moved_from(struct builder *b, const struct node *node, struct tuple index) {
+    switch (node->kind) {
+    case NODE_VIEW: return viewed_element(node, index);
+    case NODE_CONCAT: return joined_element(node, index);
+    case NODE_GATHER: return gathered_element(b, node, index);
+    default: return (struct element){0};
+    }
 }
 
 // Arithmetic on these can't overflow.
@@ -78,15 +126,35 @@ static const struct expr *differs(const struct expr *x, const struct expr *y) {
     return below && above ? expr_max(below, above) : NULL;
 }
 
+const struct expr *truncated_quotient(const struct expr *dividend, const struct expr *divisor) {
+    if (expr_is(divisor, 1))
+        return dividend;
+    return expr_sub(expr_div(expr_at_least(dividend, 0), divisor),
+                    expr_div(expr_at_least(expr_times(dividend, -1), 0), divisor));
+}
+
+static const struct expr *follow_quotient(const struct expr *x, const struct expr *y) {
+    if (y->high < 0)
+        return truncated_quotient(expr_times(x, -1), expr_times(y, -1));
+    return y->low > 0 ? truncated_quotient(x, y) : NULL;
+}
+
+static const struct expr *follow_remainder(const struct expr *x, const struct expr *y) {
+    y = y->high < 0 ? expr_times(y, -1) : y;
+    if (y->low <= 0)
+        return NULL;
+    return expr_sub(expr_mod(expr_at_least(x, 0), y),
+                    expr_mod(expr_at_least(expr_times(x, -1), 0), y));
+}
+
 static const struct expr *follow_arithmetic(enum operation operation, const struct expr *x,
                                             const struct expr *y) {
-    bool is_natural = x->low >= 0 && y->low > 0;
     switch (operation) {
     case OP_ADD: return expr_add(x, y);
     case OP_SUBTRACT: return expr_sub(x, y);
     case OP_MULTIPLY: return expr_mul(x, y);
-    case OP_DIVIDE: return is_natural ? expr_div(x, y) : NULL;
-    case OP_REMAINDER: return is_natural ? expr_mod(x, y) : NULL;
+    case OP_DIVIDE: return follow_quotient(x, y);
+    case OP_REMAINDER: return follow_remainder(x, y);
     case OP_NEGATE: return expr_times(x, -1);
     case OP_ABS: return expr_max(x, expr_times(x, -1));
     default: return NULL;
@@ -115,8 +183,16 @@ static const struct expr *follow_operation(enum operation operation, enum dtype 
     }
 }
 
+static bool is_truncation(const struct node *node) {
+    return node->kind == NODE_MAP && node->operation == OP_CAST &&
+           dtype_is(node->inputs.at[0]->dtype, CLASS_FLOAT) &&
+           dtype_is(node->outputs.at[0]->dtype, CLASS_INTEGER);
+}
+
 static const struct expr *follow_map(struct builder *b, const struct node *node,
                                      struct tuple index) {
+    if (is_truncation(node))
+        return follow_truncation(b, (struct element){node->inputs.at[0], index});
     const struct expr *operands[MAX_OPERANDS] = {0};
     for (size_t i = 0; i < node->inputs.count; i++)
         operands[i] = element_at(b, node->inputs.at[i], index);
@@ -128,19 +204,6 @@ static const struct expr *follow_map(struct builder *b, const struct node *node,
     if (!first || !operands[1] || !last || !is_modest(operands[1]) || !is_modest(last))
         return NULL;
     return expr_add(expr_mul(first, operands[1]), expr_mul(negation(first), last));
-}
-
-static const struct expr *follow_concat(struct builder *b, const struct node *node,
-                                        struct tuple index) {
-    for_each (part, node->inputs) {
-        const struct expr *extent = part->shape.at[node->axis];
-        if (!expr_is_constant(extent))
-            return NULL;
-        if (index.at[node->axis]->constant < extent->constant)
-            return element_at(b, part, index);
-        index.at[node->axis] = expr_sub(index.at[node->axis], extent);
-    }
-    return NULL;
 }
 
 static const struct expr *follow_reduction(struct builder *b, const struct node *node,
@@ -156,20 +219,13 @@ static const struct expr *follow_reduction(struct builder *b, const struct node 
 
 static const struct expr *follow_element(struct builder *b, const struct node *node,
                                          int64_t position) {
-    struct tuple index = index_unflatten(size_of(b, position), node->outputs.at[0]->shape),
-                 source = {0};
+    struct tuple index = index_unflatten(size_of(b, position), node->outputs.at[0]->shape);
+    struct element source = moved_from(b, node, index);
     switch (node->kind) {
     case NODE_IOTA: return expr_substitute(node->expr, 0, index.at, index.rank);
     case NODE_MAP: return follow_map(b, node, index);
-    case NODE_VIEW:
-        return element_at(b, node->inputs.at[0], tuple_substitute(node->view->source, index));
-    case NODE_CONCAT: return follow_concat(b, node, index);
     case NODE_REDUCE: return follow_reduction(b, node, position);
-    case NODE_GATHER:
-        for (size_t i = 1; i < node->inputs.count; i++)
-            source.at[source.rank++] = element_at(b, node->inputs.at[i], index);
-        return element_at(b, node->inputs.at[0], source);
-    default: return NULL;
+    default: return element_at(b, source.tensor, source.index);
     }
 }
 
@@ -183,7 +239,7 @@ static bool is_worth_following(const struct value *output) {
         if (input->elements || (node->kind == NODE_CONCAT && input->is_constant))
             return true;
     }
-    return node->kind == NODE_IOTA;
+    return node->kind == NODE_IOTA || is_truncation(node);
 }
 
 // An element that might have wrapped around isn't the number that the expression says.

@@ -1,6 +1,19 @@
 // Builds the primitives that need loops of their own: reductions, scatters, products and windows.
 #include "server/compiler/primitives/builder_internal.h"
 
+// A kernel has a parameter for each part, and a C compiler's time grows faster than their number.
+enum { MAX_JOINED_PARTS = 32 };
+
+static struct value *concat_in_groups(struct builder *b, struct values parts, int axis) {
+    struct values groups = {0};
+    for (size_t first = 0; first < parts.count; first += MAX_JOINED_PARTS) {
+        size_t left = parts.count - first;
+        push(b->context, &groups,
+             concat(b, parts.at + first, left < MAX_JOINED_PARTS ? left : MAX_JOINED_PARTS, axis));
+    }
+    return concat(b, groups.at, groups.count, axis);
+}
+
 struct value *concat(struct builder *b, struct value *const *parts, size_t count, int axis) {
     struct node *node = start_node(b, NODE_CONCAT, NULL, 0);
     node->axis = axis;
@@ -16,6 +29,8 @@ struct value *concat(struct builder *b, struct value *const *parts, size_t count
         if (extent->high > 0)
             push(b->context, &node->inputs, part);
     }
+    if (node->inputs.count > MAX_JOINED_PARTS)
+        return concat_in_groups(b, node->inputs, axis);
     if (node->inputs.count <= 1)
         return node->inputs.count == 1 ? node->inputs.at[0] : parts[0];
     return finish_node(b, node, parts[0]->dtype, tuple_replace(shape, axis, total));
