@@ -123,6 +123,14 @@ static bool crosses_edge_by_lane(const struct node *node, struct tuple source) {
     return false;
 }
 
+static bool never_holds(struct exprs guards) {
+    for_each (guard, guards) {
+        if (guard->high < 0)
+            return true;
+    }
+    return false;
+}
+
 static const struct code *compute_padded(struct emitter *e, const struct node *node,
                                          struct tuple index) {
     struct tuple source = tuple_substitute(node->view->source, index);
@@ -135,11 +143,12 @@ static const struct code *compute_padded(struct emitter *e, const struct node *n
     if (!is_inside)
         return emit_element(e, node->inputs.at[0], source);
     const struct code *fill = emit_element(e, node->inputs.at[1], (struct tuple){0});
+    if (shape_max_count(node->inputs.at[0]->shape) == 0 || never_holds(guards))
+        return crosses_edge_by_lane(node, source) ? compute_by_lane(e, node, index) : fill;
     const struct code *result = declare(e, "padded", dtype, is_vector ? e->lanes : 1, fill);
     struct scope scope = scope_begin(e);
     struct statement *branch = open_if(e, is_inside);
-    if (shape_max_count(node->inputs.at[0]->shape) > 0)
-        assign(e, result, emit_element(e, node->inputs.at[0], source));
+    assign(e, result, emit_element(e, node->inputs.at[0], source));
     open_else(e, scope, branch);
     if (crosses_edge_by_lane(node, source))
         assign(e, result, compute_by_lane(e, node, index));

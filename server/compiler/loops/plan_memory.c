@@ -9,6 +9,9 @@
 // Placed buffers are indexed by stretches of this many steps, so that finding the ones that
 // conflict doesn't take a look at all of them.
 enum { STRETCH = 32 };
+// A buffer that lives for more steps gets memory of its own. That bounds how many others a buffer
+// can conflict with, and so keeps the pass linear.
+enum { MAX_SHARING_LIFETIME = 1024 };
 
 struct buffer {
     const struct value *value;
@@ -60,9 +63,12 @@ static void meet_others(struct context *context, struct buffers *index, struct b
     }
 }
 
-static size_t lowest_gap(struct buffers *conflicts, size_t bytes) {
+static bool shares_memory(const struct buffer *buffer) {
+    return buffer->lifetime.last - buffer->lifetime.first <= MAX_SHARING_LIFETIME;
+}
+
+static size_t lowest_gap(struct buffers *conflicts, size_t offset, size_t bytes) {
     sort_buffers(conflicts, lowest_first);
-    size_t offset = 0;
     for (size_t i = 0; i < conflicts->count && conflicts->at[i]->offset < offset + bytes; i++)
         if (conflicts->at[i]->offset + conflicts->at[i]->bytes > offset)
             offset = conflicts->at[i]->offset + conflicts->at[i]->bytes;
@@ -104,21 +110,31 @@ static void classify_buffers(struct program *program) {
     }
 }
 
-void plan_memory(struct program *program) {
+static void place_buffer(struct program *program, struct buffer *buffer, size_t offset) {
     struct schedule *schedule = program->schedule;
+    buffer->offset = schedule->places[buffer->value->id].at = offset;
+    if (offset + buffer->bytes > schedule->workspace_bytes)
+        schedule->workspace_bytes = offset + buffer->bytes;
+    if (schedule->workspace_bytes > PTRDIFF_MAX / 2)
+        refuse(program->context, "the workspace is too large for any machine's memory");
+}
+
+void plan_memory(struct program *program) {
     classify_buffers(program);
     struct buffers buffers = list_workspace_buffers(program), *index = new_index(program),
                    conflicts = {0};
+    for_each (buffer, buffers) {
+        if (!shares_memory(buffer))
+            place_buffer(program, buffer, program->schedule->workspace_bytes);
+    }
+    size_t shared_start = program->schedule->workspace_bytes;
     sort_buffers(&buffers, largest_first);
     for_each (buffer, buffers) {
         check_cancelled(program->context);
-        meet_others(program->context, index, buffer, &conflicts);
-        buffer->offset = schedule->places[buffer->value->id].at =
-            lowest_gap(&conflicts, buffer->bytes);
-        if (buffer->offset + buffer->bytes > schedule->workspace_bytes)
-            schedule->workspace_bytes = buffer->offset + buffer->bytes;
-        if (schedule->workspace_bytes > PTRDIFF_MAX / 2)
-            refuse(program->context, "the workspace is too large for any machine's memory");
+        if (shares_memory(buffer)) {
+            meet_others(program->context, index, buffer, &conflicts);
+            place_buffer(program, buffer, lowest_gap(&conflicts, shared_start, buffer->bytes));
+        }
     }
 }
 
@@ -134,6 +150,8 @@ void schedule_verify(struct program *program) {
     struct buffers buffers = list_workspace_buffers(program), *index = new_index(program),
                    conflicts = {0};
     for_each (buffer, buffers) {
+        if (!shares_memory(buffer))
+            continue;
         meet_others(context, index, buffer, &conflicts);
         for_each (other, conflicts) {
             if (buffer->offset < other->offset + other->bytes &&

@@ -183,8 +183,16 @@ static void print_loop(struct kernel_printer *p, const struct statement *loop) {
     text_line(&p->text, "}");
 }
 
+static const char *condition_text(struct kernel_printer *p, const struct code *code) {
+    if (code->kind != CODE_APPLY || code->operation != OP_AND ||
+        code->operands[1]->kind != CODE_TEST)
+        return spell(p, code, code->kind != CODE_TEST);
+    return format(p->context, "%s && %s", condition_text(p, code->operands[0]),
+                  condition_text(p, code->operands[1]));
+}
+
 static void print_branch(struct kernel_printer *p, const struct statement *branch) {
-    text_line(&p->text, "if (%s) {", spell(p, branch->code, false));
+    text_line(&p->text, "if (%s) {", condition_text(p, branch->code));
     print_block(p, &branch->body);
     if (branch->otherwise.count > 0) {
         text_line(&p->text, "} else {");
