@@ -24,3 +24,13 @@ prepare_build() {
     fi
     meson compile -C "$build" >&2
 }
+
+# run_tool MODULE [ARGUMENT...]: runs Python from tests/, on the build in KILN_BUILD or a new one.
+run_tool() {
+    prepare_python venv requirements.txt
+    if [[ -z ${KILN_BUILD:-} ]]; then
+        prepare_build release
+        export KILN_BUILD=$work/release
+    fi
+    PYTHONPATH=$root/tests:$root/tests/e2e exec "$work/venv/bin/python" -m "$@"
+}

@@ -1,0 +1,1 @@
+"""Random graphs, compared between compiled code, the evaluator and ONNX Runtime."""

@@ -1,0 +1,61 @@
+"""Run many random graphs, and print each one that fails."""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+import onnx.printer
+
+from fuzz.compare import BATCH, check_graphs
+from fuzz.graphs import Graph, make_model
+from harness.build import Build
+from harness.client import Kiln
+from harness.daemon import Daemon
+
+
+def fault_of(build: Build, daemon: Daemon, seeds: range) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            check_graphs(Kiln(build.kiln, daemon.address, Path(folder)), seeds)
+        except Exception as error:  # ONNX Runtime's errors have no common base
+            return str(error)
+    return None
+
+
+def report(build: Build, daemon: Daemon, seeds: range, fault: str) -> None:
+    """Print the smallest run of seeds that fails."""
+    middle = len(seeds) // 2
+    for half in (seeds[:middle], seeds[middle:]) if middle else ():
+        if narrower := fault_of(build, daemon, half):
+            return report(build, daemon, half, narrower)
+    model = make_model([Graph(seed) for seed in seeds])
+    for weight in model.graph.initializer:
+        if len(weight.raw_data) > 100:
+            weight.ClearField("raw_data")
+    print(f"{seeds}: {fault[:1500]}\n{onnx.printer.to_text(model.graph)}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="tests/fuzz/run.sh", description=__doc__)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000, help="how many graphs")
+    arguments = parser.parse_args()
+    seeds = range(arguments.first, arguments.first + arguments.count)
+    build = Build.from_environment()
+    failures = 0
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Daemon(build.kilnd, Path(folder), "--cache-size", "100M") as daemon,
+    ):
+        for start in range(0, len(seeds), BATCH):
+            batch = seeds[start : start + BATCH]
+            if fault := fault_of(build, daemon, batch):
+                failures += 1
+                report(build, daemon, batch, fault)
+            print(f"{start + len(batch)} graphs, {failures} failed batches", file=sys.stderr)
+    sys.exit(1 if failures else 0)
+
+
+if __name__ == "__main__":
+    main()

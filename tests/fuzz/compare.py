@@ -1,0 +1,74 @@
+"""Holds compiled code and the evaluator to ONNX Runtime, on a batch of random graphs."""
+
+import io
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fuzz.graphs import BOUNDS, Graph, make_model
+from harness.build import TIMEOUT, execute
+from harness.client import Artifact, Kiln
+from harness.models import Tensor, Tensors, random_inputs
+from harness.reference import FLOAT_BOUND, open_session
+from harness.toolchain import WARNINGS
+
+BATCH = 20
+_TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3", "x86-64")
+_RUNNER = Path(__file__).with_name("runner.c")
+
+
+def _build(artifact: Artifact, *flags: str) -> Path:
+    """Vector types need no particular CPU, so every target's source runs on this one."""
+    program = artifact.path / "runner"
+    sources = [_RUNNER, *artifact.path.glob("*.c")]
+    portable = ("-DKILN_SKIP_CPU_CHECK", "-Wno-psabi", f"-I{_RUNNER.parents[2]}")
+    execute("cc", "-pipe", *WARNINGS, *portable, *flags, *sources, "-o", program, "-lm")
+    return program
+
+
+def _check_run(
+    program: Path, dimensions: Sequence[int], inputs: Tensors, expected: dict[str, Tensor]
+) -> None:
+    sizes = np.array([*dimensions, *(tensor.nbytes for tensor in expected.values())], np.uintp)
+    request = b"".join(tensor.tobytes() for tensor in (sizes, *inputs.values()))
+    run = subprocess.run([program], input=request, capture_output=True, timeout=TIMEOUT)
+    assert run.returncode == 0, f"status {run.returncode} at {dimensions}: {run.stderr.decode()}"
+    reply = io.BytesIO(run.stdout)
+    for name, wanted in expected.items():
+        label = f"{name} at {dimensions}, from {program}"
+        shape = np.frombuffer(reply.read(wanted.ndim * sizes.itemsize), np.uintp)
+        assert tuple(shape) == wanted.shape, f"{label}: {shape}, not {wanted.shape}"
+        got = np.frombuffer(reply.read(wanted.nbytes), np.float32).reshape(wanted.shape)
+        # An output that has cancelled to nearly 0 keeps the error of its terms, which are near 1.
+        bound = FLOAT_BOUND * float(np.abs(wanted).max(initial=1))
+        np.testing.assert_allclose(got, wanted, 0, bound, equal_nan=False, err_msg=label)
+
+
+def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
+    """The first seed's batch decides the target and the sizes, so one graph can be run again."""
+    batch = seeds[0] // BATCH
+    graphs = [Graph(seed) for seed in seeds]
+    model = make_model(graphs)
+    path = kiln.save(model)
+    session = open_session(model, optimize=False)
+    names = [output.name for output in model.graph.output]
+    axes = (size for graph in graphs for value in graph.inputs for size in value.shape)
+    free = list(dict.fromkeys(size for size in axes if isinstance(size, str)))
+    options = [f"--dim={name}={BOUNDS[name][0]}..{BOUNDS[name][1]}" for name in free]
+    artifact = kiln.compile(path, "--target", _TARGETS[batch % len(_TARGETS)], *options, emit="c")
+    program = _build(artifact, "-fsanitize=address")
+
+    least = {name: low for name, (low, _) in BOUNDS.items()}
+    most = {name: high for name, (_, high) in BOUNDS.items()}
+    between = {name: low + batch % (high - low) for name, (low, high) in BOUNDS.items()}
+    for sizes in (least, most, between) if free else (between,):
+        inputs = random_inputs(model, batch, **sizes)
+        expected = dict(zip(names, session.run(None, inputs), strict=True))
+        _check_run(program, [sizes[name] for name in free], inputs, expected)
+
+    # With every input bound, the evaluator does the work and the artifact only copies.
+    binds = zip(inputs, kiln.save_inputs(inputs), strict=True)
+    folded = kiln.compile(path, *(f"--bind={name}={file}" for name, file in binds), emit="c")
+    _check_run(_build(folded), [], {}, expected)

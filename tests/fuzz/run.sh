@@ -1,0 +1,7 @@
+#!/bin/bash
+# Compares kiln with ONNX Runtime on many random graphs.
+set -euo pipefail
+# shellcheck source=tests/prepare.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../prepare.sh"
+
+run_tool fuzz "$@"
