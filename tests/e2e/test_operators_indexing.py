@@ -47,7 +47,7 @@ def test_reverse_sequence(kiln):
     g = Sketch("float[2,6,n] x, int64[2] lengths")
     g.ReverseSequence("x", "lengths", batch_axis=0, time_axis=1)
     g.ReverseSequence(g.Transpose("x", perm=[1, 0, 2]), "lengths")
-    runs = [{"x": normal(2, 6, n), "lengths": np.array([n % 3, 6])} for n in (3, 17)]
+    runs = [{"x": normal(2, 6, n), "lengths": np.array([n % 4, 6])} for n in (3, 17)]
     g.verify(kiln, "--dim=n=1..17", runs=runs)
 
 

@@ -59,7 +59,7 @@ class Sketch:
             assert_close(kiln.run(artifact, inputs), run_onnxruntime(self.model, inputs))
 
     def verify_sizes(self, kiln: Kiln, **sizes: Iterable[int]) -> None:
-        """Bound each dimension by its sizes, and verify at the first of each, the second, and on."""
+        """Bound each dimension by its list of sizes, and verify along the lists in step."""
         lists: Mapping[str, list[int]] = {name: list(values) for name, values in sizes.items()}
         options = [f"--dim={name}={min(values)}..{max(values)}" for name, values in lists.items()]
         points = [dict(zip(lists, at, strict=True)) for at in zip(*lists.values(), strict=True)]
