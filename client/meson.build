@@ -116,6 +116,7 @@ executable(
   'kiln',
   'cli/bench_command.c',
   'cli/call.c',
+  'cli/check_command.c',
   'cli/command.c',
   'cli/compile_command.c',
   'cli/console.c',

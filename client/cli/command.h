@@ -42,8 +42,8 @@ struct command {
     bool (*run)(const struct arguments *arguments, struct kiln_error *error);
 };
 
-extern const struct command compile_command, run_command, bench_command, hash_command,
-    stats_command, targets_command, stop_command;
+extern const struct command compile_command, run_command, bench_command, check_command,
+    hash_command, stats_command, targets_command, stop_command;
 
 // The caller releases `arguments`, also after a failure.
 bool arguments_parse(const struct command *command, char **words, size_t count,

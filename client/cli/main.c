@@ -13,6 +13,7 @@ static const struct command *const commands[] = {
     &compile_command, //
     &run_command,     //
     &bench_command,   //
+    &check_command,   //
     &hash_command,    //
     &stats_command,   //
     &targets_command, //

@@ -54,9 +54,18 @@ static bool check_syntax(const struct given_flag *given, struct kiln_error *erro
                              given->flag->name, given->flag->value, examples, text);
 }
 
+// Returns what follows a number or a truth value, or `text` if there is neither.
+static const char *skip_element(const char *text) {
+    if (strncmp(text, "true", 4) == 0 || strncmp(text, "false", 5) == 0)
+        return strchr(text, 'e') + 1;
+    char *end;
+    strtod(text, &end);
+    return end;
+}
+
 static bool is_number_list(const char *text) {
-    for (char *end;; text = end + 1) {
-        strtod(text, &end);
+    for (const char *end;; text = end + 1) {
+        end = skip_element(text);
         if (end == text || *end != ',')
             return end != text && *end == '\0';
     }

@@ -1,4 +1,4 @@
-// The Compile and Hash calls, and a compile's result.
+// The Compile, Hash and Check calls, and a compile's result.
 #include "client/base/error.h"
 #include "client/base/host_cpu.h"
 #include "client/lib/download.h"
@@ -141,6 +141,14 @@ bool kiln_hash(kiln_client *client, const kiln_request *request, char hash[KILN_
     return client_begin(client, error) && exchange_run(&exchange, client, error) &&
            waiter_check(client_waiter(client), error) &&
            (hash[0] || fail(error, KILN_FAILED, "the daemon sent no graph hash"));
+}
+
+bool kiln_check(kiln_client *client, const kiln_request *request, struct kiln_error *error) {
+    struct kiln_error ignored;
+    error = error ? error : &ignored;
+    struct exchange exchange = {.path = "/kiln.v1.Compiler/Check", .request = request};
+    return client_begin(client, error) && exchange_run(&exchange, client, error) &&
+           waiter_check(client_waiter(client), error);
 }
 
 void kiln_result_free(kiln_result *result) {

@@ -225,7 +225,8 @@ static bool consume(void *user, struct wire_bytes bytes) {
     case kiln_v1_CompileResponse_dump_tag: return on_dump(conversation, &response.kind.dump);
     default:
         conversation->answered = true;
-        return exchange->on_answer(exchange->user, &response, conversation->stream.error);
+        return !exchange->on_answer ||
+               exchange->on_answer(exchange->user, &response, conversation->stream.error);
     }
 }
 

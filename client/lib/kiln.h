@@ -118,6 +118,10 @@ const char *kiln_result_file(const kiln_result *result, size_t index);
 bool kiln_hash(kiln_client *client, const kiln_request *request, char hash[KILN_HASH_SIZE],
                struct kiln_error *error);
 
+/* Returns whether the model has no obstacle to compiling, and compiles nothing. Each obstacle goes
+ * to the diagnostic callback as an error, and the status is then KILN_REFUSED. */
+bool kiln_check(kiln_client *client, const kiln_request *request, struct kiln_error *error);
+
 /* ---- The daemon ---- */
 
 /* Named values, each a text or a number. */

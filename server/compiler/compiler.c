@@ -2,11 +2,14 @@
 #include "server/compiler/compiler.h"
 
 #include "server/compiler/base/text.h"
+#include "server/compiler/passes/obstacles.h"
 #include "server/compiler/pipeline.h"
 #include "server/compiler/print/embedded.h"
 #include "server/compiler/print/print.h"
 
 #include <stdlib.h>
+
+enum { OBSTACLES_OF_A_COMPILE = 20, OBSTACLES_OF_A_CHECK = 1000 };
 
 struct compilation {
     struct context context;
@@ -22,6 +25,7 @@ struct request {
     struct compiler_settings *settings;
     const struct digest *key;
     struct compiler_product *product;
+    bool is_check;
 };
 
 struct compilation *compiler_open(const struct compiler_host *host) {
@@ -43,14 +47,30 @@ void compiler_set_host(struct compilation *compilation, const struct compiler_ho
     compilation->context.host = *host;
 }
 
+static void list_obstacles(void *argument) {
+    const struct request *request = argument;
+    report_obstacles(request->program,
+                     request->is_check ? OBSTACLES_OF_A_CHECK : OBSTACLES_OF_A_COMPILE);
+}
+
 static enum compiler_status run(struct compilation *compilation, void (*step)(void *),
                                 struct request request) {
     struct context *context = &compilation->context;
     request.program = &compilation->program;
     enum compiler_status status = context_try(context, step, &request);
-    if (status != COMPILER_OK && context->message)
-        report_error(context, context->message);
+    if (status == COMPILER_OK)
+        return status;
+    const char *message = context->message;
+    if (context_try(context, list_obstacles, &request) != COMPILER_OK && !message)
+        message = context->message;
+    if (message)
+        report_error(context, message);
     return status;
+}
+
+static void stop_at_obstacles(struct program *program) {
+    if (program->obstacles.count > 0)
+        unwind(program->context, COMPILER_REFUSED, NULL);
 }
 
 static void configure(void *argument) {
@@ -75,6 +95,9 @@ static void load(void *argument) {
     program->files = files;
     program->file_count = request->count;
     run_front_passes(program);
+    if (request->is_check)
+        run_back_passes(program);
+    stop_at_obstacles(program);
 }
 
 enum compiler_status compiler_load(struct compilation *compilation,
@@ -86,9 +109,16 @@ enum compiler_status compiler_load(struct compilation *compilation,
     return status;
 }
 
+enum compiler_status compiler_check(struct compilation *compilation,
+                                    const struct compiler_file *files, size_t count) {
+    return run(compilation, load,
+               (struct request){.files = files, .count = count, .is_check = true});
+}
+
 static void generate(void *argument) {
     const struct request *request = argument;
     run_back_passes(request->program);
+    stop_at_obstacles(request->program);
     announce_stage(request->program->context, "print");
     print_artifact(request->program, request->key, request->product);
 }

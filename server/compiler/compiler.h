@@ -5,6 +5,7 @@
 // only compiler_close may follow:
 //
 //     compiler_open, [compiler_configure], [compiler_load, [compiler_generate]], compiler_close
+//     compiler_open, compiler_configure, compiler_check, compiler_close
 //
 // Every pointer that it hands out stays valid until compiler_close.
 #ifndef KILN_COMPILER_H
@@ -96,7 +97,7 @@ void compiler_close(struct compilation *compilation);
 void compiler_set_host(struct compilation *compilation, const struct compiler_host *host);
 
 // Checks the options: emit, name, target, and any number of dim, shape and bind. It takes
-// microseconds. Only compiler_generate needs it to have run.
+// microseconds. compiler_load doesn't need it to have run.
 enum compiler_status compiler_configure(struct compilation *compilation,
                                         const struct compiler_option *options, size_t count,
                                         struct compiler_settings *settings);
@@ -110,6 +111,11 @@ enum compiler_status compiler_load(struct compilation *compilation,
 // Runs the remaining stages and writes the files. `key` goes into the descriptor.
 enum compiler_status compiler_generate(struct compilation *compilation, const struct digest *key,
                                        struct compiler_product *product);
+
+// Imports the model and runs every stage short of generating code. Where the two steps above stop
+// at the first stage that refuses, this goes on to report all the errors that it can find.
+enum compiler_status compiler_check(struct compilation *compilation,
+                                    const struct compiler_file *files, size_t count);
 
 // A digest of the compiler's sources. A graph hash is valid only for the compiler that made it.
 struct digest compiler_identity(void);

@@ -12,17 +12,18 @@ struct pass {
     const char *name;
     void (*run)(struct program *program);
     unsigned needs, preserves; // analyses
+    bool finds_obstacles;      // and so runs although there are some already
 };
 
 static const struct pass front_passes[] = {
     {"import", import_model},
-    {"link", link_operators},
+    {"link", link_operators, .finds_obstacles = true},
     {"canonicalize", canonicalize},
 };
 
 static const struct pass back_passes[] = {
-    {"specialize", specialize_inputs},
-    {"infer", infer_types},
+    {"specialize", specialize_inputs, .finds_obstacles = true},
+    {"infer", infer_types, .finds_obstacles = true},
     {"simplify", simplify_operators},
     {"lower", lower_operators},
     {"select", select_algorithms},
@@ -48,10 +49,14 @@ static void dump(struct program *program, const struct pass *pass) {
 
 static void run_passes(struct program *program, const struct pass *passes, size_t count) {
     for (const struct pass *pass = passes; pass < passes + count; pass++) {
+        if (program->obstacles.count > 0 && !pass->finds_obstacles)
+            continue;
         announce_stage(program->context, pass->name);
         analysis_compute(program, pass->needs);
         pass->run(program);
         analysis_keep_only(program, pass->preserves);
+        if (program->obstacles.count > 0)
+            continue;
         if (program->schedule)
             schedule_verify(program);
         else

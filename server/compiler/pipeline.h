@@ -8,6 +8,8 @@
 void parse_options(struct program *program, const struct compiler_option *options, size_t count,
                    struct compiler_settings *settings);
 
+// The passes may leave obstacles in the program, in place of their results.
+//
 // From the files to the graph hash. These passes don't look at the options.
 void run_front_passes(struct program *program);
 // From there to a schedule that is ready to print.

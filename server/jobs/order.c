@@ -118,6 +118,13 @@ bool order_import(struct order *order, struct reporter *reporter) {
     return true;
 }
 
+void order_check(struct order *order, struct reporter *reporter) {
+    if (inputs_verify(&order->inputs, &reporter->failure) &&
+        list_compiler_files(order, &reporter->failure))
+        reporter_accept(reporter, compiler_check(order->compilation, order->compiler_files,
+                                                 order->inputs.file_count));
+}
+
 static bool choose_toolchain(struct order *order, bool may_probe, struct failure *failure) {
     toolchain_release(order->toolchain);
     order->toolchain = service_known_toolchain(order->service);

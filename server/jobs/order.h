@@ -38,6 +38,8 @@ bool order_configure(struct order *order, struct reporter *reporter);
 void order_recall(struct order *order);
 // Verifies and imports the uploaded files, sets the graph hash, and tells the cache.
 bool order_import(struct order *order, struct reporter *reporter);
+// Verifies the uploaded files, and reports every obstacle to compiling them.
+void order_check(struct order *order, struct reporter *reporter);
 // Sets the key, from the graph hash and today's toolchain. If that needs a probe, which is slow,
 // and `may_probe` is false, it does nothing.
 void order_make_key(struct order *order, bool may_probe, struct reporter *reporter);

@@ -171,7 +171,7 @@ static void run_lookup(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
     if (!order_configure(request->order, &request->reporter))
         return;
-    if (!request->order->dump)
+    if (!request->order->dump && request->kind != REQUEST_CHECK)
         order_recall(request->order);
     find_artifact(request, false);
 }
@@ -184,6 +184,11 @@ static void run_import(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
     if (order_import(request->order, &request->reporter))
         find_artifact(request, true);
+}
+
+static void run_check(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    order_check(request->order, &request->reporter);
 }
 
 static void run_read(struct task *task) {
@@ -246,6 +251,10 @@ static void answer_with_hash(struct request *request) {
     finish(request, GRPC_OK);
 }
 
+static void pass_check(struct request *request) {
+    finish(request, GRPC_OK);
+}
+
 static void answer_from_cache(struct request *request) {
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT;
     request->service->counters.hits++;
@@ -281,7 +290,10 @@ static void import_if_uploaded(struct request *request) {
         (request->order->inputs.incomplete > 0 && !request->input_has_ended))
         return;
     request->phase = IMPORTING;
-    submit(request, request->service->importers, run_import, decide);
+    if (request->kind == REQUEST_CHECK)
+        submit(request, request->service->importers, run_check, pass_check);
+    else
+        submit(request, request->service->importers, run_import, decide);
 }
 
 static bool ask_for_files(struct request *request, struct failure *failure) {

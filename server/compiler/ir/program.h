@@ -68,6 +68,7 @@ struct program {
     struct declarations inputs, outputs; // one for each of the body's parameters and results
     struct LIST_OF(struct function) functions;
     struct digest graph_hash;
+    struct LIST_OF(struct obstacle *) obstacles; // see passes/obstacles.h
 
     struct LIST_OF(struct dimension) dimensions;
     int symbol_count; // the dimensions, and then the sizes that depend on data

@@ -89,6 +89,42 @@ static void check_opset(struct context *context, const struct onnx_operator *onn
                    onnx->opset, domain, domains[i].newest_opset);
 }
 
+#define NO_STRINGS                                                                                \
+    "an artifact allocates nothing, so it has no strings\n  process the text in the caller, and " \
+    "pass numbers as an input"
+#define NO_TRAINING                                                                               \
+    "kiln compiles models for inference, not training\n  export the model without its gradients " \
+    "and optimizer"
+
+// What kiln leaves out on purpose. A null `types` stands for the whole domain.
+static const struct exclusion {
+    const char *domain, *types, *reason;
+} exclusions[] = {
+    {"", " Bernoulli Multinomial RandomNormal RandomNormalLike RandomUniform RandomUniformLike ",
+     "an artifact keeps no state, so it has no random numbers\n"
+     "  draw them in the caller, and pass them as an input"},
+    {"", " RegexFullMatch StringConcat StringNormalizer StringSplit ", NO_STRINGS},
+    {"ai.onnx.ml", " CategoryMapper DictVectorizer ", NO_STRINGS},
+    {"com.microsoft", " Tokenizer ", NO_STRINGS},
+    {"", " ImageDecoder ",
+     "an artifact links no library, so it has no image codecs\n"
+     "  decode the image in the caller, and pass its pixels as an input"},
+    {"ai.onnx.preview.training", NULL, NO_TRAINING},
+    {"ai.onnx.training", NULL, NO_TRAINING},
+};
+
+static _Noreturn void refuse_undefined(struct context *context, const struct onnx_operator *onnx) {
+    const char *word = format(context, " %s ", onnx->type);
+    for (size_t i = 0; i < COUNT_OF(exclusions); i++)
+        if (string_equal(exclusions[i].domain, onnx->domain) &&
+            (!exclusions[i].types || strstr(exclusions[i].types, word)))
+            refuse(context, "this operator is out of scope: %s", exclusions[i].reason);
+    refuse(context,
+           "unknown operator '%s' in domain '%s'\n  export the model without it, or with a "
+           "function that defines it",
+           printable(context, onnx->type), domain_text(context, onnx->domain));
+}
+
 static const struct definition *find_definition(struct context *context,
                                                 const struct onnx_operator *onnx) {
     const struct definition *best = NULL, *oldest = NULL;
@@ -103,10 +139,7 @@ static const struct definition *find_definition(struct context *context,
         }
     }
     if (!oldest)
-        refuse(context,
-               "unknown operator '%s' in domain '%s'\n  export the model without it, or with a "
-               "function that defines it",
-               printable(context, onnx->type), domain_text(context, onnx->domain));
+        refuse_undefined(context, onnx);
     check_opset(context, onnx);
     if (!best)
         refuse(context,

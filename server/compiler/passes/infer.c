@@ -5,30 +5,52 @@
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
 #include "server/compiler/operators/lowering.h"
+#include "server/compiler/passes/obstacles.h"
 #include "server/compiler/passes/passes.h"
 
-enum { MAX_LISTED_FAULTS = 20 };
+// A bound under which the tensors of real models stay far from any limit.
+enum { TRIAL_BOUND = 1024 };
 
-static struct region *lower_body(struct builder *builder, struct strings *faults) {
-    struct program *program = builder->program;
-    const struct region *body = program->graph.body;
+struct result {
+    struct builder *builder;
+    const struct declaration *declaration;
+    struct value *value;
+};
+
+static void lower_result(void *argument) {
+    const struct result *result = argument;
+    struct context *context = result->builder->context;
+    enum dtype declared = result->declaration->dtype;
+    struct blame blame;
+    blame_phrase(context, &blame,
+                 format(context, "output '%s'", printable(context, result->declaration->name)));
+    if (dtype_is(declared, CLASS_ANY) && declared != result->value->dtype)
+        refuse(context, "it is declared as %s, but the graph computes %s", dtype_name(declared),
+               dtype_name(result->value->dtype));
+    add_result(result->builder, result->value);
+    blame_end(&blame);
+}
+
+// With `faults`, refusals go there and lowering goes on.
+static struct region *lower_body(struct program *program, struct strings *faults) {
+    struct context *context = program->context;
+    struct builder builder = builder_for(program, NEW(context, struct region));
+    struct declarations outputs = {0};
+    const struct region *body = unobstructed_body(program, &outputs);
     program->symbol_count = (int)program->dimensions.count;
     for_each (parameter, body->parameters)
-        add_parameter(builder, parameter->dtype, parameter->shape)->name = parameter->name;
-    struct values results = lower_region(builder, body, builder->region->parameters, faults);
-    for (size_t i = 0; i < results.count && (!faults || faults->count == 0); i++) {
-        const struct declaration *output = &program->outputs.at[i];
-        struct blame blame;
-        blame_phrase(
-            builder->context, &blame,
-            format(builder->context, "output '%s'", printable(builder->context, output->name)));
-        if (output->dtype != DTYPE_NONE && output->dtype != results.at[i]->dtype)
-            refuse(builder->context, "it is declared as %s, but the graph computes %s",
-                   dtype_name(output->dtype), dtype_name(results.at[i]->dtype));
-        add_result(builder, results.at[i]);
-        blame_end(&blame);
+        add_parameter(&builder, parameter->dtype, parameter->shape)->name = parameter->name;
+    struct values results = lower_region(&builder, body, builder.region->parameters, faults);
+    for (size_t i = 0; i < results.count; i++) {
+        struct result result = {&builder, &outputs.at[i], results.at[i]};
+        const char *fault =
+            result.value ? context_catch_refusal(context, lower_result, &result) : NULL;
+        if (fault && !faults)
+            unwind(context, COMPILER_REFUSED, fault);
+        if (fault)
+            push(context, faults, fault);
     }
-    return builder->region;
+    return builder.region;
 }
 
 static const struct expr *solution_of(const struct expr *symbol, const void *argument) {
@@ -105,24 +127,48 @@ static struct strings list_free_dimensions(const struct program *program) {
     return faults;
 }
 
-void infer_types(struct program *program) {
-    struct context *context = program->context;
+// Lowers the graph until no more dimensions are solved, and returns the faults of the last round.
+static struct strings solve_dimensions(struct program *program) {
     struct strings faults;
-    context->is_quiet = true;
+    program->context->is_quiet = true;
     do {
         faults = (struct strings){0};
-        struct builder builder = builder_for(program, NEW(context, struct region));
-        lower_body(&builder, &faults);
+        lower_body(program, &faults);
     } while (apply_solutions(program));
-    context->is_quiet = false;
-    // With a dimension still unbounded, other faults may be its consequences.
+    program->context->is_quiet = false;
+    return faults;
+}
+
+// A fault may be the mere consequence of a missing bound. One that stays, word for word, when the
+// dimensions get modest bounds, isn't.
+static struct strings faults_under_bounds(struct program *program, struct strings faults) {
+    struct context *context = program->context;
+    for (size_t i = 0; i < program->dimensions.count; i++) {
+        struct dimension *dimension = &program->dimensions.at[i];
+        if (dimension_is_free(program, i) && !dimension->is_bounded)
+            dimension->size = expr_symbol(context, (int)i, dimension->name, 1, TRIAL_BOUND);
+    }
+    apply_solutions(program);
+    struct table earlier = {.context = context};
+    for_each (fault, faults)
+        *table_slot(&earlier, fault, strlen(fault)) = program;
+    struct strings again = solve_dimensions(program), lasting = {0};
+    for_each (fault, again) {
+        if (table_find(&earlier, fault, strlen(fault)))
+            push(context, &lasting, fault);
+    }
+    return lasting;
+}
+
+void infer_types(struct program *program) {
+    struct strings faults = solve_dimensions(program);
     struct strings free_dimensions = list_free_dimensions(program);
-    if (free_dimensions.count > 0)
-        faults = free_dimensions;
-    for (size_t i = 0; i < faults.count && i < MAX_LISTED_FAULTS; i++)
-        report_error(context, faults.at[i]);
-    if (faults.count > 0)
-        unwind(context, COMPILER_REFUSED, NULL);
+    if (free_dimensions.count > 0 && faults.count > 0)
+        faults = faults_under_bounds(program, faults);
+    for_each (fault, free_dimensions)
+        add_obstacle(program, fault);
+    for_each (fault, faults)
+        add_obstacle(program, fault);
 }
 
 // Inference left each value's lowered form as its image. The bodies of If and Loop stay as they
@@ -159,7 +205,6 @@ void simplify_operators(struct program *program) {
 }
 
 void lower_operators(struct program *program) {
-    struct builder builder = builder_for(program, NEW(program->context, struct region));
-    program->graph.body = lower_body(&builder, NULL);
+    program->graph.body = lower_body(program, NULL);
     graph_prune(&program->graph);
 }

@@ -2,13 +2,20 @@
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
 #include "server/compiler/operators/definition.h"
+#include "server/compiler/passes/obstacles.h"
 #include "server/compiler/passes/passes.h"
 
-enum { MAX_DEPTH = 64, MAX_NODES = 2000000, MAX_LISTED_FAULTS = 20 };
+enum { MAX_DEPTH = 64, MAX_NODES = 2000000 };
+
+struct callee {
+    const struct function *function;
+    size_t size;      // in nodes, with its own calls inlined; 0 until it is counted
+    bool is_inlining; // its values' images are in use, so it can't be entered again
+};
 
 // One call of a function, being inlined.
 struct frame {
-    const struct function *function;
+    struct callee *callee;
     const struct node *call;
     const struct origin *origin;
     const struct frame *caller;
@@ -17,20 +24,46 @@ struct frame {
 struct linker {
     struct program *program;
     struct context *context;
-    struct table functions;  // by domain, name and overload
-    struct table unresolved; // the operators that have been reported
-    size_t node_count, fault_count;
+    struct table callees;   // by domain, name and overload
+    struct table obstacles; // by domain, name and cause
+    size_t node_count;
     int depth;
 };
 
 static void link_nodes(struct linker *linker, const struct frame *frame,
                        const struct region *source, struct region *into);
 
-static void **function_slot(struct table *table, const char *domain, const char *name,
-                            const char *overload) {
+static void **slot_of(struct table *table, const char *domain, const char *name,
+                      const char *detail) {
     struct text key = {.context = table->context};
-    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, overload);
+    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, detail);
     return table_slot(table, key.chars, key.size);
+}
+
+static struct callee *callee_of(struct linker *linker, const struct onnx_operator *onnx) {
+    return *slot_of(&linker->callees, onnx->domain, onnx->type, onnx->overload);
+}
+
+// A lower bound on the nodes that linking visits, so that an explosion is refused before it starts.
+static size_t inlined_size(struct linker *linker, const struct region *region, int depth) {
+    size_t size = 0;
+    for (size_t i = 0; i < region->nodes.count && depth < MAX_DEPTH && size <= MAX_NODES; i++) {
+        const struct node *node = region->nodes.at[i];
+        struct callee *callee = callee_of(linker, node->onnx);
+        if (callee && callee->size == 0) {
+            callee->size = 1; // ends a recursion, which inlining then reports
+            callee->size += inlined_size(linker, callee->function->body, depth + 1);
+        }
+        size += callee ? callee->size : 1;
+        for_each (inner, node->regions)
+            size += callee ? 0 : inlined_size(linker, inner, depth + 1);
+    }
+    return size;
+}
+
+static void check_size(struct context *context, size_t node_count) {
+    if (node_count > MAX_NODES)
+        refuse(context, "the model has more than %d nodes, with its functions inlined", MAX_NODES);
 }
 
 static struct value *image_of(struct value *value) {
@@ -70,7 +103,7 @@ static const struct attribute *dereference(const struct attribute *attribute,
     const struct attribute *given =
         dereference(attribute_find(&inner->call->onnx->attributes, attribute->reference), frame);
     const struct attribute *fallback =
-        attribute_find(&inner->function->defaults, attribute->reference);
+        attribute_find(&inner->callee->function->defaults, attribute->reference);
     return given ? given : fallback && !fallback->reference && !fallback->region ? fallback : NULL;
 }
 
@@ -93,44 +126,53 @@ static struct attributes link_attributes(struct linker *linker, const struct fra
 
 static void inline_call(struct linker *linker, const struct frame *frame, struct region *into) {
     struct context *context = linker->context;
-    const struct region *body = frame->function->body;
+    const struct region *body = frame->callee->function->body;
     const struct node *call = frame->call;
-    for (const struct frame *outer = frame->caller; outer; outer = outer->caller)
-        if (outer->function == frame->function)
-            refuse(context, "the function calls itself");
+    if (frame->callee->is_inlining)
+        refuse(context, "the function calls itself");
     if (call->inputs.count > body->parameters.count || call->outputs.count > body->results.count)
         refuse(context, "the function has only %zu inputs and %zu outputs", body->parameters.count,
                body->results.count);
     for (size_t i = 0; i < body->parameters.count; i++)
         body->parameters.at[i]->image =
             i < call->inputs.count ? image_of(call->inputs.at[i]) : NULL;
+    frame->callee->is_inlining = true;
     link_nodes(linker, frame, body, into);
+    frame->callee->is_inlining = false;
     for (size_t i = 0; i < call->outputs.count; i++)
         call->outputs.at[i]->image = image_of(body->results.at[i]);
 }
 
 struct resolution {
-    struct context *context;
+    struct graph *graph;
     struct node *node;
+    struct value *constant; // a Constant node is one more way to encode an initializer
 };
 
-static void resolve(void *argument) {
-    const struct resolution *resolution = argument;
-    resolve_operator(resolution->context, resolution->node);
+static const char *explain_nothing(const struct blame *blame, const char *message) {
+    (void)blame;
+    return message;
 }
 
-// Reports a node that doesn't resolve, once for each kind of operator, and goes on to find more.
-static bool resolve_or_report(struct linker *linker, struct node *node) {
-    struct context *context = linker->context;
-    const char *fault =
-        context_catch_refusal(context, resolve, &(struct resolution){context, node});
-    if (!fault)
-        return true;
-    void **seen = function_slot(&linker->unresolved, node->onnx->domain, node->onnx->type, "");
-    if (!*seen && linker->fault_count++ < MAX_LISTED_FAULTS)
-        report_error(context, fault);
-    *seen = node;
-    return false;
+static void resolve(void *argument) {
+    struct resolution *resolution = argument;
+    struct blame blame;
+    blame_begin(resolution->graph->context, &blame, explain_nothing, NULL);
+    resolve_operator(resolution->graph->context, resolution->node);
+    resolution->constant = constant_operator_value(resolution->graph, resolution->node);
+    blame_end(&blame);
+}
+
+// Nodes of one operator that fail for one cause make one obstacle.
+static void leave_unresolved(struct linker *linker, struct node *node, const char *cause) {
+    const struct blame *blame = linker->context->blame;
+    void **slot = slot_of(&linker->obstacles, node->onnx->domain, node->onnx->type, cause);
+    struct obstacle *known = *slot;
+    if (known)
+        push(linker->context, &known->repeats, &node->onnx->origin);
+    else
+        *slot = add_obstacle(linker->program, blame->explain(blame, cause));
+    node->onnx->definition = NULL;
 }
 
 static void link_operator(struct linker *linker, const struct frame *frame,
@@ -143,16 +185,16 @@ static void link_operator(struct linker *linker, const struct frame *frame,
         node->inputs.count--;
     for_each (output, source->outputs)
         node_add_output(context, node, new_image(linker, output));
-    if (!resolve_or_report(linker, node))
-        return;
+    struct resolution resolution = {&linker->program->graph, node, NULL};
+    const char *fault = context_catch_refusal(context, resolve, &resolution);
+    if (fault)
+        leave_unresolved(linker, node, fault);
     for_each (attribute, node->onnx->attributes) {
         if (attribute.region)
             push(context, &node->regions, attribute.region);
     }
-    // A Constant node is one more way to encode an initializer.
-    struct value *constant = constant_operator_value(&linker->program->graph, node);
-    if (constant)
-        source->outputs.at[0]->image = constant;
+    if (resolution.constant)
+        source->outputs.at[0]->image = resolution.constant;
     else
         region_append(context, into, node);
 }
@@ -166,12 +208,10 @@ static void link_node(struct linker *linker, const struct frame *frame, const st
         onnx->origin.parent = frame->origin;
     struct blame blame;
     blame_node(context, &blame, node);
-    if (++linker->node_count > MAX_NODES)
-        refuse(context, "the model has more than %d nodes, with its functions inlined", MAX_NODES);
-    const struct function *function =
-        *function_slot(&linker->functions, onnx->domain, onnx->type, onnx->overload);
-    if (function)
-        inline_call(linker, &(struct frame){function, source, &onnx->origin, frame}, into);
+    check_size(context, ++linker->node_count);
+    struct callee *callee = callee_of(linker, onnx);
+    if (callee)
+        inline_call(linker, &(struct frame){callee, source, &onnx->origin, frame}, into);
     else
         link_operator(linker, frame, source, node, into);
     blame_end(&blame);
@@ -190,17 +230,16 @@ static void link_nodes(struct linker *linker, const struct frame *frame,
 
 void link_operators(struct program *program) {
     struct context *context = program->context;
-    struct linker linker = {program, context, {.context = context}, {.context = context}, 0, 0, 0};
+    struct linker linker = {program, context, {.context = context}, {.context = context}, 0, 0};
     for (size_t i = 0; i < program->functions.count; i++) {
         struct function *function = &program->functions.at[i];
         void **slot =
-            function_slot(&linker.functions, function->domain, function->name, function->overload);
+            slot_of(&linker.callees, function->domain, function->name, function->overload);
         if (*slot)
             refuse(context, "the function '%s' is defined twice",
                    printable(context, function->name));
-        *slot = function;
+        *slot = duplicate(context, &(struct callee){function}, 1, sizeof(struct callee));
     }
+    check_size(context, inlined_size(&linker, program->graph.body, 0));
     program->graph.body = link_region(&linker, NULL, program->graph.body);
-    if (linker.fault_count > 0)
-        unwind(context, COMPILER_REFUSED, NULL);
 }

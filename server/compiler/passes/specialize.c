@@ -1,6 +1,7 @@
 // The pass `specialize`: applies the options dim, shape and bind to the graph's inputs.
 #include "server/compiler/base/text.h"
 #include "server/compiler/import/import.h"
+#include "server/compiler/passes/obstacles.h"
 #include "server/compiler/passes/passes.h"
 
 #include <errno.h>
@@ -92,15 +93,15 @@ static union scalar parse_element(struct context *context, enum dtype dtype, con
     char *end;
     errno = 0;
     union scalar element;
-    bool fits = dtype_is_native(dtype);
+    bool fits = true;
     if (dtype_is(dtype, CLASS_FLOAT)) {
         element.real = strtod(text, &end);
     } else if (dtype == DTYPE_UINT64) {
         element.integer = (int64_t)strtoull(text, &end, 10);
-        fits &= !strchr(text, '-');
+        fits = !strchr(text, '-');
     } else {
         element.integer = strtoll(text, &end, 10);
-        fits = fits && element.integer >= scalar_lowest(dtype).integer &&
+        fits = element.integer >= scalar_lowest(dtype).integer &&
                element.integer <= scalar_highest(dtype).integer;
     }
     if (!fits || errno || end == text || *end)
@@ -112,6 +113,9 @@ static union scalar parse_element(struct context *context, enum dtype dtype, con
 static struct value *parse_binding(struct program *program, const struct declaration *input,
                                    const char *text) {
     struct context *context = program->context;
+    if (!dtype_is_native(input->dtype))
+        refuse(context, "numbers can't be read as %s\n  give the value as a .npy or .pb file",
+               dtype_name(input->dtype));
     char *data = allocate(context, strlen(text) + 1, sizeof(union scalar));
     int64_t count = 0;
     do {
@@ -127,7 +131,7 @@ static struct value *parse_binding(struct program *program, const struct declara
         free_axis = axis.size < 0 ? shape.rank : free_axis;
         tuple_push(&shape, expr_constant(context, axis.size < 0 ? 1 : axis.size));
     }
-    if (free_axis >= 0)
+    if (free_axis >= 0 && shape_max_count(shape) > 0)
         shape.at[free_axis] = expr_over(expr_constant(context, count), shape_max_count(shape));
     if (!input->has_shape && count > 1)
         tuple_push(&shape, expr_constant(context, count));
@@ -136,31 +140,61 @@ static struct value *parse_binding(struct program *program, const struct declara
     return constant_new(&program->graph, input->dtype, shape, data);
 }
 
-// What the options say about one input.
+// What becomes of one input.
 struct specialization {
     const struct ranges *ranges;
     struct value *constant;
+    size_t *dimensions; // for each free axis, the position of its dimension
+    bool is_faulty;     // an obstacle concerns it, so it gets no type
 };
 
-static void set_ranges(struct program *program, struct specialization *all, size_t input,
-                       const char *flag, const struct ranges *ranges) {
-    if (all[input].ranges)
-        refuse(program->context, "input '%s' is named by more than one --shape or --bind",
-               printable(program->context, program->inputs.at[input].name));
-    fit_declaration(program, &program->inputs.at[input], flag, ranges);
-    all[input].ranges = ranges;
+#define NO_INPUT SIZE_MAX
+
+// One thing to do, which may be refused without harm to the others.
+struct task {
+    struct program *program;
+    struct specialization *all;
+    size_t input;     // the position of the input that it concerns, once that is known
+    const char *name; // of the input or the dimension
+    const struct ranges *ranges;
+    const struct compiler_file *file; // the value to bind, if it isn't in `text`
+    const char *text;
+    const struct declaration *output;
+};
+
+// An input stays faulty if a step that concerns it is refused.
+static void attempt(void (*step)(void *), struct task task) {
+    if (!try_step(task.program, step, &task) && task.input != NO_INPUT)
+        task.all[task.input].is_faulty = true;
 }
 
-// Binds an input to a file, or else to numbers in text.
-static void bind_input(struct program *program, struct specialization *all, const char *name,
-                       const struct compiler_file *file, const char *text) {
+static void set_ranges(const struct task *task, const char *flag, const struct ranges *ranges) {
+    struct context *context = task->program->context;
+    if (task->all[task->input].ranges)
+        refuse(context, "input '%s' is named by more than one --shape or --bind",
+               printable(context, task->name));
+    fit_declaration(task->program, &task->program->inputs.at[task->input], flag, ranges);
+    task->all[task->input].ranges = ranges;
+}
+
+static void shape_input(void *argument) {
+    struct task *task = argument;
+    task->input = find_input(task->program, "--shape", task->name);
+    set_ranges(task, "--shape", task->ranges);
+}
+
+static void bind_input(void *argument) {
+    struct task *task = argument;
+    struct program *program = task->program;
     struct context *context = program->context;
-    size_t index = find_input(program, "--bind", name);
-    const struct declaration *input = &program->inputs.at[index];
+    task->input = find_input(program, "--bind", task->name);
+    if (task->all[task->input].is_faulty)
+        return;
+    const struct declaration *input = &program->inputs.at[task->input];
     struct blame blame;
-    blame_phrase(context, &blame, format(context, "--bind '%s'", printable(context, name)));
-    struct value *constant =
-        file ? import_tensor_file(program, file) : parse_binding(program, input, text);
+    blame_phrase(context, &blame, format(context, "--bind '%s'", printable(context, task->name)));
+    struct value *constant = task->file ? import_tensor_file(program, task->file)
+                                        : parse_binding(program, input, task->text);
     if (constant->dtype != input->dtype)
         refuse(context, "the file holds %s, but the input is %s", dtype_name(constant->dtype),
                dtype_name(input->dtype));
@@ -169,31 +203,52 @@ static void bind_input(struct program *program, struct specialization *all, cons
     for (int axis = 0; axis < constant->shape.rank; axis++)
         push(context, ranges,
              (struct range){constant->shape.at[axis]->low, constant->shape.at[axis]->high});
-    set_ranges(program, all, index, "--bind", ranges);
-    all[index].constant = constant;
+    set_ranges(task, "--bind", ranges);
+    task->all[task->input].constant = constant;
 }
 
-static void check_declaration(struct context *context, const struct declaration *input) {
-    const char *name = printable(context, input->name);
+static void check_boundary_type(struct context *context, const char *role,
+                                const struct declaration *declaration) {
+    if (declaration->dtype != DTYPE_NONE && !dtype_is(declaration->dtype, CLASS_ANY))
+        refuse(context, "%s '%s' has the type %s, which kiln doesn't support\n  %s", role,
+               printable(context, declaration->name), dtype_name(declaration->dtype),
+               declaration->dtype == DTYPE_STRING
+                   ? "use numbers in the model, and map them to strings in the caller"
+                   : "use a float tensor with a last axis of 2");
+}
+
+static void check_input(void *argument) {
+    const struct task *task = argument;
+    struct context *context = task->program->context;
+    const struct declaration *input = &task->program->inputs.at[task->input];
     if (input->dtype == DTYPE_NONE)
         refuse(context,
-               "input '%s' isn't a tensor of a known type, and an artifact takes only those", name);
-    if (!dtype_is(input->dtype, CLASS_ANY))
-        refuse(context, "input '%s' has the type %s, which kiln doesn't support", name,
-               dtype_name(input->dtype));
+               "input '%s' isn't a tensor of a known type, and an artifact takes only those\n"
+               "  export the model with plain tensors in place of a sequence, map or optional",
+               printable(context, input->name));
+    check_boundary_type(context, "input", input);
 }
 
-// Creates the dimensions of an input's free axes, and returns the position of each axis's.
-static size_t *declare_dimensions(struct program *program, size_t index,
-                                  const struct ranges *ranges) {
+static void check_output(void *argument) {
+    const struct task *task = argument;
+    check_boundary_type(task->program->context, "output", task->output);
+}
+
+// Creates the dimensions of an input's free axes.
+static void declare_dimensions(void *argument) {
+    const struct task *task = argument;
+    struct program *program = task->program;
     struct context *context = program->context;
-    const struct declaration *input = &program->inputs.at[index];
+    struct specialization *special = &task->all[task->input];
+    const struct declaration *input = &program->inputs.at[task->input];
     const char *name = printable(context, input->name);
-    if (!input->has_shape)
+    if (!input->has_shape && !special->is_faulty)
         refuse(context,
                "input '%s' has no declared shape\n  give it one, as in --shape %s=1x3x224x224",
                name, name);
-    size_t *dimensions = NEW_ARRAY(context, size_t, input->axes.count);
+    if (input->axes.count > MAX_RANK)
+        refuse(context, "input '%s' has more than %d axes", name, MAX_RANK);
+    special->dimensions = NEW_ARRAY(context, size_t, input->axes.count);
     for (size_t axis = 0; axis < input->axes.count; axis++) {
         if (input->axes.at[axis].size == 0)
             warn(context,
@@ -202,18 +257,19 @@ static size_t *declare_dimensions(struct program *program, size_t index,
                  axis, name);
         if (input->axes.at[axis].size >= 0)
             continue;
-        dimensions[axis] = dimension_of_axis(program, index, axis);
-        if (ranges)
-            bound_dimension(program, dimensions[axis], ranges->at[axis]);
+        special->dimensions[axis] = dimension_of_axis(program, task->input, axis);
+        if (special->ranges)
+            bound_dimension(program, special->dimensions[axis], special->ranges->at[axis]);
     }
-    return dimensions;
 }
 
-static void apply_dim_option(struct program *program, const struct size_option *option) {
+static void apply_dim_option(void *argument) {
+    const struct task *task = argument;
+    struct program *program = task->program;
     struct context *context = program->context;
-    size_t index = find_dimension(program, option->name);
+    size_t index = find_dimension(program, task->name);
     if (index < program->dimensions.count) {
-        bound_dimension(program, index, option->ranges.at[0]);
+        bound_dimension(program, index, task->ranges->at[0]);
         return;
     }
     struct text known = {.context = context};
@@ -222,26 +278,35 @@ static void apply_dim_option(struct program *program, const struct size_option *
             text_add_item(&known, "', '", dimension.name);
     }
     refuse(context, "--dim names '%s', but no input has such a dimension\n  %s",
-           printable(context, option->name),
+           printable(context, task->name),
            known.size > 0
                ? format(context, "the named ones are '%s'", printable(context, text_string(&known)))
                : "none has a name; set those without one with --shape");
 }
 
-static struct specialization *read_options(struct program *program) {
-    struct specialization *all =
-        NEW_ARRAY(program->context, struct specialization, program->inputs.count);
+static void apply_input_options(struct program *program, struct specialization *all) {
     for (size_t i = 0; i < program->options.shapes.count; i++) {
         const struct size_option *shape = &program->options.shapes.at[i];
-        set_ranges(program, all, find_input(program, "--shape", shape->name), "--shape",
-                   &shape->ranges);
+        attempt(shape_input, (struct task){program, all, NO_INPUT, shape->name, &shape->ranges});
     }
     for_each (bind, program->options.binds)
-        bind_input(program, all, bind.name, NULL, bind.value);
-    for (size_t i = 0; i < program->file_count; i++)
-        if (program->files[i].role == COMPILER_BOUND_INPUT)
-            bind_input(program, all, program->files[i].name, &program->files[i], NULL);
-    return all;
+        attempt(bind_input, (struct task){program, all, NO_INPUT, bind.name, .text = bind.value});
+    for (size_t i = 0; i < program->file_count; i++) {
+        const struct compiler_file *file = &program->files[i];
+        if (file->role == COMPILER_BOUND_INPUT)
+            attempt(bind_input, (struct task){program, all, NO_INPUT, file->name, .file = file});
+    }
+}
+
+static void type_input(struct program *program, size_t index, const size_t *dimensions) {
+    const struct declaration *input = &program->inputs.at[index];
+    struct value *parameter = program->graph.body->parameters.at[index];
+    parameter->dtype = input->dtype;
+    for (size_t axis = 0; axis < input->axes.count; axis++) {
+        int64_t size = input->axes.at[axis].size;
+        tuple_push(&parameter->shape, size >= 0 ? expr_constant(program->context, size)
+                                                : program->dimensions.at[dimensions[axis]].size);
+    }
 }
 
 // A bound input keeps its identity, so that its uses need no rewriting.
@@ -263,23 +328,19 @@ static void drop_bound_inputs(struct program *program, const struct specializati
 }
 
 void specialize_inputs(struct program *program) {
-    struct context *context = program->context;
-    for (size_t i = 0; i < program->inputs.count; i++)
-        check_declaration(context, &program->inputs.at[i]);
-    const struct specialization *all = read_options(program);
-    size_t **dimensions = NEW_ARRAY(context, size_t *, program->inputs.count);
-    for (size_t i = 0; i < program->inputs.count; i++)
-        dimensions[i] = declare_dimensions(program, i, all[i].ranges);
-    for (size_t i = 0; i < program->options.dims.count; i++)
-        apply_dim_option(program, &program->options.dims.at[i]);
-    for (size_t i = 0; i < program->inputs.count; i++) {
-        const struct declaration *input = &program->inputs.at[i];
-        struct value *parameter = program->graph.body->parameters.at[i];
-        parameter->dtype = input->dtype;
-        for (size_t axis = 0; axis < input->axes.count; axis++)
-            tuple_push(&parameter->shape, input->axes.at[axis].size >= 0
-                                              ? expr_constant(context, input->axes.at[axis].size)
-                                              : program->dimensions.at[dimensions[i][axis]].size);
-    }
+    size_t count = program->inputs.count;
+    struct specialization *all = NEW_ARRAY(program->context, struct specialization, count);
+    for (size_t i = 0; i < count; i++)
+        attempt(check_input, (struct task){program, all, i});
+    for_each (output, program->outputs)
+        attempt(check_output, (struct task){program, all, NO_INPUT, .output = &output});
+    apply_input_options(program, all);
+    for (size_t i = 0; i < count; i++)
+        attempt(declare_dimensions, (struct task){program, all, i});
+    for_each (dim, program->options.dims)
+        attempt(apply_dim_option, (struct task){program, all, NO_INPUT, dim.name, &dim.ranges});
+    for (size_t i = 0; i < count; i++)
+        if (!all[i].is_faulty)
+            type_input(program, i, all[i].dimensions);
     drop_bound_inputs(program, all);
 }
