@@ -1,5 +1,5 @@
 # Digests and CPU features, which the compiler needs without the RPC.
-common_sources = files('cpu_features.c', 'digest.c', 'npy.c', 'onnx_wire.c')
+common_sources = files('cpu_features.c', 'digest.c', 'npy.c', 'onnx_lexer.c', 'onnx_wire.c')
 common_lib = static_library(
   'kiln-common',
   common_sources,

@@ -1,7 +1,9 @@
-// Walks a model's protobuf to every TensorProto, stepping over all else by its length.
+// Walks a model's protobuf to every TensorProto, stepping over all else by its length, or scans
+// its text.
 #include "client/lib/external_data.h"
 
 #include "client/base/error.h"
+#include "proto/onnx_lexer.h"
 #include "proto/onnx_wire.h"
 
 #include <stdlib.h>
@@ -100,6 +102,25 @@ static bool visit(struct search *search, enum message message, struct wire_reade
     return !reader.malformed;
 }
 
+// External data is a list of string pairs, as in ["location": "weights.bin"]. So is metadata, but
+// that list follows a colon.
+static bool scan_text(struct search *search, struct lexer lexer) {
+    struct token key = {0}, previous = {0};
+    bool is_metadata = false;
+    for (struct token token; (token = lexer_next(&lexer)).kind != TOKEN_END;) {
+        if (token_is(token, "["))
+            is_metadata = token_is(previous, ":");
+        if (!is_metadata && token_is(key, "\"location\"") && token_is(previous, ":") &&
+            token.kind == TOKEN_STRING && token.size > 2 &&
+            !add_location(search,
+                          (struct wire_bytes){(const uint8_t *)token.text + 1, token.size - 2}))
+            return false;
+        key = previous;
+        previous = token;
+    }
+    return true;
+}
+
 static int compare_locations(const void *first, const void *second) {
     const struct wire_bytes *a = first, *b = second;
     int order = memcmp(a->data, b->data, a->size < b->size ? a->size : b->size);
@@ -120,7 +141,9 @@ static void sort_uniquely(struct locations *locations) {
 bool external_data_find(const uint8_t *model, size_t size, struct locations *locations,
                         struct kiln_error *error) {
     struct search search = {0};
-    if (!visit(&search, MODEL, wire_open(model, size), 0)) {
+    bool parses = lexer_recognizes(model, size) ? scan_text(&search, lexer_open(model, size))
+                                                : visit(&search, MODEL, wire_open(model, size), 0);
+    if (!parses) {
         free(search.found.items);
         search.found = (struct locations){0};
     }

@@ -18,7 +18,7 @@ struct pass {
 static const struct pass front_passes[] = {
     {"import", import_model},
     {"link", link_operators, .finds_obstacles = true},
-    {"canonicalize", canonicalize},
+    {"canonicalize", canonicalize_graph},
 };
 
 static const struct pass back_passes[] = {

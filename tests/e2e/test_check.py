@@ -19,12 +19,17 @@ def assert_matches(found, *patterns):
     """Assert that each pattern has an obstacle of its own, and that there are no others."""
     assert len(found) == len(patterns), found
     for pattern in patterns:
-        assert sum(bool(re.search(pattern, text, re.DOTALL)) for text in found) == 1, (pattern, found)
+        assert sum(bool(re.search(pattern, text, re.DOTALL)) for text in found) == 1, (
+            pattern,
+            found,
+        )
 
 
 def test_sound_model_passes_and_nothing_is_compiled(start_daemon, connect):
     kiln = connect(start_daemon())
-    model = kiln.save(parse("(float[n,3] x) => (float[n,4] y) { y = MatMul(x, w) }", w=normal(3, 4)))
+    model = kiln.save(
+        parse("(float[n,3] x) => (float[n,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
+    )
     assert kiln("check", model, "--dim", "n=1..4").stdout == "no obstacles\n"
     stats = json.loads(kiln("stats", "--json").stdout)
     assert stats["compiles"] == stats["cache_artifacts"] == 0

@@ -3,6 +3,7 @@
 #define KILN_COMPILER_MESSAGE_H
 
 #include "proto/onnx_wire.h"
+#include "server/compiler/import/fields.h"
 #include "server/compiler/ir/program.h"
 
 // A message being read, at its current field.

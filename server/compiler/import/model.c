@@ -3,61 +3,10 @@
 #include "server/compiler/base/text.h"
 #include "server/compiler/import/import.h"
 #include "server/compiler/import/message.h"
+#include "server/compiler/import/parser.h"
 
 // Passes recurse over the nesting of subgraphs, and over nothing else in the graph.
 enum { MAX_NESTING = 32 };
-
-// Field numbers, from onnx.proto.
-enum { MODEL_IR_VERSION = 1, MODEL_GRAPH = 7, MODEL_OPSET = 8, MODEL_FUNCTION = 25 };
-enum { OPSET_DOMAIN = 1, OPSET_VERSION = 2 };
-enum {
-    GRAPH_NODE = 1,
-    GRAPH_INITIALIZER = 5,
-    GRAPH_INPUT = 11,
-    GRAPH_OUTPUT = 12,
-    GRAPH_SPARSE = 15
-};
-enum {
-    NODE_INPUT = 1,
-    NODE_OUTPUT = 2,
-    NODE_NAME = 3,
-    NODE_TYPE = 4,
-    NODE_ATTRIBUTE = 5,
-    NODE_DOMAIN = 7,
-    NODE_OVERLOAD = 8
-};
-enum {
-    VALUE_NAME = 1,
-    VALUE_TYPE = 2,
-    TYPE_TENSOR = 1,
-    TENSOR_TYPE_ELEMENT = 1,
-    TENSOR_TYPE_SHAPE = 2
-};
-enum { SHAPE_DIM = 1, DIM_VALUE = 1, DIM_PARAM = 2 };
-enum {
-    FUNCTION_NAME = 1,
-    FUNCTION_INPUT = 4,
-    FUNCTION_OUTPUT = 5,
-    FUNCTION_NODE = 7,
-    FUNCTION_OPSET = 9,
-    FUNCTION_DOMAIN = 10,
-    FUNCTION_DEFAULT = 11,
-    FUNCTION_OVERLOAD = 13,
-};
-enum {
-    FIELD_NAME = 1,
-    FIELD_FLOAT = 2,
-    FIELD_INT = 3,
-    FIELD_STRING = 4,
-    FIELD_TENSOR = 5,
-    FIELD_GRAPH = 6,
-    FIELD_FLOATS = 7,
-    FIELD_INTS = 8,
-    FIELD_STRINGS = 9,
-    FIELD_KIND = 20,
-    FIELD_REFERENCE = 21,
-    FIELD_SPARSE_TENSOR = 22,
-};
 
 // The names of one graph or function body.
 struct scope {
@@ -218,8 +167,10 @@ static void declare_node(struct scope *scope, struct message message) {
     onnx->overload = string_field(message, NODE_OVERLOAD);
     const int64_t *opset = table_find(scope->opsets, onnx->domain, strlen(onnx->domain));
     onnx->opset = opset ? *opset : -1;
-    onnx->origin = (struct origin){scope->region->nodes.count, string_field(message, NODE_NAME),
-                                   onnx->type, scope->owner};
+    const char *place = string_field(message, NODE_PLACE);
+    onnx->origin = (struct origin){
+        scope->region->nodes.count, string_field(message, NODE_NAME),
+        *place ? format(context, "%s at %s", onnx->type, place) : onnx->type, scope->owner};
     struct blame blame;
     blame_node(context, &blame, node);
     while (message_find(&message, NODE_OUTPUT))
@@ -356,9 +307,6 @@ static struct function read_function(const struct scope *model, struct message m
 
 // Tells a file that isn't a model from one that is cut short, by its outermost fields.
 static void check_outline(struct context *context, const struct compiler_file *file) {
-    const char *other = recognize_other_format(file->bytes, file->size);
-    if (other)
-        refuse(context, "the model file is %s", other);
     struct wire_reader reader = wire_open(file->bytes, file->size);
     size_t graphs = 0, opsets = 0;
     for (struct wire_field field; wire_next_field(&reader, &field);) {
@@ -389,11 +337,21 @@ static const struct compiler_file *find_model_file(const struct program *program
     return model;
 }
 
+static struct message open_model(struct context *context, const struct compiler_file *file) {
+    const char *other = recognize_other_format(file->bytes, file->size);
+    if (other)
+        refuse(context, "the model file is %s", other);
+    if (lexer_recognizes(file->bytes, file->size)) {
+        struct text binary = parse_model(context, file->bytes, file->size);
+        return message_open(context, "ModelProto", (const uint8_t *)binary.chars, binary.size);
+    }
+    check_outline(context, file);
+    return message_open(context, "ModelProto", file->bytes, file->size);
+}
+
 void import_model(struct program *program) {
     struct context *context = program->context;
-    const struct compiler_file *file = find_model_file(program);
-    check_outline(context, file);
-    struct message model = message_open(context, "ModelProto", file->bytes, file->size);
+    struct message model = open_model(context, find_model_file(program));
     struct scope scope = {.program = program, .opsets = read_opsets(model, MODEL_OPSET)};
     while (message_next(&model)) {
         if (model.field.number == MODEL_GRAPH)

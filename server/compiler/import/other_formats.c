@@ -3,6 +3,8 @@
 
 #define EXPORT_IT "\n  export the model to ONNX first"
 #define FROM_PYTORCH "\n  load it in PyTorch and export it with torch.onnx.export"
+#define SAVE_BINARY "\n  load it with onnx.load, and save it under a name that ends in .onnx"
+#define IN_UTF16 "text in UTF-16\n  save it as UTF-8"
 #define MAGIC(offset, bytes) offset, bytes, sizeof(bytes) - 1
 
 static const struct signature {
@@ -27,6 +29,10 @@ static const struct signature {
     {MAGIC(4, "TFL3"), "a TFLite model, not ONNX\n  convert it with tf2onnx"},
     {MAGIC(4, "ORTM"), "in ONNX Runtime's own format\n  use the .onnx file that it was made from"},
     {MAGIC(5, "\0\0\0{\""), "a safetensors file, which holds weights but no graph" EXPORT_IT},
+    {MAGIC(0, "\xff\xfe"), IN_UTF16},
+    {MAGIC(0, "\xfe\xff"), IN_UTF16},
+    {MAGIC(0, "ir_version:"), "in protobuf's text format, not ONNX's own" SAVE_BINARY},
+    {MAGIC(0, "{\n  \"ir_version\""), "an ONNX model in JSON" SAVE_BINARY},
     {MAGIC(0, "<!DOCTYPE"), "a web page, not an ONNX model\n  download the raw file"},
     {MAGIC(0, "<!doctype"), "a web page, not an ONNX model\n  download the raw file"},
     {MAGIC(0, "<html"), "a web page, not an ONNX model\n  download the raw file"},

@@ -8,22 +8,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum {
-    TENSOR_DIMS = 1,
-    TENSOR_DATA_TYPE = 2,
-    TENSOR_FLOAT_DATA = 4,
-    TENSOR_INT32_DATA = 5,
-    TENSOR_INT64_DATA = 7,
-    TENSOR_NAME = 8,
-    TENSOR_RAW_DATA = 9,
-    TENSOR_DOUBLE_DATA = 10,
-    TENSOR_UINT64_DATA = 11,
-    TENSOR_EXTERNAL_DATA = 13,
-    TENSOR_DATA_LOCATION = 14,
-};
-enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
-enum { SPARSE_VALUES = 1, SPARSE_INDICES = 2, SPARSE_DIMS = 3 };
-
 struct span {
     const uint8_t *bytes;
     size_t size;
@@ -90,6 +74,8 @@ static struct span find_external_data(const struct program *program,
                                       const struct encoding *encoding, size_t expected) {
     struct context *context = program->context;
     const char *location = printable(context, encoding->location);
+    if (!*location)
+        refuse(context, "its data is marked as external, but it names no file");
     size_t offset = encoding->offset ? parse_byte_count(context, encoding->offset) : 0;
     size_t length = encoding->length ? parse_byte_count(context, encoding->length) : expected;
     for (size_t i = 0; i < program->file_count; i++) {
@@ -235,10 +221,21 @@ struct value *read_sparse_tensor(struct program *program, struct message message
     return dense;
 }
 
+static bool is_tensor_proto(const struct compiler_file *file) {
+    struct wire_reader reader = wire_open(file->bytes, file->size);
+    bool has_type = false;
+    for (struct wire_field field; wire_next_field(&reader, &field);)
+        has_type |= field.number == TENSOR_DATA_TYPE && field.type == WIRE_VARINT;
+    return has_type && !reader.malformed;
+}
+
 struct value *import_tensor_file(struct program *program, const struct compiler_file *file) {
     struct context *context = program->context;
-    if (!npy_has_magic(file->bytes, file->size))
+    if (!npy_has_magic(file->bytes, file->size)) {
+        if (!is_tensor_proto(file))
+            refuse(context, "the file is neither a .npy file nor a whole TensorProto");
         return read_tensor(program, message_open(context, "TensorProto", file->bytes, file->size));
+    }
     struct npy_header header;
     const char *fault = npy_parse(file->bytes, file->size, &header);
     if (fault)

@@ -106,7 +106,7 @@ static void add_declarations(struct hasher *hasher, const struct declarations *d
     }
 }
 
-void canonicalize(struct program *program) {
+void canonicalize_graph(struct program *program) {
     struct context *context = program->context;
     region_order(context, program->graph.body);
     // Outputs' declared shapes are often stale, and inference finds the real ones.

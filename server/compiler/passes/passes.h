@@ -9,7 +9,7 @@
 // Inlines the model's functions, finds each operator's definition and fills in its defaults.
 void link_operators(struct program *program);
 // Removes all that the graph hash ignores, and computes that hash.
-void canonicalize(struct program *program);
+void canonicalize_graph(struct program *program);
 // Gives the inputs their shapes, from the declarations and the options, and binds some to
 // constants.
 void specialize_inputs(struct program *program);

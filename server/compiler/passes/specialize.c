@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 // What inference may assume of a dimension that no option bounds. It must end up solved.
@@ -95,7 +96,8 @@ static union scalar parse_element(struct context *context, enum dtype dtype, con
     union scalar element;
     bool fits = true;
     if (dtype_is(dtype, CLASS_FLOAT)) {
-        element.real = strtod(text, &end);
+        element.real = dtype == DTYPE_FLOAT ? strtof(text, &end) : strtod(text, &end);
+        errno = isinf(element.real) ? errno : 0; // an underflow is only rounding
     } else if (dtype == DTYPE_UINT64) {
         element.integer = (int64_t)strtoull(text, &end, 10);
         fits = !strchr(text, '-');
