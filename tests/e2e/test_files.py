@@ -306,14 +306,13 @@ def returning(tensor):
     return helper.make_model(helper.make_graph([], "constant", [], [output], [tensor]))
 
 
-@pytest.mark.parametrize(
-    "name",
-    "FLOAT DOUBLE FLOAT16 BFLOAT16 FLOAT8E4M3FN FLOAT8E5M2 FLOAT4E2M1 BOOL INT2 UINT2 INT4 UINT4 "
-    "INT8 UINT8 INT16 UINT16 INT32 UINT32 INT64 UINT64".split(),
-)
+NOT_HELD = {"UNDEFINED", "STRING", "COMPLEX64", "COMPLEX128"}
+
+
+@pytest.mark.parametrize("name", sorted(set(TensorProto.DataType.keys()) - NOT_HELD))
 def test_typed_list_is_the_same_as_raw_data(kiln, name):
     kind = getattr(TensorProto, name)
-    values = np.array([1, 0, -2, -1, 1]).astype(helper.tensor_dtype_to_np_dtype(kind))
+    values = np.array([1, 0, -2, 2, 1]).astype(helper.tensor_dtype_to_np_dtype(kind))
     typed, raw = helper.make_tensor("w", kind, [5], values), numpy_helper.from_array(values, "w")
     other = numpy_helper.from_array(values[::-1], "w")
     assert not typed.raw_data

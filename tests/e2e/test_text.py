@@ -27,7 +27,8 @@ lines, with a # that starts no comment",
    metadata_props: ["location": "a shelf", "größe": "3"]
 >
 "main graph" (float[2,3] "in/put:0", float[3] bias = {0.5, -1, 2e-1}) => (float[2,3] y, float z)
-   <float[3,3] w = {1, 2, 3, 4., 5.5, -6, 7E0, 8e+0, 1e-3}, float[2,3] product, int64[1] axes = {-1}>
+   <float[3,3] w = {1, 2, 3, 4., 5.5, -6, 7E0, 8e+0, 1e-3}, float[2,3] product,
+    int64[1] axes = {-1}>
 {
    [first] product = MatMul ("in/put:0", w)  # a comment after a node
    ["second/add"] "süm" = Add (product, bias)

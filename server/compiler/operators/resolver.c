@@ -156,7 +156,7 @@ struct attribute_rule {
 };
 
 static struct attribute_rule read_rule(struct context *context, const char **text) {
-    static const char letters[] = " fistgFIS";
+    static const char letters[] = " fistgFISo";
     const char *colon = strchr(*text, ':');
     size_t rest = strcspn(colon + 2, " ");
     struct attribute_rule rule = {string_from_bytes(context, *text, (size_t)(colon - *text)),
