@@ -97,12 +97,21 @@ static enum dtype power_type(enum dtype base, enum dtype exponent) {
     return is_whole ? DTYPE_INT64 : DTYPE_DOUBLE;
 }
 
+// One constant, which a float holds exactly.
+static bool has_simple_exponent(const struct call *call) {
+    const struct value *y = input(call, 1);
+    if (!y->is_constant || shape_max_count(y->shape) != 1)
+        return false;
+    double exponent = input_reals(call, 1).at[0];
+    return exponent == (float)exponent;
+}
+
 static struct value *lower_power(struct builder *b, struct call *call) {
     struct value *x = widened(b, input(call, 0)), *y = widened(b, right_operand(b, call));
     require_class(call, x, CLASS_FLOAT | CLASS_SIGNED);
     require_class(call, y, CLASS_NUMBER);
     struct value *result;
-    if (dtype_is(x->dtype, CLASS_FLOAT) && y->is_constant && shape_max_count(y->shape) == 1) {
+    if (dtype_is(x->dtype, CLASS_FLOAT) && has_simple_exponent(call)) {
         result = broadcast(b, power(b, x, input_reals(call, 1).at[0]),
                            broadcast_shapes(b, x->shape, y->shape));
     } else {

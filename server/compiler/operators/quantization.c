@@ -18,6 +18,11 @@ struct value *scalar_input(struct builder *b, const struct call *call, size_t in
     return x;
 }
 
+struct value *scale_input(struct builder *b, const struct call *call, size_t index) {
+    require_class(call, input(call, index), CLASS_FLOAT);
+    return cast(b, scalar_input(b, call, index), DTYPE_FLOAT);
+}
+
 struct value *spread_blocks(struct builder *b, struct value *x, struct tuple shape, int axis,
                             int64_t block_size) {
     if (block_size < 1 || block_size > INT32_MAX)

@@ -13,6 +13,8 @@ struct quantized {
 struct value *scalar_if_single(struct builder *b, struct value *x);
 // Input `index`, which must have one element, as a scalar. Null if it is omitted.
 struct value *scalar_input(struct builder *b, const struct call *call, size_t index);
+// The same for a scale, which is required, as float.
+struct value *scale_input(struct builder *b, const struct call *call, size_t index);
 // x, with each element repeated `block_size` times along `axis`, and cut to `shape`.
 struct value *spread_blocks(struct builder *b, struct value *x, struct tuple shape, int axis,
                             int64_t block_size);

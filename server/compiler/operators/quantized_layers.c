@@ -2,11 +2,6 @@
 #include "server/compiler/operators/pooling.h"
 #include "server/compiler/operators/quantization.h"
 
-static struct value *scale_input(struct builder *b, const struct call *call, size_t index) {
-    require_class(call, input(call, index), CLASS_FLOAT);
-    return scalar_input(b, call, index);
-}
-
 // Input `index`, by the scale and the zero point that follow it.
 static struct value *real_input(struct builder *b, const struct call *call, size_t index) {
     return dequantize(b, (struct quantized){input(call, index), scale_input(b, call, index + 1),

@@ -43,10 +43,9 @@ static struct quantized product(struct builder *b, struct quantized x, struct qu
 // To the scale at input `index`, and the zero point after it.
 static struct value *requantize(struct builder *b, const struct call *call, struct quantized sums,
                                 size_t index) {
-    struct value *scale = cast(b, per_row(b, input(call, index)), DTYPE_FLOAT);
-    struct value *zero_point = per_row(b, input(call, index + 1));
-    sums.scale = divide(b, sums.scale, scale);
-    return quantize_steps(b, dequantize(b, sums), zero_point, zero_point->dtype);
+    sums.scale = divide(b, sums.scale, scale_input(b, call, index));
+    return quantize_steps(b, dequantize(b, sums), scalar_input(b, call, index + 1),
+                          input(call, index + 1)->dtype);
 }
 
 static struct value *lower_integer_matmul(struct builder *b, struct call *call) {
@@ -118,13 +117,12 @@ static struct value *lower_integer_conv(struct builder *b, struct call *call) {
 static struct value *lower_quantized_conv(struct builder *b, struct call *call) {
     struct value *x = input(call, 0), *weight = input(call, 3);
     require_rank(call, x, 3, MAX_RANK, "the input");
-    require_class(call, input(call, 1), CLASS_FLOAT);
     require_class(call, input(call, 4), CLASS_FLOAT);
     bool is_last = has_attribute(call, "channels_last") && int_attribute(call, "channels_last");
     struct quantized filters = {weight, NULL, per_filter(b, call, 5, weight, 0)}, sums = {0};
     sums.values = convolve_integers(b, call, is_last ? channels_first(b, x) : x, filters,
                                     optional_input(call, 8));
-    sums.scale = multiply(b, scalar_input(b, call, 1), per_filter(b, call, 4, weight, 1));
+    sums.scale = multiply(b, scale_input(b, call, 1), per_filter(b, call, 4, weight, 1));
     struct value *y = requantize(b, call, sums, 6);
     return is_last ? channels_last(b, y) : y;
 }

@@ -100,13 +100,28 @@ static struct value *decode_exponent(struct builder *b, struct value *x) {
     return bitcast(b, y, DTYPE_FLOAT);
 }
 
+static struct value *decode_bits(struct builder *b, struct value *x) {
+    return x->dtype == DTYPE_FLOAT8_E8M0 ? decode_exponent(b, x) : decode_float(b, x);
+}
+
+// The evaluator takes a pass over a weight for each map, so a table saves it most of its time.
+static struct value *decode_by_table(struct builder *b, struct value *x, int64_t code_count) {
+    enum dtype storage = dtype_info(x->dtype)->storage;
+    struct value *codes = positions(b, (struct tuple){1, {size_of(b, code_count)}}, 0);
+    struct value *table = decode_bits(b, bitcast(b, cast_native(b, codes, storage), x->dtype));
+    struct value *index = cast_native(b, bitcast(b, x, storage), DTYPE_INT64);
+    return gather(b, table, x->shape, &index);
+}
+
 // The same number in a native type.
 static struct value *decode(struct builder *b, struct value *x) {
     if (dtype_is_native(x->dtype))
         return x;
     if (dtype_is(x->dtype, CLASS_INTEGER))
         return bitcast(b, x, dtype_info(x->dtype)->storage);
-    return x->dtype == DTYPE_FLOAT8_E8M0 ? decode_exponent(b, x) : decode_float(b, x);
+    int64_t code_count = INT64_C(1) << (8 * dtype_size(x->dtype));
+    bool is_large_weight = x->is_folded && shape_max_count(x->shape) >= 2 * code_count;
+    return is_large_weight ? decode_by_table(b, x, code_count) : decode_bits(b, x);
 }
 
 // A float or double that rounds to a narrow float as x would. An integer too long for a double
