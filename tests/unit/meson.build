@@ -25,6 +25,7 @@ example_model = declare_dependency(
 unit_areas += {
   'compiler': {'sources': files('compiler_test.c'), 'dependencies': [compiler_dep, example_model]},
 }
+unit_areas += {'runtime': {'sources': files('vector_test.c'), 'dependencies': [math_dep]}}
 
 unit_main = static_library(
   'unit-main',

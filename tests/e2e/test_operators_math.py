@@ -1,0 +1,204 @@
+"""Elementwise operators, reductions and normalizations, beyond what ONNX's own cases reach."""
+
+import numpy as np
+import pytest
+from onnx.reference import ReferenceEvaluator
+
+from harness.models import normal, parse
+from harness.sheet import MICROSOFT, Sheet, Weight
+
+N = 37  # more than two of the widest vectors, and a multiple of none
+SPECIAL = np.float32([0, -0.0, 1e-30, -1e-5, 0.5, -1, 2.5, -20, 90, -200, np.inf, -np.inf, np.nan])
+
+
+def test_activations(kiln):
+    sheet, x = Sheet(22, N), 3 * normal(2, N)
+    for name in ("Softplus", "Softsign", "Mish", "HardSwish", "Selu", "Gelu", "Sign", "Round"):
+        sheet.add(name, x)
+    for name in ("Elu", "Celu", "LeakyRelu", "ThresholdedRelu", "HardSigmoid"):
+        sheet.add(name, x, alpha=0.7)
+    sheet.add("Gelu", x, approximate="tanh")
+    sheet.add("Shrink", x, bias=0.25, lambd=1.5)
+    sheet.add("PRelu", x, normal(2, 1))
+    sheet.add("Gelu", x, domain=MICROSOFT)
+    sheet.add("QuickGelu", x, domain=MICROSOFT)
+    for name in ("BiasGelu", "FastGelu"):
+        sheet.add(name, x, normal(N), domain=MICROSOFT)
+    sheet.verify(kiln, [1, 16])
+
+
+@pytest.mark.parametrize("target", ["native", "generic"])
+def test_activations_are_accurate_at_extremes(kiln, target):
+    sheet, x = Sheet(22), SPECIAL.astype(float)
+    with np.errstate(all="ignore"):
+        expected = {
+            "Elu": np.where(x < 0, np.expm1(x), x),
+            "Exp": np.exp(x).astype(np.float32),
+            "Mish": x * np.tanh(np.logaddexp(0, x)),
+            "Relu": np.maximum(x, 0),
+            "Sigmoid": 1 / (1 + np.exp(-x)),
+            "Sign": np.sign(x),
+            "Softplus": np.logaddexp(0, x),
+        }
+    for name in expected:
+        sheet.add(name, SPECIAL)
+    for got, name in zip(sheet.run(kiln, "--target", target), expected, strict=True):
+        np.testing.assert_allclose(got, expected[name], 1e-6, 1e-37, err_msg=name)
+
+
+def test_arithmetic_broadcasts_and_mixes_types(kiln):
+    sheet, x, y = Sheet(18, N), normal(3, N), normal(N)
+    whole, divisors = (x * 20).astype(np.int32), np.int32([[3], [-4], [7]])
+    for name in ("Min", "Max", "Sum", "Mean"):
+        sheet.add(name, x, y, normal(3, 1))
+    sheet.add("GreaterOrEqual", x, y)
+    sheet.add("Where", y > 0, x, normal(3, 1))
+    sheet.add("Mod", whole, divisors)
+    sheet.add("Mod", whole, divisors, fmod=1)
+    sheet.add("Pow", x, divisors)
+    sheet.add("Pow", whole, np.int64([[0], [1], [3]]))
+    sheet.add("Pow", np.abs(x), y.astype(np.float16))
+    sheet.add("Pow", x, Weight(np.float32([[[2]]])))
+    sheet.verify(kiln, [0, 1, 8])
+
+
+def test_common_exponents_call_no_library(kiln):
+    sheet, x = Sheet(15), np.abs(normal(N))
+    for exponent in (np.float32(2), np.int64(3), np.float32(0.5)):
+        sheet.add("Pow", x, Weight(exponent))
+    artifact = kiln.verify(sheet.model(), inputs=sheet.inputs, emit="c")
+    assert not any(b"powf" in text for text in artifact.contents.values())
+
+
+def test_broadcasts_before_opset_7(kiln):
+    sheet, x, y = Sheet(6), np.abs(normal(2, 3, 3)), normal(3)
+    sheet.add("Greater", x, y, broadcast=1, axis=1)
+    sheet.add("Pow", x, y, broadcast=1, axis=1)
+    sheet.add("PRelu", -x, y)
+    sheet.compare(sheet.run(kiln), [x > y[:, None], x ** y[:, None], -x * y[:, None]])
+
+
+REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
+
+
+def test_reductions(kiln):
+    sheet, x = Sheet(18, N), np.abs(normal(3, N, 18)) + 0.25
+    for index, name in enumerate(REDUCTIONS):
+        axes = Weight([[1], [0, -1], [-2, 0]][index % 3])
+        sheet.add(f"Reduce{name}", x, axes, keepdims=index % 2)
+    sheet.add("ReduceMean", x)
+    sheet.add("ReduceSum", x, noop_with_empty_axes=1)
+    sheet.add("ReduceMean", (x * 9).astype(np.int32), Weight([1]))
+    sheet.verify(kiln, [1, 17])
+
+
+def test_reductions_of_nothing_and_of_infinities(kiln):
+    sheet, empty = Sheet(20), normal(2, 0)
+    cases = {"Sum": 0, "Prod": 1, "Max": -np.inf, "Min": np.inf, "LogSumExp": -np.inf}
+    for name in cases:
+        sheet.add(f"Reduce{name}", empty, Weight([1]), keepdims=0)
+    extremes = np.float32([[-np.inf, -np.inf], [np.inf, 0], [1000, 1000]])
+    sheet.add("ReduceLogSumExp", extremes, Weight([1]), keepdims=0)
+    expected = [np.float32([value] * 2) for value in cases.values()]
+    sheet.compare(sheet.run(kiln), [*expected, np.logaddexp(*extremes.T)])
+
+
+def test_positions_and_running_sums(kiln):
+    sheet, x = Sheet(12, N), np.round(normal(3, N, 4))
+    for last in (0, 1):
+        sheet.add("ArgMax", x, axis=1, select_last_index=last, keepdims=last)
+        sheet.add("CumSum", x, Weight(np.int32(1)), exclusive=last, reverse=1)
+    sheet.add("ArgMin", x.astype(np.int32), axis=-1)
+    sheet.add("CumSum", x.astype(np.int64), np.int64(-2), exclusive=1)
+    sheet.add("Hardmax", x, axis=1)
+    sheet.add("LogSoftmax", x, axis=1)
+    sheet.add("ReduceSum", x, axes=[0, 2])
+    sheet.verify(kiln, [1, 5])
+
+
+def test_nan_wins_a_position(kiln):
+    sheet = Sheet(13)
+    sheet.add("ArgMax", SPECIAL, keepdims=0)
+    sheet.add("ArgMin", SPECIAL, keepdims=0)
+    assert sheet.run(kiln) == sheet.evaluate(kiln) == [np.argmax(SPECIAL), np.argmin(SPECIAL)]
+
+
+def test_running_sum_along_no_axis_fails_the_run(kiln):
+    model = parse("(float[2,3] x, int32 axis) => (float[2,3] y) { y = CumSum(x, axis) }")
+    inputs = kiln.save_inputs({"x": normal(2, 3), "axis": np.int32(2)})
+    assert "index" in kiln("run", kiln.compile(model).path, *inputs, "-o", "out", status=1).stderr
+
+
+def channel_vectors(count, *shape):
+    return [Weight(np.abs(normal(*shape, seed=seed)) + 0.1) for seed in range(count)]
+
+
+def test_normalizations(kiln):
+    sheet, x = Sheet(23, N), normal(2, 6, N, 3) + 2
+    sheet.add("BatchNormalization", x, *channel_vectors(4, 6))
+    sheet.add("BatchNormalization", x, *channel_vectors(4, 6), training_mode=1, outputs=3)
+    sheet.add("InstanceNormalization", x, *channel_vectors(2, 6))
+    sheet.add("GroupNormalization", x, *channel_vectors(2, 6), num_groups=2)
+    sheet.add("LayerNormalization", x, normal(N, 3), normal(N, 3, seed=1), axis=2, outputs=3)
+    sheet.add("RMSNormalization", x, normal(3))
+    sheet.add("MeanVarianceNormalization", x)
+    sheet.add("LRN", x, size=5, alpha=0.5)
+    sheet.add("LRN", x, size=15, alpha=0.5, beta=0.6)
+    sheet.verify(kiln, [4], bound=1e-4)
+
+
+def test_older_normalizations(kiln):
+    x, sheet = normal(2, 4, 5), Sheet(7)
+    sheet.add("BatchNormalization", x, *channel_vectors(4, 4, 5), spatial=0)
+    sheet.add("LpNormalization", x, axis=1, p=1)
+    sheet.add("LpNormalization", 0 * x)
+    sheet.verify(kiln)
+
+    sheet, (scale, bias) = Sheet(18), normal(2, 2)
+    sheet.add("GroupNormalization", x, scale, bias, num_groups=2)
+    groups = x.reshape(2, 2, 10)
+    groups = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
+    sheet.compare(sheet.run(kiln), [(groups * scale[:, None] + bias[:, None]).reshape(x.shape)])
+
+
+def test_half_precision_keeps_each_output_type(kiln):
+    sheet, x = Sheet(17), normal(2, 4, 9)
+    halves = [Weight(vector.values.astype(np.float16)) for vector in channel_vectors(4, 4)]
+    sheet.add("BatchNormalization", x, *halves)
+    sheet.add("Sigmoid", x.astype(np.float16))
+    expected = ReferenceEvaluator(sheet.model()).run(None, sheet.inputs)
+    sheet.add("LayerNormalization", x.astype(np.float16), np.ones(9, np.float16), outputs=2)
+    *actual, normalized, mean = sheet.run(kiln)
+    assert (normalized.dtype, mean.dtype) == (np.float16, np.float32)
+    sheet.nodes.pop()
+    sheet.compare(actual, expected, 2e-3)
+
+
+def test_dropout_that_drops_nothing(kiln):
+    sheet, x = Sheet(13), normal(N)
+    sheet.add("Dropout", x, np.float32(0.5), Weight(False), outputs=2)
+    sheet.add("Dropout", x, Weight(np.float32(0)), Weight(True))
+    sheet.verify(kiln)
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        ("Dropout(x, half, yes)", "at random"),
+        ("Cast<to=8>(x)", "string"),
+        ("Cast<to=99>(x)", "99 isn't an element type"),
+        ("BitCast<to=7>(x)", "differ in width"),
+        ("ReduceSum(x, twice)", "named twice"),
+        ("ArgMax(empty)", "axis 0 is empty"),
+        ("LRN<size=0>(x)", "no count of channels"),
+        ("LpNormalization<p=3>(x)", "must be 1 or 2"),
+        ("GroupNormalization<num_groups=2>(x, half, half)", "3 channels can't form 2 groups"),
+        ("BatchNormalization(x, x, x, x, x)", "should have the shape [3]"),
+        ("QuantizeLinear(x, x)", "should have the shape [3]"),
+        ("QuantizeLinear<block_size=-1>(x, x)", "a block can't have -1"),
+    ],
+)
+def test_refusals(kiln, node, message):
+    weights = {"half": np.float32(0.5), "yes": True, "twice": [1, -1], "empty": normal(0)}
+    model = parse(f"(float[2,3] x) => (float[2,3] y) {{ y = {node} }}", 26, **weights)
+    assert message in kiln.refusal(model)

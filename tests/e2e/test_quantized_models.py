@@ -1,0 +1,122 @@
+"""Int8 networks agree with ONNX Runtime, layer by layer and whole.
+
+Single steps of difference grow through a network until they look like a fault, so only a layer that
+is fed the reference's values can be held to a tight bound.
+"""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper
+
+from harness.models import graph_inputs, random_inputs
+from harness.reference import run_onnxruntime
+from harness.sheet import type_code
+
+CORPUS_MODELS = ["ic", "kws", "ad_ref", "ic_ref", "kws_ref", "vww_ref"]
+SUITE_MODELS = ["mobilenetv2", "resnet50"]
+
+
+@pytest.fixture(
+    params=[*CORPUS_MODELS, *(pytest.param(name, marks=pytest.mark.heavy) for name in SUITE_MODELS)]
+)
+def path(request):
+    if request.param in SUITE_MODELS:
+        return request.getfixturevalue("suite") / f"{request.param}_int8.onnx"
+    return request.getfixturevalue("corpus") / "models" / f"{request.param}_int8.onnx"
+
+
+def inputs_for(model, seed=0):
+    """Return standard normal floats, or int8 values that are spread as widely."""
+    [(name, x)] = random_inputs(model, seed).items()
+    if x.dtype == np.int8:
+        x = np.random.default_rng(seed).normal(0, 40, x.shape).clip(-128, 127).astype(np.int8)
+    return {name: x}
+
+
+def relative_rms(actual, expected):
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    return np.linalg.norm(actual.astype(float) - expected) / np.linalg.norm(expected.astype(float))
+
+
+def set_outputs(model, names):
+    del model.graph.output[:]
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
+
+
+def cut(model, inputs, starts, ends):
+    """Make `ends` the outputs, and feed the readers of `starts` with the reference's values.
+
+    Returns the new model's inputs, and the reference's values of its outputs.
+    """
+    names = list(dict.fromkeys([*starts, *ends]))
+    set_outputs(model, names)
+    values = dict(zip(names, run_onnxruntime(model, inputs), strict=True))
+    fed = {f"{name}:fed": values[name] for name in starts}
+    for node in model.graph.node:
+        node.input[:] = [f"{name}:fed" if name in starts else name for name in node.input]
+    model.graph.input.extend(
+        helper.make_tensor_value_info(name, type_code(x.dtype), x.shape) for name, x in fed.items()
+    )
+    set_outputs(model, ends)
+    inputs = {**inputs, **fed}
+    return {v.name: inputs[v.name] for v in graph_inputs(model)}, [values[name] for name in ends]
+
+
+def operators_behind(name, producers):
+    node = producers.get(name)
+    if node is None:
+        return set()
+    return {node.op_type}.union(*(operators_behind(source, producers) for source in node.input))
+
+
+def test_each_layer(kiln, path):
+    model = onnx.load(path)
+    ends = [node.output[0] for node in model.graph.node if node.op_type == "QuantizeLinear"]
+    inputs, expected = cut(model, inputs_for(model), ends, ends)
+    producers = {name: node for node in model.graph.node for name in node.output}
+    actual = kiln.run(kiln.compile(model), inputs)
+    for name, got, wanted in zip(ends, actual, expected, strict=True):
+        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), name
+        steps = np.abs(got.astype(int) - wanted)
+        assert steps.max() <= 1, name
+        if not any("Pool" in operator for operator in operators_behind(name, producers)):
+            assert np.count_nonzero(steps) <= max(2, 0.005 * steps.size), name
+
+
+def test_whole_model(kiln, path):
+    artifact = kiln.compile(path)
+    for seed in range(2):
+        inputs = inputs_for(path, seed)
+        [actual], [expected] = kiln.run(artifact, inputs), run_onnxruntime(path, inputs)
+        assert relative_rms(actual, expected) <= 0.15
+
+
+def sentence(length):
+    tokens = np.random.default_rng(length).integers(1000, 30000, (1, length))
+    return {"input_ids": tokens, "attention_mask": np.ones_like(tokens)}
+
+
+@pytest.mark.heavy
+def test_each_linear_layer_of_minilm(suite, kiln):
+    model = onnx.load(suite / "minilm_int8.onnx")
+    nodes = model.graph.node
+    readers = {name: node for node in nodes for name in node.input}
+    starts = [node.input[0] for node in nodes if node.op_type == "DynamicQuantizeLinear"]
+    ends = [node.output[0] for node in nodes if node.op_type == "MatMulInteger"]
+    for operator in ("Cast", "Mul", "Add"):
+        assert {readers[name].op_type for name in ends} == {operator}
+        ends = [readers[name].output[0] for name in ends]
+    inputs, expected = cut(model, sentence(32), starts, ends)
+    actual = kiln.run(kiln.compile(model, "--dim", "seq=32"), inputs)
+    for name, got, wanted in zip(ends, actual, expected, strict=True):
+        assert relative_rms(got, wanted) <= 1e-3, name
+
+
+@pytest.mark.heavy
+def test_whole_minilm(suite, kiln):
+    path = suite / "minilm_int8.onnx"
+    artifact = kiln.compile(path, "--dim", "seq=1..128")
+    for inputs in map(sentence, (1, 7, 128)):
+        [actual], [expected] = kiln.run(artifact, inputs), run_onnxruntime(path, inputs)
+        assert relative_rms(actual, expected) <= 0.01

@@ -1,0 +1,137 @@
+"""Generated arithmetic has no undefined behaviour and draws no warning, for any operand or type."""
+
+import math
+import operator
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from harness.build import execute
+from harness.sheet import Sheet, Weight, type_code
+from harness.toolchain import WARNINGS, build_shared_object, needed_flags
+
+INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
+NARROW = [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e8m0fnu]
+# A trap needs no library in the program that loads the artifact.
+UBSAN = ("-O0", "-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error")
+
+
+def quotient(a, b):
+    return 0 if b == 0 else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
+
+
+def power(a, b):
+    return pow(a, abs(b), 2**64) if b >= 0 or abs(a) == 1 else 0
+
+
+def truncated(a, dtype):
+    highest = 2**64 - 1 if dtype is np.uint64 else 2**63 - 1
+    return 0 if math.isnan(a) else int(min(max(a, -(2**63)), highest))
+
+
+def wrapped(numbers, dtype):
+    return np.array([number % 2**64 for number in numbers], np.uint64).astype(dtype)
+
+
+def integer_rules(dtype):
+    """Return each operator with its attributes, and its meaning on unbounded integers."""
+    rules = [
+        ("Add", {}, operator.add),
+        ("Sub", {}, operator.sub),
+        ("Mul", {}, operator.mul),
+        ("Div", {}, quotient),
+        ("Mod", {}, lambda a, b: b and a % b),
+        ("Min", {}, min),
+        ("Max", {}, max),
+        ("BitwiseXor", {}, operator.xor),
+    ]
+    if np.dtype(dtype).kind == "u":
+        rules.append(("BitShift", {"direction": "LEFT"}, lambda a, b: a << min(b, 64)))
+        rules.append(("BitShift", {"direction": "RIGHT"}, lambda a, b: a >> min(b, 64)))
+    elif np.dtype(dtype).itemsize >= 4:
+        rules.append(("Pow", {}, power))
+    return rules
+
+
+def integer_edges():
+    sheet, expected = Sheet(21), []
+    for dtype in INTEGERS:
+        limits = np.iinfo(dtype)
+        edges = wrapped([limits.min, limits.max, -1, 0, 1, 7, limits.bits, 64], dtype)
+        x, y = np.repeat(edges, len(edges)), np.tile(edges, len(edges))
+        for name, attributes, rule in integer_rules(dtype):
+            sheet.add(name, x, y, **attributes)
+            expected.append(wrapped(map(rule, x.tolist(), y.tolist()), dtype))
+        for name, rule in (("Abs", abs), ("Neg", operator.neg), ("BitwiseNot", operator.invert)):
+            sheet.add(name, x)
+            expected.append(wrapped(map(rule, x.tolist()), dtype))
+        sheet.add("ReduceProd", edges[:3], keepdims=1)
+        expected.append(wrapped([math.prod(edges[:3].tolist())], dtype))
+    return sheet, expected
+
+
+def cast_edges():
+    sheet, expected = Sheet(21), []
+    edges = [math.nan, math.inf, 3e38, 2.0**64, 2.0**63, 2.0**31, 256.5, 0.9]
+    for x in (np.array(edges + [-edge for edge in edges], real) for real in ("f4", "f8")):
+        for dtype in INTEGERS:
+            sheet.add("Cast", x, to=type_code(dtype))
+            expected.append(wrapped([truncated(a, dtype) for a in x.tolist()], dtype))
+    return sheet, expected
+
+
+def assert_no_warnings(artifact, target):
+    standard = ("-std=c99", "-pedantic") if target == "generic" else ()
+    flags = (*WARNINGS, *standard, *needed_flags(artifact.header), "-fsyntax-only")
+    for compiler in ("gcc", "clang"):
+        execute(compiler, *flags, *sorted(artifact.path.glob("*.c")))
+
+
+@pytest.mark.parametrize("make_sheet", [integer_edges, cast_edges])
+def test_edges_are_defined(kiln, make_sheet):
+    sheet, expected = make_sheet()
+    artifact = kiln.compile(sheet.model(), "--target", "generic", emit="c")
+    assert_no_warnings(artifact, "generic")
+    library = build_shared_object(artifact.header, artifact.path.with_suffix(".so"), UBSAN)
+    sheet.compare(kiln.run(library, sheet.inputs), expected)
+    sheet.compare(sheet.evaluate(kiln), expected)
+
+
+FLOAT_FUNCTIONS = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
+IsInf IsNaN Log Mish Neg Reciprocal Round Sign Sin Sinh Softplus Sqrt Tan Tanh"""
+
+
+def add_comparisons(sheet, x):
+    """A type's limits and an operand's twin let a compiler foresee a result, and it says so."""
+    for name in ("Equal", "Less", "LessOrEqual", "Min", "Sub"):
+        sheet.add(name, x, x)
+        sheet.add(name, x, Weight(x.dtype.type(0)))
+    sheet.add("Div", x, Weight(x.dtype.type(0)))
+    sheet.add("Where", np.ones(x.shape, bool), x, Weight(x.dtype.type(1)))
+    sheet.add("ArgMax", x)
+
+
+@pytest.mark.parametrize("target", ["generic", "x86-64-v3"])
+def test_every_operation_and_type_is_free_of_warnings(kiln, target):
+    sheet = Sheet(26)
+    tensors = {dtype: np.ones(19, dtype) for dtype in (*INTEGERS, np.float32, np.float64, bool)}
+    for x in tensors.values():
+        for dtype in (*tensors, *NARROW, ml_dtypes.int4):
+            sheet.add("Cast", x, to=type_code(dtype))
+        if x.dtype != bool:
+            add_comparisons(sheet, x)
+            sheet.add("BitCast", x, to=type_code(f"i{x.itemsize}"))
+    for dtype in NARROW:
+        sheet.add("Cast", np.ones(19, dtype), to=type_code(np.float32))
+    for x in (tensors[np.float32], tensors[np.float64]):
+        for name in FLOAT_FUNCTIONS.split():
+            sheet.add(name, x)
+        sheet.add("Pow", x, x)
+        sheet.add("Mod", x, x, fmod=1)
+    for name in ("And", "Or", "Xor", "Equal"):
+        sheet.add(name, tensors[bool], tensors[bool])
+        sheet.add(name, tensors[bool], Weight(True))
+    sheet.add("Not", tensors[bool])
+    sheet.add("ReduceMax", tensors[bool])
+    assert_no_warnings(kiln.compile(sheet.model(), "--target", target, emit="c"), target)
