@@ -5,11 +5,15 @@
 
 extern const struct definition activation_operators[];
 extern const struct definition arithmetic_operators[];
+extern const struct definition attention_operators[];
 extern const struct definition cast_operators[];
 extern const struct definition constant_operators[];
 extern const struct definition convolution_operators[];
 extern const struct definition determinant_operators[];
 extern const struct definition einsum_operators[];
+extern const struct definition fused_attention_operators[];
+extern const struct definition fused_normalization_operators[];
+extern const struct definition fused_product_operators[];
 extern const struct definition generator_operators[];
 extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
@@ -19,20 +23,27 @@ extern const struct definition microsoft_quantization_operators[];
 extern const struct definition microsoft_quantized_layer_operators[];
 extern const struct definition microsoft_quantized_product_operators[];
 extern const struct definition normalization_operators[];
+extern const struct definition overlap_operators[];
 extern const struct definition padding_operators[];
 extern const struct definition pooling_operators[];
 extern const struct definition quantization_operators[];
 extern const struct definition quantized_product_operators[];
 extern const struct definition reduction_operators[];
+extern const struct definition region_operators[];
 extern const struct definition reshaping_operators[];
+extern const struct definition resize_operators[];
+extern const struct definition sampling_operators[];
 extern const struct definition selection_operators[];
+extern const struct definition simplified_normalization_operators[];
 extern const struct definition slicing_operators[];
 extern const struct definition softmax_operators[];
+extern const struct definition spectral_operators[];
 
 // clang-format off
 static const struct family families[] = {
     {"", activation_operators},
     {"", arithmetic_operators},
+    {"", attention_operators},
     {"", cast_operators},
     {"", constant_operators},
     {"", convolution_operators},
@@ -43,15 +54,24 @@ static const struct family families[] = {
     {"", linear_operators},
     {"", loss_operators},
     {"", normalization_operators},
+    {"", overlap_operators},
     {"", padding_operators},
     {"", pooling_operators},
     {"", quantization_operators},
     {"", quantized_product_operators},
     {"", reduction_operators},
+    {"", region_operators},
     {"", reshaping_operators},
+    {"", resize_operators},
+    {"", sampling_operators},
     {"", selection_operators},
+    {"", simplified_normalization_operators},
     {"", slicing_operators},
     {"", softmax_operators},
+    {"", spectral_operators},
+    {"com.microsoft", fused_attention_operators},
+    {"com.microsoft", fused_normalization_operators},
+    {"com.microsoft", fused_product_operators},
     {"com.microsoft", microsoft_activation_operators},
     {"com.microsoft", microsoft_quantization_operators},
     {"com.microsoft", microsoft_quantized_layer_operators},
