@@ -107,14 +107,14 @@ bool token_is(struct token token, const char *text) {
     return token.size == strlen(text) && memcmp(token.text, text, token.size) == 0;
 }
 
-// A binary model has a control character among its first bytes: a field's tag, or a short length.
+// '<' is no valid tag in protobuf, and ONNX's writers start with the tag of ir_version, which is a
+// control character. A graph without a header counts too, for the parser to say what it lacks.
 bool lexer_recognizes(const uint8_t *bytes, size_t size) {
-    for (size_t i = 0; i < size && i < 32; i++)
-        if (bytes[i] < ' ' && !is_space(bytes[i]))
-            return false;
     struct lexer lexer = lexer_open(bytes, size);
     struct token first = lexer_next(&lexer);
     struct token second = lexer_next(&lexer);
-    return token_is(first, "<") ? second.kind == TOKEN_WORD
-                                : first.kind != TOKEN_SYMBOL && token_is(second, "(");
+    if (token_is(first, "<"))
+        return second.kind == TOKEN_WORD;
+    return first.kind == TOKEN_WORD && token_is(second, "(") &&
+           memmem(bytes, size < 4096 ? size : 4096, "=>", 2);
 }

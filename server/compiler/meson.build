@@ -133,6 +133,7 @@ compiler_headers = files(
   'operators/indexing.h',
   'operators/linear.h',
   'operators/lowering.h',
+  'operators/resolver.h',
   'passes/analysis.h',
   'passes/obstacles.h',
   'passes/passes.h',
@@ -187,3 +188,9 @@ compiler_lib = static_library(
   dependencies: [common_dep, math_dep],
 )
 compiler_dep = declare_dependency(link_with: compiler_lib, dependencies: [common_dep, math_dep])
+
+list_operators = executable('list-operators', 'list_operators.c', dependencies: compiler_dep)
+run_target(
+  'operators-doc',
+  command: ['sh', '-c', '"$0" >"$1"', list_operators, meson.project_source_root() / 'docs/operators.md'],
+)

@@ -1,4 +1,6 @@
 // Finds an operator's definition, and holds its attributes to it.
+#include "server/compiler/operators/resolver.h"
+
 #include "server/compiler/operators/definition.h"
 
 #include <stdlib.h>
@@ -80,16 +82,17 @@ static const struct family families[] = {
 // clang-format on
 
 // A later opset may give an operator another meaning, so it is refused rather than guessed at.
-static const struct domain {
-    const char *name;
-    int64_t newest_opset;
-} domains[] = {
+static const struct domain domains[] = {
     {"", 26},
     {"com.microsoft", 1},
 };
 
 const struct family *family_at(size_t index) {
     return index < COUNT_OF(families) ? &families[index] : NULL;
+}
+
+const struct domain *domain_at(size_t index) {
+    return index < COUNT_OF(domains) ? &domains[index] : NULL;
 }
 
 static const char *domain_text(struct context *context, const char *domain) {

@@ -1,0 +1,1 @@
+"""Compares kiln with ONNX Runtime on trained models and real inputs."""
