@@ -62,6 +62,7 @@ compiler_sources = files(
   'operators/quantization.c',
   'operators/quantized_layers.c',
   'operators/quantized_products.c',
+  'operators/range.c',
   'operators/reductions.c',
   'operators/regions.c',
   'operators/reshaping.c',

@@ -131,7 +131,7 @@ def test_top_k(kiln):
     g.TopK("x", "k", outputs=2)
     g.TopK(g.Cast(g.Mul("x", 2.0), to=TensorProto.INT32), "k", largest=0, outputs=2)
     g.TopK(g.Cast(g.Round("x"), to=TensorProto.DOUBLE), [2], axis=0, outputs=2)
-    sizes = [(1, 1), (5, 0), (37, 37), (300, 9)]
+    sizes = [(1, 1), (5, 0), (37, 37), (300, 9), (257, 1), (131, 70)]
     g.verify(
         kiln, "--dim=n=1..300", runs=[{"x": normal(3, n), "k": np.array([k])} for n, k in sizes]
     )

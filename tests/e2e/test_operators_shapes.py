@@ -121,9 +121,28 @@ def test_ranges(kiln):
     g.Range(3, 40, g.Add(n, 1))
     g.Range(np.int32(-2), g.Cast(n, to=TensorProto.INT32), np.int32(2))
     g.Range(0.0, g.Cast(n, to=TensorProto.FLOAT), 1.0)
+    g.Range(g.Cast(n, to=TensorProto.FLOAT), 0.5, -0.75)
     g.Range(1.0, -1.1, -0.25)
     g.Range(5, 5, 1)
     g.verify_sizes(kiln, n=[0, 1, 6, 37])
+
+
+def test_ranges_that_data_decides_within_a_bound(kiln):
+    g = Sketch("float[n] x, int64 k")
+    g.Range("k", g.Add(size(g, "x", 0), "k"), 1)
+    g.Range(2, g.Min("k", 30), 3)
+    positives = g.ReduceSum(g.Cast(g.Greater("x", 0.0), to=TensorProto.INT64), keepdims=0)
+    g.Range(0, positives, 1)
+    runs = [{"x": normal(n), "k": np.array(k)} for n, k in [(1, -4), (20, 9), (7, 1000)]]
+    g.verify(kiln, "--dim=n=1..20", runs=runs)
+
+
+def test_reshape_infers_a_size_beside_an_empty_axis(kiln):
+    g = Sketch("float[n,3,4] x")
+    g.Reshape("x", [0, -1])
+    for bounds in ("n=0", "n=0..2"):
+        (result,) = kiln.run(kiln.compile(g.model, "--dim", bounds), {"x": normal(0, 3, 4)})
+        assert result.shape == (0, 12)
 
 
 def test_patterns(kiln):
@@ -210,7 +229,7 @@ REFUSALS = {
     "don't broadcast": lambda g: g.Expand("x", [4]),
     "64 bits": lambda g: g.Tile("x", [MOST, 1]),
     "delta is 0": lambda g: g.Range(0, 3, 0),
-    "never reach": lambda g: g.Range(0.0, 3.0, 0.0),
+    "its delta is 0": lambda g: g.Range(0.0, 3.0, 0.0),
     "--bind k=": lambda g: g.Range(0, "k", 1),
     "decides a shape": rounded_size,
 }

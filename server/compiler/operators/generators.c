@@ -1,8 +1,6 @@
-// Operators whose results follow from shapes and positions: sizes, ranges, and patterns.
+// Operators whose results follow from shapes and positions: sizes, fills and patterns.
 #include "server/compiler/operators/definition.h"
 #include "server/compiler/operators/indexing.h"
-
-#include <math.h>
 
 static int clamp_axis(int64_t axis, int rank) {
     return axis < -rank ? 0 : axis < 0 ? (int)axis + rank : axis < rank ? (int)axis : rank;
@@ -29,54 +27,6 @@ static struct value *lower_constant_of_shape(struct builder *b, struct call *cal
                              ? as_scalar(b, tensor_attribute(call, "value"))
                              : zero(b, DTYPE_FLOAT);
     return broadcast(b, fill, input_shape(call, 0));
-}
-
-// The value of a scalar that is a whole number in every run, or null.
-static const struct expr *whole_number(struct builder *b, struct value *x) {
-    if (!dtype_is(x->dtype, CLASS_FLOAT))
-        return known_element(b, x, 0);
-    const struct expr *below = known_element(b, cast(b, unary(b, OP_FLOOR, x), DTYPE_INT64), 0);
-    const struct expr *above = known_element(b, cast(b, unary(b, OP_CEIL, x), DTYPE_INT64), 0);
-    return below == above ? below : NULL;
-}
-
-static struct value *whole_range(struct builder *b, const struct expr *start,
-                                 const struct expr *limit, const struct expr *delta) {
-    bool falls = delta->high < 0;
-    const struct expr *stride = falls ? expr_times(delta, -1) : delta;
-    if (!require_at_most(b, size_of(b, 1), stride))
-        refuse(b->context, "its delta is 0");
-    const struct expr *span = falls ? expr_sub(start, limit) : expr_sub(limit, start);
-    const struct expr *count = expr_plus(expr_div(expr_plus(span, -1), stride), 1);
-    struct tuple shape = {1, {expr_at_least(count, 0)}};
-    return iota(b, shape, expr_add(start, expr_mul(delta, expr_variable(0, shape.at[0]))));
-}
-
-static struct value *real_range(struct builder *b, const struct call *call, struct value *start,
-                                struct value *delta) {
-    double span = input_reals(call, 1).at[0] - input_reals(call, 0).at[0];
-    span = scalar_narrow(start->dtype, (union scalar){.real = span}).real;
-    double count = ceil(span / input_reals(call, 2).at[0]);
-    if (!isfinite(count) || count > 0x1p62)
-        refuse(b->context, "it would never reach its limit");
-    struct tuple shape = {1, {size_of(b, count > 0 ? (int64_t)count : 0)}};
-    return add(b, start, multiply(b, cast(b, positions(b, shape, 0), start->dtype), delta));
-}
-
-static struct value *lower_range(struct builder *b, struct call *call) {
-    struct value *operands[3];
-    const struct expr *wholes[3];
-    bool is_constant = true;
-    for (size_t i = 0; i < 3; i++) {
-        operands[i] = as_scalar(b, input(call, i));
-        require_class(call, operands[i], CLASS_NUMBER);
-        bool is_real = dtype_is(operands[0]->dtype, CLASS_FLOAT);
-        wholes[i] = is_real ? whole_number(b, operands[i]) : input_sizes(call, i).at[0];
-        is_constant &= is_real && operands[i]->is_constant;
-    }
-    if (is_constant || !wholes[0] || !wholes[1] || !wholes[2])
-        return real_range(b, call, operands[0], operands[2]);
-    return cast(b, whole_range(b, wholes[0], wholes[1], wholes[2]), operands[0]->dtype);
 }
 
 // Each element's column minus its row, for the matrices in the last two axes.
@@ -130,7 +80,6 @@ const struct definition generator_operators[] = {
     {"EyeLike", 9, 1, "dtype:i k:i=0", lower_eye_like, 0, KEEPS_TYPES},
     {"OneHot", 9, 3, "axis:i=-1", lower_one_hot, 0, KEEPS_TYPES},
     {"OneHot", 11, 3, "axis:i=-1", lower_one_hot, 0, KEEPS_TYPES},
-    {"Range", 11, 3, "", lower_range},
     {"Shape", 1, 1, "", lower_shape, 0, KEEPS_TYPES},
     {"Shape", 15, 1, "end:i start:i=0", lower_shape, 0, KEEPS_TYPES},
     {"Size", 1, 1, "", lower_size, 0, KEEPS_TYPES},

@@ -31,6 +31,14 @@ static const struct expr *requested_size(struct builder *b, const struct call *c
     return size;
 }
 
+// Axes that keep their size cancel first, so that an empty one leaves the answer defined.
+static const struct expr *remaining_size(struct builder *b, struct tuple old, struct tuple others) {
+    for (int axis = 0; axis < old.rank && axis < others.rank; axis++)
+        if (old.at[axis] == others.at[axis])
+            old.at[axis] = others.at[axis] = size_of(b, 1);
+    return expr_div(shape_count(b->context, old), shape_count(b->context, others));
+}
+
 static struct value *lower_reshape(struct builder *b, struct call *call) {
     struct value *x = input(call, 0);
     struct sizes sizes = input_sizes(call, 1);
@@ -42,8 +50,7 @@ static struct value *lower_reshape(struct builder *b, struct call *call) {
         tuple_push(&shape, is_free ? size_of(b, 1) : requested_size(b, call, size, shape.rank));
     }
     if (free_axis >= 0)
-        shape.at[free_axis] =
-            expr_div(shape_count(b->context, x->shape), shape_count(b->context, shape));
+        shape.at[free_axis] = remaining_size(b, x->shape, shape);
     return reshape(b, x, shape);
 }
 

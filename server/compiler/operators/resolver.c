@@ -30,6 +30,7 @@ extern const struct definition padding_operators[];
 extern const struct definition pooling_operators[];
 extern const struct definition quantization_operators[];
 extern const struct definition quantized_product_operators[];
+extern const struct definition range_operators[];
 extern const struct definition reduction_operators[];
 extern const struct definition region_operators[];
 extern const struct definition reshaping_operators[];
@@ -61,6 +62,7 @@ static const struct family families[] = {
     {"", pooling_operators},
     {"", quantization_operators},
     {"", quantized_product_operators},
+    {"", range_operators},
     {"", reduction_operators},
     {"", region_operators},
     {"", reshaping_operators},

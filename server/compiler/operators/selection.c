@@ -69,23 +69,23 @@ static struct value *sort_keys(struct builder *b, struct value *x) {
     return choose(b, equal(b, x, x), keys, integer(b, DTYPE_INT64, INT64_MAX));
 }
 
-// The stable order of the rows of each matrix in `keys`.
-static struct value *order_rows(struct builder *b, struct value *keys) {
+// The positions of the least `kept` rows of each matrix in `keys`. Equal rows stay in their order.
+static struct value *order_rows(struct builder *b, struct value *keys, const struct expr *kept) {
     int last = keys->shape.rank - 1;
-    const struct expr *lists = shape_count(b->context, tuple_slice(keys->shape, 0, last - 1));
-    const struct expr *count = keys->shape.at[last - 1];
-    struct value *stacked =
-        reshape(b, keys, (struct tuple){3, {lists, count, keys->shape.at[last]}});
-    const struct tensor_type outputs[] = {{DTYPE_INT64, {2, {lists, count}}},
-                                          {DTYPE_INT64, {1, {count}}}};
-    struct values results = call_routine(b, &argsort_routine, &stacked, 1, outputs, 2);
-    return reshape(b, results.at[0], tuple_remove(keys->shape, last));
+    struct tuple outer = tuple_slice(keys->shape, 0, last - 1);
+    const struct expr *lists = shape_count(b->context, outer), *count = keys->shape.at[last - 1];
+    keys = reshape(b, keys, (struct tuple){3, {lists, count, keys->shape.at[last]}});
+    const struct tensor_type outputs[] = {{DTYPE_INT64, {2, {lists, kept}}},
+                                          {DTYPE_INT64, {2, {size_of(b, 2), count}}}};
+    struct values results = call_routine(b, &argsort_routine, &keys, 1, outputs, 2);
+    return reshape(b, results.at[0], tuple_insert(outer, outer.rank, kept));
 }
 
-// Along the last axis. Equal elements stay in their order.
-static struct value *argsort(struct builder *b, struct value *x, bool descends) {
-    struct value *keys = sort_keys(b, x);
-    return order_rows(b, unsqueeze(b, descends ? unary(b, OP_NOT, keys) : keys, x->shape.rank));
+// The same for elements along the last axis.
+static struct value *argsort(struct builder *b, struct value *x, bool descends,
+                             const struct expr *kept) {
+    struct value *keys = descends ? unary(b, OP_NOT, sort_keys(b, x)) : sort_keys(b, x);
+    return order_rows(b, unsqueeze(b, keys, x->shape.rank), kept);
 }
 
 static const struct expr *top_count(struct builder *b, const struct call *call,
@@ -105,8 +105,8 @@ static struct value *lower_top_k(struct builder *b, struct call *call) {
     int last = x->shape.rank - 1, axis = checked_axis(call, int_attribute(call, "axis"), last + 1);
     const struct expr *count = top_count(b, call, x->shape.at[axis]);
     bool descends = call->version < 11 || int_attribute(call, "largest");
-    struct value *order = argsort(b, move_axis(b, x, axis, last), descends);
-    struct value *indices = move_axis(b, slice(b, order, last, size_of(b, 0), count), last, axis);
+    struct value *order = argsort(b, move_axis(b, x, axis, last), descends, count);
+    struct value *indices = move_axis(b, order, last, axis);
     set_output(call, 1, indices);
     return take_along(b, x, indices, axis);
 }
@@ -139,7 +139,7 @@ static struct value *invert(struct builder *b, struct value *permutation) {
 
 static struct groups sorted_groups(struct builder *b, struct value *keys) {
     const struct expr *count = keys->shape.at[0];
-    struct value *order = order_rows(b, keys);
+    struct value *order = order_rows(b, keys, count);
     struct value *is_start = starts_of_runs(b, take(b, keys, order, 0));
     struct value *starts = true_positions(b, is_start);
     return (struct groups){take(b, order, starts, 0),
@@ -148,7 +148,7 @@ static struct groups sorted_groups(struct builder *b, struct value *keys) {
 }
 
 static struct groups by_first_appearance(struct builder *b, struct groups groups) {
-    struct value *order = argsort(b, groups.firsts, false);
+    struct value *order = argsort(b, groups.firsts, false, groups.firsts->shape.at[0]);
     return (struct groups){take(b, groups.firsts, order, 0), take(b, groups.sizes, order, 0),
                            take(b, invert(b, order), groups.members, 0)};
 }
@@ -185,7 +185,7 @@ static struct value *scalar_or_zero(struct builder *b, const struct call *call, 
 
 static struct value *box_candidates(struct builder *b, const struct call *call,
                                     struct value *scores) {
-    struct value *order = argsort(b, scores, true);
+    struct value *order = argsort(b, scores, true, scores->shape.at[2]);
     if (!optional_input(call, 4))
         return order;
     struct value *passes =

@@ -1,0 +1,113 @@
+// Range, whose length comes from constants, from sizes, or from data that has a bound.
+#include "server/compiler/operators/advice.h"
+#include "server/compiler/operators/definition.h"
+
+#include <math.h>
+
+// How far back the search for a bound goes, and the greatest one that is worth reserving room for.
+enum { MAX_SEARCH_DEPTH = 8, MAX_USEFUL_BOUND = 1 << 24 };
+
+static bool is_map(const struct node *node, enum operation operation) {
+    return node && node->kind == NODE_MAP && node->operation == operation;
+}
+
+static bool is_single(const struct value *x) {
+    return shape_is_static(x->shape) && shape_max_count(x->shape) == 1;
+}
+
+static struct value *under_reshapes(struct value *x) {
+    while (x->producer && x->producer->kind == NODE_VIEW && x->producer->view->has_inverse)
+        x = x->producer->inputs.at[0];
+    return x;
+}
+
+// No element of x is greater, unless one has wrapped around. `measure` catches that.
+static double upper_bound(struct builder *b, struct value *x, int depth) {
+    if (!dtype_is_native(x->dtype) || dtype_is(x->dtype, CLASS_FLOAT) || x->dtype == DTYPE_UINT64)
+        return INFINITY;
+    const struct expr *known = is_single(x) ? known_element(b, x, 0) : NULL;
+    double bound = (double)(known ? known->high : scalar_highest(x->dtype).integer);
+    const struct node *node = x->producer;
+    if (known || !node || node->inputs.count == 0 || depth == MAX_SEARCH_DEPTH)
+        return bound;
+    double first = upper_bound(b, node->inputs.at[0], depth + 1);
+    if (is_map(node, OP_CAST) || (node->kind == NODE_VIEW && !node->view->padded_axes))
+        return fmin(bound, first);
+    if (node->kind == NODE_REDUCE && node->operation == OP_ADD && is_single(x))
+        return fmin(bound, fmax(first, 0) * (double)shape_max_count(node->inputs.at[0]->shape));
+    if (is_map(node, OP_MINIMUM))
+        return fmin(first, upper_bound(b, node->inputs.at[1], depth + 1));
+    if (is_map(node, OP_MAXIMUM))
+        return fmax(first, upper_bound(b, node->inputs.at[1], depth + 1));
+    return bound;
+}
+
+// The known n of `limit = start + n`, as in the positions that follow a cache.
+static const struct expr *added_to(struct builder *b, struct value *start, struct value *limit) {
+    const struct node *sum = under_reshapes(limit)->producer;
+    for (size_t i = 0; is_map(sum, OP_ADD) && i < 2; i++)
+        if (under_reshapes(sum->inputs.at[i]) == under_reshapes(start))
+            return known_element(b, sum->inputs.at[1 - i], 0);
+    return NULL;
+}
+
+static const struct expr *bounded_limit(struct builder *b, const struct expr *first,
+                                        struct value *limit) {
+    double bound = upper_bound(b, limit, 0);
+    if (first->low < 0 || bound > MAX_USEFUL_BOUND)
+        return NULL;
+    limit = maximum(b, limit, zero(b, limit->dtype));
+    return measure(b, limit, size_of(b, (int64_t)fmax(bound, 0)));
+}
+
+// Null if the length is unknown.
+static const struct expr *integer_length(struct builder *b, struct value *start,
+                                         struct value *limit, const struct expr *delta) {
+    bool falls = delta->high < 0;
+    const struct expr *first = known_element(b, start, 0), *end = known_element(b, limit, 0);
+    end = first && !end && !falls ? bounded_limit(b, first, limit) : end;
+    const struct expr *span = first && end ? expr_sub(end, first) : added_to(b, start, limit);
+    const struct expr *stride = expr_times(delta, falls ? -1 : 1);
+    if (!require_at_most(b, size_of(b, 1), stride))
+        refuse(b->context, "its delta is 0");
+    return span ? expr_plus(expr_div(expr_plus(expr_times(span, falls ? -1 : 1), -1), stride), 1)
+                : NULL;
+}
+
+static const struct expr *real_length(struct builder *b, struct value *start, struct value *limit,
+                                      struct value *delta) {
+    const struct expr *moves = known_element(b, cast(b, delta, DTYPE_BOOL), 0);
+    if (moves && expr_is(moves, 0))
+        refuse(b->context, "its delta is 0");
+    struct value *span = cast(b, subtract(b, limit, start), DTYPE_DOUBLE);
+    struct value *steps = unary(b, OP_CEIL, divide(b, span, cast(b, delta, DTYPE_DOUBLE)));
+    return known_element(b, cast(b, steps, DTYPE_INT64), 0);
+}
+
+static struct value *scalar_input(struct builder *b, const struct call *call, size_t index) {
+    require_class(call, input(call, index), CLASS_NUMBER);
+    return reshape(b, input(call, index), (struct tuple){0});
+}
+
+static struct value *lower_range(struct builder *b, struct call *call) {
+    struct value *start = scalar_input(b, call, 0), *limit = scalar_input(b, call, 1);
+    struct value *delta = scalar_input(b, call, 2);
+    const struct expr *step =
+        dtype_is(start->dtype, CLASS_FLOAT) ? NULL : input_sizes(call, 2).at[0];
+    const struct expr *length =
+        step ? integer_length(b, start, limit, step) : real_length(b, start, limit, delta);
+    if (!length)
+        refuse(b->context, "its length is known only at run time, and has no bound\n  %s",
+               binding_advice(b, add(b, add(b, start, limit), delta)));
+    struct tuple shape = {1, {expr_at_least(length, 0)}};
+    const struct expr *first = step ? known_element(b, start, 0) : NULL;
+    if (!first)
+        return add(b, start, multiply(b, cast(b, positions(b, shape, 0), start->dtype), delta));
+    const struct expr *element = expr_add(first, expr_mul(step, shape_index(shape).at[0]));
+    return cast(b, iota(b, shape, element), start->dtype);
+}
+
+const struct definition range_operators[] = {
+    {"Range", 11, 3, "", lower_range},
+    {0},
+};
