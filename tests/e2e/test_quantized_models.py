@@ -7,7 +7,7 @@ is fed the reference's values can be held to a tight bound.
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from harness.models import graph_inputs, random_inputs
 from harness.reference import run_onnxruntime
@@ -17,9 +17,12 @@ CORPUS_MODELS = ["ic", "kws", "ad_ref", "ic_ref", "kws_ref", "vww_ref"]
 SUITE_MODELS = ["mobilenetv2", "resnet50"]
 
 
-@pytest.fixture(
-    params=[*CORPUS_MODELS, *(pytest.param(name, marks=pytest.mark.heavy) for name in SUITE_MODELS)]
-)
+def sampled(name):
+    """The smallest convolution network also runs under the sanitizers."""
+    return pytest.param(name, marks=[] if name == "kws" else [pytest.mark.heavy])
+
+
+@pytest.fixture(params=[sampled(name) for name in CORPUS_MODELS + SUITE_MODELS])
 def path(request):
     if request.param in SUITE_MODELS:
         return request.getfixturevalue("suite") / f"{request.param}_int8.onnx"
@@ -39,6 +42,22 @@ def relative_rms(actual, expected):
     return np.linalg.norm(actual.astype(float) - expected) / np.linalg.norm(expected.astype(float))
 
 
+def run_reference(model, inputs):
+    """Run ONNX Runtime with MatMulInteger's weights and their zero points shifted to uint8.
+
+    That changes no product, but on a CPU without VNNI its sums of uint8 times int8 saturate.
+    """
+    shifted = onnx.ModelProto()
+    shifted.CopyFrom(model)
+    products = [node for node in model.graph.node if node.op_type == "MatMulInteger"]
+    names = {name for node in products for name in node.input[1::2]}
+    for tensor in shifted.graph.initializer:
+        if tensor.name in names and tensor.data_type == onnx.TensorProto.INT8:
+            values = numpy_helper.to_array(tensor).view(np.uint8) ^ np.uint8(128)
+            tensor.CopyFrom(numpy_helper.from_array(np.asarray(values), tensor.name))
+    return run_onnxruntime(shifted, inputs)
+
+
 def set_outputs(model, names):
     del model.graph.output[:]
     model.graph.output.extend(map(helper.make_empty_tensor_value_info, names))
@@ -51,7 +70,7 @@ def cut(model, inputs, starts, ends):
     """
     names = list(dict.fromkeys([*starts, *ends]))
     set_outputs(model, names)
-    values = dict(zip(names, run_onnxruntime(model, inputs), strict=True))
+    values = dict(zip(names, run_reference(model, inputs), strict=True))
     fed = {f"{name}:fed": values[name] for name in starts}
     for node in model.graph.node:
         node.input[:] = [f"{name}:fed" if name in starts else name for name in node.input]
@@ -115,8 +134,8 @@ def test_each_linear_layer_of_minilm(suite, kiln):
 
 @pytest.mark.heavy
 def test_whole_minilm(suite, kiln):
-    path = suite / "minilm_int8.onnx"
-    artifact = kiln.compile(path, "--dim", "seq=1..128")
+    model = onnx.load(suite / "minilm_int8.onnx")
+    artifact = kiln.compile(model, "--dim", "seq=1..128")
     for inputs in map(sentence, (1, 7, 128)):
-        [actual], [expected] = kiln.run(artifact, inputs), run_onnxruntime(path, inputs)
+        [actual], [expected] = kiln.run(artifact, inputs), run_reference(model, inputs)
         assert relative_rms(actual, expected) <= 0.01

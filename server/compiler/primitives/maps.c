@@ -14,10 +14,10 @@ void check_operand(struct builder *b, enum operation operation, const struct val
 
 static struct value *map(struct builder *b, enum operation operation, enum dtype dtype,
                          struct value **operands) {
-    size_t arity = (size_t)operation_info(operation)->arity;
+    size_t arity = 1;
     struct tuple shape = operands[0]->shape;
-    for (size_t i = 1; i < arity; i++)
-        shape = broadcast_shapes(b, shape, operands[i]->shape);
+    for (; arity < MAX_OPERANDS && operands[arity]; arity++)
+        shape = broadcast_shapes(b, shape, operands[arity]->shape);
     for (size_t i = 0; i < arity; i++)
         operands[i] = broadcast(b, operands[i], shape);
     struct node *node = start_node(b, NODE_MAP, operands, arity);

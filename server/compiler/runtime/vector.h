@@ -12,6 +12,8 @@
 #define KILN_LANES 4
 #endif
 
+/* NOLINTBEGIN(misc-redundant-expression): `a != a` finds NaN. */
+
 /* == kiln_vector == */
 typedef float kiln_vector __attribute__((vector_size(4 * KILN_LANES)));
 
@@ -179,3 +181,4 @@ static inline kiln_vector kiln_erf_vector(kiln_vector a) {
 }
 
 /* == end == */
+/* NOLINTEND(misc-redundant-expression) */
