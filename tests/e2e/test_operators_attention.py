@@ -48,6 +48,12 @@ def test_attention_with_a_short_mask_and_padding(kiln):
     batch.check(kiln, run_reference, n=[3, 10])
 
 
+def test_a_query_that_sees_no_key_stays_finite(kiln):
+    batch, x = Batch(23), (1, 2, 2, 4)
+    batch.add("Attention", x, x, x, np.array([[0, 0], [0, 1]], bool))
+    batch.check(kiln)
+
+
 def test_rotary_embedding(kiln):
     batch = Batch(23)
     batch.add("RotaryEmbedding", (2, 3, "n", 20), (2, "n", 10), (2, "n", 10))

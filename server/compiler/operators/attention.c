@@ -4,6 +4,7 @@
 #include "server/compiler/operators/geometry.h"
 #include "server/compiler/operators/indexing.h"
 
+#include <float.h>
 #include <math.h>
 
 struct value *split_heads(struct builder *b, struct value *x, int64_t heads) {
@@ -118,6 +119,10 @@ static struct value *read_heads(struct builder *b, const struct call *call, size
 // Narrow floats are computed as float, so only double can ask for more.
 static struct value *attention_weights(struct builder *b, const struct call *call,
                                        struct value *scores) {
+    // A query that a boolean mask hides every key from gets their mean, as in ONNX Runtime. NaN
+    // there would spread from a batch's padding to all of its positions in the next layer.
+    if (optional_input(call, 3) && input(call, 3)->dtype == DTYPE_BOOL)
+        scores = maximum(b, number(b, scores->dtype, -FLT_MAX), scores);
     bool is_double = has_attribute(call, "softmax_precision") &&
                      int_attribute(call, "softmax_precision") == DTYPE_DOUBLE;
     struct value *weights =
