@@ -185,6 +185,12 @@ static void note_sizes(struct builder *b, struct equation *equation, struct oper
     }
 }
 
+static struct operand at_full_size(struct builder *b, const struct equation *equation,
+                                   size_t index) {
+    struct operand x = equation->operands.at[index];
+    return (struct operand){broadcast(b, x.value, shape_of(equation, x.labels)), x.labels};
+}
+
 static struct operand sum_all_but(struct builder *b, struct operand x, uint64_t kept) {
     unsigned axes = 0;
     for (int axis = 0; axis < x.labels.count; axis++)
@@ -241,13 +247,9 @@ static struct value *lower_einsum(struct builder *b, struct call *call) {
         needed_after[i] = i + 1 < count ? needed_after[i + 1] | set_of(operands[i + 1].labels)
                                         : set_of(equation.result);
     }
-    struct operand product = {0};
-    for (size_t i = 0; i < count; i++) {
-        struct operand next = operands[i];
-        next.value = broadcast(b, next.value, shape_of(&equation, next.labels));
-        product = i == 0 ? sum_all_but(b, next, needed_after[i])
-                         : combine(b, &equation, product, next, needed_after[i]);
-    }
+    struct operand product = sum_all_but(b, at_full_size(b, &equation, 0), needed_after[0]);
+    for (size_t i = 1; i < count; i++)
+        product = combine(b, &equation, product, at_full_size(b, &equation, i), needed_after[i]);
     return arrange(b, product, equation.result);
 }
 

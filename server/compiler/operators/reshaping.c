@@ -84,7 +84,7 @@ static struct value *lower_squeeze(struct builder *b, struct call *call) {
     struct value *x = input(call, 0);
     const struct integers *given = integers_from(call, "axes", 1);
     unsigned axes = given ? checked_axes(call, *given, x->shape.rank) : axes_of_one(b, x->shape);
-    for (int axis = x->shape.rank - 1; axis >= 0; axis--)
+    for (int axis = MAX_RANK - 1; axis >= 0; axis--)
         x = axes >> axis & 1 ? squeeze(b, x, axis) : x;
     return x;
 }

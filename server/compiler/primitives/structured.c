@@ -5,13 +5,14 @@
 enum { MAX_JOINED_PARTS = 32 };
 
 static struct value *concat_in_groups(struct builder *b, struct values parts, int axis) {
-    struct values groups = {0};
-    for (size_t first = 0; first < parts.count; first += MAX_JOINED_PARTS) {
-        size_t left = parts.count - first;
-        push(b->context, &groups,
-             concat(b, parts.at + first, left < MAX_JOINED_PARTS ? left : MAX_JOINED_PARTS, axis));
+    size_t count = (parts.count - 1) / MAX_JOINED_PARTS + 1;
+    struct value **groups = NEW_ARRAY(b->context, struct value *, count);
+    for (size_t i = 0; i < count; i++) {
+        size_t first = i * MAX_JOINED_PARTS;
+        size_t length = i + 1 < count ? MAX_JOINED_PARTS : parts.count - first;
+        groups[i] = concat(b, parts.at + first, length, axis);
     }
-    return concat(b, groups.at, groups.count, axis);
+    return concat(b, groups, count, axis);
 }
 
 struct value *concat(struct builder *b, struct value *const *parts, size_t count, int axis) {
