@@ -8,10 +8,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx import helper, numpy_helper
+from onnxruntime import quantization
 
 from harness.models import graph_inputs, random_inputs
+from harness.networks import NETWORKS
 from harness.reference import run_onnxruntime
-from harness.sheet import type_code
+from harness.sheet import MICROSOFT, type_code
 
 CORPUS_MODELS = ["ic", "kws", "ad_ref", "ic_ref", "kws_ref", "vww_ref"]
 SUITE_MODELS = ["mobilenetv2", "resnet50"]
@@ -139,3 +141,30 @@ def test_whole_minilm(suite, kiln):
     for inputs in map(sentence, (1, 7, 128)):
         [actual], [expected] = kiln.run(artifact, inputs), run_reference(model, inputs)
         assert relative_rms(actual, expected) <= 0.01
+
+
+class Calibration:
+    def __init__(self, path):
+        self.feeds = (random_inputs(path, seed) for seed in range(4))
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", ["residual", "squeeze_excite"])
+def test_network_in_operator_form(kiln, tmp_path, name):
+    source, path = kiln.save(NETWORKS[name]()), tmp_path / "quantized.onnx"
+    unsigned = quantization.QuantType.QUInt8
+    quantization.quantize_static(
+        source,
+        path,
+        Calibration(source),
+        quant_format=quantization.QuantFormat.QOperator,
+        activation_type=unsigned,
+        weight_type=unsigned,
+    )
+    assert any(node.domain == MICROSOFT for node in onnx.load(path).graph.node)
+    inputs = random_inputs(path)
+    [actual], [expected] = kiln.run(kiln.compile(path), inputs), run_onnxruntime(path, inputs)
+    assert relative_rms(actual, expected) <= 0.15
