@@ -35,6 +35,8 @@ struct value {
     const void *data;     // of a constant: its elements, unaligned, if they are at hand
     // Of a small integer tensor that is computed from shapes: each element, or null if unknown.
     const struct expr **elements;
+    // While lowering: the sequence or empty optional that it stands for, in place of a tensor.
+    const struct container *container;
 
     enum demand demand;
     bool

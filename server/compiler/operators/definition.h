@@ -23,6 +23,8 @@ enum definition_flags {
     // By default, inputs of float types narrower than float arrive as float, and float outputs go
     // back to the type of the first such input. This passes them as they are.
     KEEPS_TYPES = 1,
+    // Inputs may be sequences or empty optionals; see operators/containers.h.
+    TAKES_CONTAINERS = 2,
 };
 
 // A row holds from its opset up to the next row's. A new row is needed only where the meaning of a
@@ -32,8 +34,8 @@ struct definition {
     int since;
     int max_inputs;
     // Separated by spaces, each as `name:kind`. Kinds are f, i, s, t (tensor) and g (graph), and F,
-    // I and S for lists. Then `!` makes it required, `=value` gives a default, and on a list of
-    // integers `=value*` says that a list of only that value is the same as none.
+    // I and S for lists, and o for any other. Then `!` makes it required, `=value` gives a default,
+    // and on a list of integers `=value*` says that a list of only that value is the same as none.
     const char *attributes;
     // Returns output 0, and gives any others to set_output.
     struct value *(*lower)(struct builder *b, struct call *call);

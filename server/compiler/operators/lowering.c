@@ -1,6 +1,7 @@
 // Runs each operator's definition.
 #include "server/compiler/operators/lowering.h"
 
+#include "server/compiler/operators/containers.h"
 #include "server/compiler/operators/definition.h"
 
 static struct value *image_of(struct value *value) {
@@ -40,8 +41,11 @@ static void lower_node(void *argument) {
     blame_node(b->context, &blame, node);
     b->source = node;
     for_each (value, node->inputs) {
-        if (value)
+        if (value && !image_of(value)->container)
             check_supported(b->context, value);
+        else if (value && !(definition->flags & TAKES_CONTAINERS))
+            refuse(b->context, "input %zu should be a tensor, but is %s", call->inputs.count,
+                   kind_text(image_of(value)));
         push(b->context, &call->inputs, image_of(value));
     }
     while (call->outputs.count < node->outputs.count)
@@ -86,6 +90,25 @@ static void lower_or_note(struct call *call, struct strings *faults) {
         set_image(call->node->outputs.at[i], NULL);
 }
 
+// Containers may leave an operator's subgraph, but not the model's graph.
+static struct value *checked_result(struct builder *b, struct value *result,
+                                    struct strings *faults) {
+    struct value *image = image_of(result);
+    if (image && !image->container)
+        check_supported(b->context, result);
+    if (!image || !image->container || b->source)
+        return image;
+    const char *fault =
+        format(b->context,
+               "output '%s' is %s, but an artifact gives only tensors\n"
+               "  make it one in the model, as with ConcatFromSequence or SequenceAt",
+               printable(b->context, result->name ? result->name : ""), kind_text(image));
+    if (!faults)
+        refuse(b->context, "%s", fault);
+    push(b->context, faults, fault);
+    return NULL;
+}
+
 struct values lower_region(struct builder *b, const struct region *region, struct values arguments,
                            struct strings *faults) {
     if (arguments.count != region->parameters.count)
@@ -108,10 +131,7 @@ struct values lower_region(struct builder *b, const struct region *region, struc
     }
     b->source = outer_source;
     struct values results = {0};
-    for_each (result, region->results) {
-        if (image_of(result))
-            check_supported(b->context, result);
-        push(b->context, &results, image_of(result));
-    }
+    for_each (result, region->results)
+        push(b->context, &results, checked_result(b, result, faults));
     return results;
 }

@@ -8,22 +8,27 @@
 extern const struct definition activation_operators[];
 extern const struct definition arithmetic_operators[];
 extern const struct definition attention_operators[];
+extern const struct definition branching_operators[];
 extern const struct definition cast_operators[];
 extern const struct definition constant_operators[];
 extern const struct definition convolution_operators[];
 extern const struct definition determinant_operators[];
 extern const struct definition einsum_operators[];
+extern const struct definition feature_operators[];
 extern const struct definition fused_attention_operators[];
 extern const struct definition fused_normalization_operators[];
 extern const struct definition fused_product_operators[];
 extern const struct definition generator_operators[];
 extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
+extern const struct definition looping_operators[];
 extern const struct definition loss_operators[];
+extern const struct definition margin_operators[];
 extern const struct definition microsoft_activation_operators[];
 extern const struct definition microsoft_quantization_operators[];
 extern const struct definition microsoft_quantized_layer_operators[];
 extern const struct definition microsoft_quantized_product_operators[];
+extern const struct definition ngram_operators[];
 extern const struct definition normalization_operators[];
 extern const struct definition overlap_operators[];
 extern const struct definition padding_operators[];
@@ -31,22 +36,27 @@ extern const struct definition pooling_operators[];
 extern const struct definition quantization_operators[];
 extern const struct definition quantized_product_operators[];
 extern const struct definition range_operators[];
+extern const struct definition recurrent_operators[];
 extern const struct definition reduction_operators[];
 extern const struct definition region_operators[];
 extern const struct definition reshaping_operators[];
 extern const struct definition resize_operators[];
 extern const struct definition sampling_operators[];
+extern const struct definition scanning_operators[];
 extern const struct definition selection_operators[];
+extern const struct definition sequence_operators[];
 extern const struct definition simplified_normalization_operators[];
 extern const struct definition slicing_operators[];
 extern const struct definition softmax_operators[];
 extern const struct definition spectral_operators[];
+extern const struct definition tree_operators[];
 
 // clang-format off
 static const struct family families[] = {
     {"", activation_operators},
     {"", arithmetic_operators},
     {"", attention_operators},
+    {"", branching_operators},
     {"", cast_operators},
     {"", constant_operators},
     {"", convolution_operators},
@@ -55,7 +65,9 @@ static const struct family families[] = {
     {"", generator_operators},
     {"", indexing_operators},
     {"", linear_operators},
+    {"", looping_operators},
     {"", loss_operators},
+    {"", ngram_operators},
     {"", normalization_operators},
     {"", overlap_operators},
     {"", padding_operators},
@@ -63,16 +75,22 @@ static const struct family families[] = {
     {"", quantization_operators},
     {"", quantized_product_operators},
     {"", range_operators},
+    {"", recurrent_operators},
     {"", reduction_operators},
     {"", region_operators},
     {"", reshaping_operators},
     {"", resize_operators},
     {"", sampling_operators},
+    {"", scanning_operators},
     {"", selection_operators},
+    {"", sequence_operators},
     {"", simplified_normalization_operators},
     {"", slicing_operators},
     {"", softmax_operators},
     {"", spectral_operators},
+    {"ai.onnx.ml", feature_operators},
+    {"ai.onnx.ml", margin_operators},
+    {"ai.onnx.ml", tree_operators},
     {"com.microsoft", fused_attention_operators},
     {"com.microsoft", fused_normalization_operators},
     {"com.microsoft", fused_product_operators},
@@ -86,6 +104,7 @@ static const struct family families[] = {
 // A later opset may give an operator another meaning, so it is refused rather than guessed at.
 static const struct domain domains[] = {
     {"", 26},
+    {"ai.onnx.ml", 5},
     {"com.microsoft", 1},
 };
 

@@ -12,12 +12,13 @@ enum { MAX_FOLDED_TABLE = 1 << 14 };
 struct builder builder_for(struct program *program, struct region *region) {
     struct table *required = NEW(program->context, struct table);
     required->context = program->context;
-    return (struct builder){program, program->context, region, NULL, required};
+    return (struct builder){program, program->context, region, NULL, required, 1};
 }
 
 struct builder builder_inside(const struct builder *b) {
     struct builder inner = builder_for(b->program, NEW(b->context, struct region));
     inner.source = b->source;
+    inner.repetitions = b->repetitions;
     return inner;
 }
 

@@ -14,6 +14,7 @@ struct builder {
     struct region *region;     // where new nodes go
     const struct node *source; // the operator that they come from
     struct table *required;    // what this region has already checked at run time
+    int64_t repetitions;       // how often, at most, the operators at work are being lowered
 };
 
 struct builder builder_for(struct program *program, struct region *region);

@@ -1,0 +1,263 @@
+// Loop, with the tensors and sequences that it carries.
+#include "server/compiler/operators/containers.h"
+#include "server/compiler/operators/crossing.h"
+#include "server/compiler/operators/definition.h"
+#include "server/compiler/operators/lowering.h"
+
+// How far back from a trip count, or from an appended sequence, its origin is sought.
+enum { MAX_TRACED_NODES = 8 };
+
+// How a value of the model goes round.
+enum passage {
+    PASSAGE_TENSOR,
+    PASSAGE_STACK,    // a sequence, carried as its stack
+    PASSAGE_APPENDED, // a sequence that the body only appends to: what it appends is stacked
+};
+
+struct rounds {
+    const struct call *call;
+    const struct region *body;
+    size_t count; // of the carried values
+    enum passage *passages;
+};
+
+static struct value *initial_value(const struct rounds *rounds, size_t i) {
+    return input(rounds->call, 2 + i);
+}
+
+static struct value *scalar_of(struct builder *b, struct value *x, enum dtype dtype,
+                               const char *what) {
+    if (x && as_tensor(b, x, what)->dtype != dtype)
+        refuse(b->context, "%s is %s, not %s", what, dtype_name(x->dtype), dtype_name(dtype));
+    return x ? reshape(b, x, (struct tuple){0}) : NULL;
+}
+
+// What a single integer can't exceed, as far as the minima that compute it show.
+static int64_t upper_bound(struct builder *b, struct value *x, int depth) {
+    if (shape_max_count(x->shape) != 1 || !shape_is_static(x->shape) ||
+        !dtype_is(x->dtype, CLASS_SIGNED))
+        return INT64_MAX;
+    const struct expr *known = known_element(b, x, 0);
+    const struct node *node = x->producer;
+    if (known || !node || depth == 0)
+        return known ? known->high : INT64_MAX;
+    bool is_map = node->kind == NODE_MAP;
+    bool widens = is_map && node->operation == OP_CAST && x->dtype == DTYPE_INT64;
+    if (widens || (node->kind == NODE_VIEW && !node->view->padded_axes))
+        return upper_bound(b, node->inputs.at[0], depth - 1);
+    if (!is_map || (node->operation != OP_MINIMUM && node->operation != OP_MAXIMUM))
+        return INT64_MAX;
+    int64_t left = upper_bound(b, node->inputs.at[0], depth - 1),
+            right = upper_bound(b, node->inputs.at[1], depth - 1);
+    return (left < right) == (node->operation == OP_MINIMUM) ? left : right;
+}
+
+// Exporters write a while loop with the largest trip count there is, which bounds nothing.
+static const struct expr *bounded_trips(struct builder *b, struct value *limit) {
+    const struct expr *known = known_element(b, limit, 0);
+    if (known && !expr_is_constant(known))
+        return expr_at_least(known, 0);
+    int64_t most = upper_bound(b, limit, MAX_TRACED_NODES);
+    if (most >= INT32_MAX)
+        return NULL;
+    return measure(b, maximum(b, limit, zero(b, DTYPE_INT64)), size_of(b, most > 0 ? most : 0));
+}
+
+static size_t count_uses(const struct region *region, const struct value *value) {
+    size_t count = 0;
+    for_each (result, region->results)
+        count += result == value;
+    for_each (node, region->nodes) {
+        for_each (used, node->inputs)
+            count += used == value;
+        for_each (inner, node->regions)
+            count += count_uses(inner, value);
+    }
+    return count;
+}
+
+static bool is_operator(const struct node *node, const char *type, size_t input_count) {
+    return node && !*node->onnx->domain && string_equal(node->onnx->type, type) &&
+           node->inputs.count == input_count;
+}
+
+static bool is_only_appended_to(const struct region *body, size_t i) {
+    const struct value *value = body->results.at[1 + i];
+    bool has_grown = false;
+    for (int steps = 0; steps < MAX_TRACED_NODES && value && count_uses(body, value) == 1;
+         steps++) {
+        const struct node *node = value_computer(value);
+        bool appends = is_operator(node, "SequenceInsert", 2);
+        if (!appends && !is_operator(node, "Identity", 1))
+            return has_grown && value == body->parameters.at[2 + i];
+        has_grown |= appends;
+        value = node->inputs.at[0];
+    }
+    return false;
+}
+
+// Within an iteration the condition is known to hold.
+static struct values lower_body(struct builder *b, const struct rounds *rounds,
+                                struct value *iteration, struct values carried) {
+    struct value *starts = optional_input(rounds->call, 1), *holds = integer(b, DTYPE_BOOL, 1);
+    struct values arguments = {0};
+    push(b->context, &arguments, iteration);
+    push(b->context, &arguments, starts ? broadcast(b, holds, starts->shape) : holds);
+    for_each (x, carried)
+        push(b->context, &arguments, x);
+    return lower_region(b, rounds->body, arguments, NULL);
+}
+
+static struct values carried_arguments(struct builder *b, const struct rounds *rounds,
+                                       struct values tensors) {
+    struct values arguments = {0};
+    for (size_t i = 0, next = 0; i < rounds->count; i++) {
+        struct value *x = rounds->passages[i] == PASSAGE_APPENDED
+                              ? sequence_of_items(b, initial_value(rounds, i)->container->dtype,
+                                                  (struct values){0})
+                              : tensors.at[next++];
+        push(b->context, &arguments,
+             rounds->passages[i] == PASSAGE_STACK ? sequence_of_stack(b, x) : x);
+    }
+    return arguments;
+}
+
+// The stacked values are the appended sequences' new elements, and then the scan outputs.
+static struct turn build_round(struct builder *b, const void *argument, struct value *iteration,
+                               struct values tensors) {
+    const struct rounds *rounds = argument;
+    struct values arguments = carried_arguments(b, rounds, tensors);
+    struct values results = lower_body(b, rounds, iteration, arguments);
+    struct turn turn = {scalar_of(b, results.at[0], DTYPE_BOOL, "the body's condition")};
+    for (size_t i = 0; i < rounds->count; i++) {
+        struct value *x = results.at[1 + i];
+        if (rounds->passages[i] == PASSAGE_TENSOR)
+            push(b->context, &turn.carried, as_tensor(b, x, "a carried value"));
+        else if (rounds->passages[i] == PASSAGE_STACK)
+            push(b->context, &turn.carried,
+                 sequence_stack(b, as_sequence(b, x, "a carried value"),
+                                arguments.at[i]->container->stack));
+        else
+            push(b->context, &turn.stacked, sequence_stack(b, x->container, NULL));
+    }
+    for (size_t i = 1 + rounds->count; i < results.count; i++)
+        push(b->context, &turn.stacked, as_tensor(b, results.at[i], "a scan output"));
+    return turn;
+}
+
+// A first iteration that is thrown away, to learn what the empty sequences come to hold.
+struct preview {
+    const struct rounds *rounds;
+    struct builder builder;
+    struct values results;
+};
+
+static void lower_preview(void *argument) {
+    struct preview *preview = argument;
+    struct builder *b = &preview->builder;
+    const struct rounds *rounds = preview->rounds;
+    struct values carried = {0};
+    count_repetitions(b, 2);
+    for (size_t i = 0; i < rounds->count; i++) {
+        struct value *x = initial_value(rounds, i);
+        push(b->context, &carried, x->container ? x : add_parameter(b, x->dtype, x->shape));
+    }
+    preview->results =
+        lower_body(b, rounds, add_parameter(b, DTYPE_INT64, (struct tuple){0}), carried);
+}
+
+static struct value *previewed_stack(struct builder *b, struct preview *preview, size_t i,
+                                     int first_symbol) {
+    if (preview->results.count == 0) {
+        bool was_quiet = b->context->is_quiet;
+        b->context->is_quiet = true;
+        const char *fault = context_catch_refusal(b->context, lower_preview, preview);
+        b->context->is_quiet = was_quiet;
+        if (fault)
+            unwind(b->context, COMPILER_REFUSED, fault);
+    }
+    const struct container *sequence =
+        as_sequence(b, preview->results.at[1 + i], "a carried value");
+    struct value *stack = sequence_stack(&preview->builder, sequence, NULL);
+    for (int axis = 1; axis < stack->shape.rank; axis++)
+        if (has_symbol_from(stack->shape.at[axis], first_symbol))
+            refuse(b->context, "the elements of carried sequence %zu must all have one shape", i);
+    return stack;
+}
+
+static struct values initial_tensors(struct builder *b, const struct rounds *rounds) {
+    struct preview preview = {rounds, builder_inside(b), {0}};
+    int first_symbol = b->program->symbol_count;
+    struct values tensors = {0};
+    for (size_t i = 0; i < rounds->count; i++) {
+        struct value *x = initial_value(rounds, i);
+        if (rounds->passages[i] == PASSAGE_STACK) {
+            bool is_blank = sequence_is_blank(x->container);
+            x = sequence_stack(b, x->container,
+                               is_blank ? previewed_stack(b, &preview, i, first_symbol) : NULL);
+        }
+        if (rounds->passages[i] != PASSAGE_APPENDED)
+            push(b->context, &tensors, x);
+    }
+    return tensors;
+}
+
+static enum passage passage_of(struct builder *b, const struct rounds *rounds, size_t i) {
+    if (!initial_value(rounds, i)->container)
+        return PASSAGE_TENSOR;
+    as_sequence(b, initial_value(rounds, i), "a carried value that is no tensor");
+    return is_only_appended_to(rounds->body, i) ? PASSAGE_APPENDED : PASSAGE_STACK;
+}
+
+static struct rounds plan_rounds(struct builder *b, const struct call *call) {
+    struct rounds rounds = {call, graph_attribute(call, "body"),
+                            call->inputs.count > 2 ? call->inputs.count - 2 : 0, NULL};
+    size_t results = rounds.body->results.count;
+    if (rounds.body->parameters.count != 2 + rounds.count || results < 1 + rounds.count)
+        refuse(b->context,
+               "its body has %zu inputs and %zu outputs, but needs %zu and at least %zu",
+               rounds.body->parameters.count, results, 2 + rounds.count, 1 + rounds.count);
+    rounds.passages = NEW_ARRAY(b->context, enum passage, rounds.count);
+    for (size_t i = 0; i < rounds.count; i++) {
+        check_cancelled(b->context);
+        rounds.passages[i] = passage_of(b, &rounds, i);
+    }
+    return rounds;
+}
+
+// `appended` is [iteration, element of that iteration, ...].
+static struct value *extend_sequence(struct builder *b, const struct container *sequence,
+                                     struct value *appended) {
+    struct tuple shape = tuple_remove(appended->shape, 0);
+    shape.at[0] = expr_mul(shape.at[0], appended->shape.at[0]);
+    appended = reshape(b, appended, shape);
+    struct value *parts[] = {sequence_stack(b, sequence, appended), appended};
+    return sequence_of_stack(b, concat(b, parts, 2, 0));
+}
+
+// Like ONNX Runtime, this heeds the body's condition even if the node has none of its own.
+static struct value *lower_loop(struct builder *b, struct call *call) {
+    struct rounds rounds = plan_rounds(b, call);
+    struct value *limit = scalar_of(b, optional_input(call, 0), DTYPE_INT64, "the trip count");
+    struct loop loop = {.limit = limit, .build = build_round, .argument = &rounds};
+    loop.trips = limit ? bounded_trips(b, limit) : NULL;
+    loop.starts = scalar_of(b, optional_input(call, 1), DTYPE_BOOL, "the condition");
+    loop.initial = initial_tensors(b, &rounds);
+    struct turn whole = repeat(b, &loop);
+    size_t carried = 0, stacked = 0;
+    for (size_t i = 0; i < rounds.count; i++) {
+        struct value *x = rounds.passages[i] == PASSAGE_APPENDED
+                              ? extend_sequence(b, initial_value(&rounds, i)->container,
+                                                whole.stacked.at[stacked++])
+                              : whole.carried.at[carried++];
+        set_output(call, i, rounds.passages[i] == PASSAGE_STACK ? sequence_of_stack(b, x) : x);
+    }
+    for (size_t i = rounds.count; stacked < whole.stacked.count; i++)
+        set_output(call, i, whole.stacked.at[stacked++]);
+    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+}
+
+const struct definition looping_operators[] = {
+    {"Loop", 1, VARIADIC, "body:g!", lower_loop, 0, KEEPS_TYPES | TAKES_CONTAINERS},
+    {0},
+};
