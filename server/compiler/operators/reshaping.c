@@ -164,7 +164,7 @@ const struct definition reshaping_operators[] = {
     {"DepthToSpace", 11, 1, "blocksize:i! mode:s=DCR", lower_depth_to_space, 0, KEEPS_TYPES},
     {"Expand", 8, 2, "", lower_expand, 0, KEEPS_TYPES},
     {"Flatten", 1, 1, "axis:i=1", lower_flatten, 0, KEEPS_TYPES},
-    {"Identity", 1, 1, "", lower_identity, 0, KEEPS_TYPES},
+    {"Identity", 1, 1, "", lower_identity, 0, KEEPS_TYPES | TAKES_CONTAINERS},
     {"Reshape", 5, 2, "", lower_reshape, 0, KEEPS_TYPES},
     {"Reshape", 14, 2, "allowzero:i=0", lower_reshape, 0, KEEPS_TYPES},
     {"SpaceToDepth", 1, 1, "blocksize:i!", lower_space_to_depth, 0, KEEPS_TYPES},
