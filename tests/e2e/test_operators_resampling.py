@@ -96,6 +96,15 @@ def test_a_scale_is_multiplied_as_a_float(kiln):
     batch.check(kiln, n=[3, 10, 30])
 
 
+def test_corners_aligned_to_a_fractional_length_get_a_warning(kiln):
+    batch = Batch(19)
+    corners = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
+    batch.add("Resize", (4, 5), None, [0.5, 0.5], **corners)
+    warnings = kiln("compile", kiln.save(batch.model), "--emit", "c", "-o", "source").stderr
+    assert "axis 1 a fractional length" in warnings
+    assert "axis 0" not in warnings
+
+
 def test_cropping_to_a_region_that_is_data(kiln):
     batch, roi = Batch(18), np.array([-0.2, 0.25, 0.9, 1.3], np.float32)
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 7.0}

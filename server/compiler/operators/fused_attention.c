@@ -88,7 +88,7 @@ static void project(struct builder *b, const struct call *call, struct value **p
     weights = expect_shape(b, weights, (struct tuple){2, {x->shape.at[2], total}}, "the weight");
     bias = bias ? expect_shape(b, bias, (struct tuple){1, {total}}, "the bias") : NULL;
     const struct expr *start = size_of(b, 0);
-    for (int i = 0; i < widths.rank; start = expr_add(start, widths.at[i++])) {
+    for (int i = 0; i < 3; start = expr_add(start, widths.at[i++])) {
         struct value *part = matmul(b, x, slice(b, weights, 1, start, widths.at[i]));
         part = bias ? add(b, part, slice(b, bias, 0, start, widths.at[i])) : part;
         parts[i] = split_heads(b, part, int_attribute(call, "num_heads"));

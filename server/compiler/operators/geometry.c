@@ -74,7 +74,7 @@ struct geometry read_geometry(struct builder *b, const struct call *call, struct
     bool rounds_up =
         mode == PAD_NOTSET && has_attribute(call, "ceil_mode") && int_attribute(call, "ceil_mode");
     struct geometry g = stated_geometry(call, taps);
-    for (int axis = 0; axis < space.rank; axis++) {
+    for (int axis = 0; axis < taps.rank; axis++) {
         const struct expr *size = space.at[axis], *span = window_span(&g.window, axis);
         int64_t stride = g.window.strides.at[axis]->constant;
         if (mode != PAD_NOTSET)

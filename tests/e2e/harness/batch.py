@@ -83,7 +83,7 @@ class Batch:
         bound: float = FLOAT_BOUND,
         **sizes: Sequence[int],
     ) -> None:
-        """Compile once, and compare at the first size of each free dimension, the second, and so on."""
+        """Compile once, and compare at every dimension's first size, its second, and so on."""
         bounds = [f"--dim={name}={min(each)}..{max(each)}" for name, each in sizes.items()]
         artifact = kiln.compile(self.model, *bounds)
         for chosen in zip(*sizes.values(), strict=True) if sizes else [()]:
