@@ -10,7 +10,7 @@ enum { MAX_TERMS = 256, MAX_EXPR_SIZE = 20000 };
 
 static _Noreturn void refuse_complexity(struct context *context) {
     refuse(context, "a size or an index is too complicated to follow\n"
-                    "  fix more of the input dimensions with --dim or --shape");
+                    "  if input dimensions are free, fix some of them or raise their lower bounds");
 }
 
 static void measure(struct expr *expr) {

@@ -98,7 +98,7 @@ struct expr_style {
 
 // Uses `/` and `%` only where C's mean the same, and style->call elsewhere.
 const char *expr_spell(const struct expr *expr, const struct expr_style *style);
-// For messages and dumps.
+// For messages and dumps. A long size shows as its range.
 const char *expr_text(const struct expr *expr);
 
 #endif

@@ -122,12 +122,15 @@ static bool prove_by_atom(const struct expr *expr, const struct expr *atom, int 
     return prove(expr_add(rest, expr_mul(scale, atom->right)), depth);
 }
 
-// The atom to reason about next: the largest, and among variables the one numbered last, whose
-// extent may depend on the others.
+// The atom to reason about next. An extremum that splits the proof into two cases loses nothing,
+// and goes first; then the largest atom, since it may contain the others.
 static const struct expr *choose_atom(const struct expr *expr) {
     const struct expr *best = NULL;
     for (size_t i = 0; i < term_count(expr); i++) {
-        for (const struct expr *rest = term_at(expr, i).factor; rest; rest = other_atoms(rest)) {
+        struct term term = term_at(expr, i);
+        if (term.factor->kind == (term.coefficient > 0 ? EXPR_MIN : EXPR_MAX))
+            return term.factor;
+        for (const struct expr *rest = term.factor; rest; rest = other_atoms(rest)) {
             const struct expr *atom = first_atom(rest);
             bool is_plain = atom->kind == EXPR_SYMBOL ||
                             (atom->kind == EXPR_VARIABLE && expr_is_constant(atom->left));
@@ -164,12 +167,37 @@ bool expr_is_at_most(const struct expr *a, const struct expr *b) {
     return expr_is_nonnegative(expr_sub(b, a));
 }
 
+// If `a` is an extremum of the same kind plus something, and `b` already beats one of its operands,
+// returns `a` with the other operand alone.
+static const struct expr *without_beaten_operand(enum expr_kind kind, const struct expr *a,
+                                                 const struct expr *b) {
+    for (size_t i = 0; i < term_count(a); i++) {
+        struct term term = term_at(a, i);
+        bool is_extremum = term.factor->kind == EXPR_MIN || term.factor->kind == EXPR_MAX;
+        if (!is_extremum || (term.factor->kind == kind) != (term.coefficient > 0) ||
+            !is_modest(term.factor->left) || !is_modest(term.factor->right))
+            continue;
+        const struct expr *rest = expr_sub(a, term_expr(term));
+        const struct expr *ways[] = {
+            expr_add(rest, expr_times(term.factor->left, term.coefficient)),
+            expr_add(rest, expr_times(term.factor->right, term.coefficient))};
+        for (int way = 0; way < 2; way++)
+            if (kind == EXPR_MIN ? expr_is_at_most(b, ways[way]) : expr_is_at_most(ways[way], b))
+                return ways[!way];
+    }
+    return a;
+}
+
 static const struct expr *extremum(enum expr_kind kind, const struct expr *a,
                                    const struct expr *b) {
     if (expr_is_at_most(a, b))
         return kind == EXPR_MIN ? a : b;
     if (expr_is_at_most(b, a))
         return kind == EXPR_MIN ? b : a;
+    const struct expr *plain_a = without_beaten_operand(kind, a, b);
+    const struct expr *plain_b = without_beaten_operand(kind, b, plain_a);
+    if (plain_a != a || plain_b != b)
+        return extremum(kind, plain_a, plain_b);
     return expr_compare(a, b) > 0 ? expr_atom(kind, a, b) : expr_atom(kind, b, a);
 }
 

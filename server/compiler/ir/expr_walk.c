@@ -166,5 +166,8 @@ static const char *plain_call(enum expr_kind kind, const char *left, const char 
 }
 
 const char *expr_text(const struct expr *expr) {
+    enum { MAX_READABLE_SIZE = 24 };
+    if (expr->size > MAX_READABLE_SIZE && !expr->has_variables)
+        return format(expr->context, "%" PRId64 "..%" PRId64, expr->low, expr->high);
     return expr_spell(expr, &(struct expr_style){plain_leaf, plain_call, expr->context});
 }
