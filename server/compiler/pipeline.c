@@ -25,6 +25,7 @@ static const struct pass back_passes[] = {
     {"specialize", specialize_inputs, .finds_obstacles = true},
     {"infer", infer_types, .finds_obstacles = true},
     {"simplify", simplify_operators},
+    {"quantization", find_quantization, .preserves = USES},
     {"lower", lower_operators},
     {"select", select_algorithms},
     {"layout", choose_layouts, .preserves = USES},

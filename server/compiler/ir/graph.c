@@ -66,14 +66,23 @@ bool node_is_anchor(const struct node *node) {
 
 const char *node_kind_name(enum node_kind kind) {
     static const char *const names[NODE_KIND_COUNT] = {
-        [NODE_OPERATOR] = "operator", [NODE_MAP] = "map",
-        [NODE_IOTA] = "iota",         [NODE_VIEW] = "view",
-        [NODE_GATHER] = "gather",     [NODE_CONCAT] = "concat",
-        [NODE_REDUCE] = "reduce",     [NODE_SCAN] = "scan",
-        [NODE_SCATTER] = "scatter",   [NODE_CONTRACT] = "contract",
-        [NODE_CONVOLVE] = "convolve", [NODE_WINDOW] = "window",
-        [NODE_ROUTINE] = "routine",   [NODE_REQUIRE] = "require",
-        [NODE_MEASURE] = "measure",   [NODE_IF] = "if",
+        [NODE_OPERATOR] = "operator",
+        [NODE_MAP] = "map",
+        [NODE_IOTA] = "iota",
+        [NODE_VIEW] = "view",
+        [NODE_GATHER] = "gather",
+        [NODE_CONCAT] = "concat",
+        [NODE_REDUCE] = "reduce",
+        [NODE_SCAN] = "scan",
+        [NODE_SCATTER] = "scatter",
+        [NODE_CONTRACT] = "contract",
+        [NODE_CONVOLVE] = "convolve",
+        [NODE_WINDOW] = "window",
+        [NODE_ROUTINE] = "routine",
+        [NODE_REQUIRE] = "require",
+        [NODE_MEASURE] = "measure",
+        [NODE_TRANSFORM] = "transform",
+        [NODE_IF] = "if",
         [NODE_LOOP] = "loop",
     };
     return names[kind];

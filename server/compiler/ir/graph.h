@@ -103,8 +103,17 @@ struct window {
 struct view {
     struct tuple source;
     unsigned padded_axes; // input axes that `source` may leave, where the view gives input 1
-    bool has_inverse;     // each input element appears exactly once, at `inverse`
+    bool has_inverse;     // each input element appears once at most, at `inverse`
     struct tuple inverse;
+    unsigned cropped_axes; // output axes that `inverse` may run past, for elements that are dropped
+};
+
+enum { MAX_TRANSFORM_SIZE = 6 };
+
+// A small matrix, applied along each of a tensor's first two axes.
+struct small_matrix {
+    int rows, columns;
+    const double *entries;
 };
 
 // out[batch, rows, column] is the sum over depth of a[batch, rows, depth] * b[batch, depth,
@@ -117,22 +126,23 @@ struct contraction {
 
 enum node_kind {
     NODE_OPERATOR,
-    NODE_MAP,      // `operation` on inputs of the output's shape
-    NODE_IOTA,     // `expr` of the output's index, as int64
-    NODE_VIEW,     // input 0, rearranged by `view`
-    NODE_GATHER,   // input 0 at an index read from the other inputs, one for each of its axes
-    NODE_CONCAT,   // the inputs joined along `axis`
-    NODE_REDUCE,   // `operation` over the trailing axes that the output lacks
-    NODE_SCAN,     // `operation` over each inclusive prefix along `axis`
-    NODE_SCATTER,  // input 0, with input 1 put at the index in the others, merged by `operation`
-    NODE_CONTRACT, // a matrix product; see `contraction`
-    NODE_CONVOLVE, // [batch, space, channel] by [filter, channel of its group, taps]
-    NODE_WINDOW,   // `operation` over `window` in each channel, weighted by input 1 if present
-    NODE_ROUTINE,  // an irregular computation, written in C
-    NODE_REQUIRE,  // ends the run with an error unless `expr` is at least 0
-    NODE_MEASURE,  // gives the symbol `expr` the value of input 0
-    NODE_IF,       // the results of region 0 if input 0 holds, or else those of region 1
-    NODE_LOOP,     // see build_loop
+    NODE_MAP,       // `operation` on inputs of the output's shape
+    NODE_IOTA,      // `expr` of the output's index, as int64
+    NODE_VIEW,      // input 0, rearranged by `view`
+    NODE_GATHER,    // input 0 at an index read from the other inputs, one for each of its axes
+    NODE_CONCAT,    // the inputs joined along `axis`
+    NODE_REDUCE,    // `operation` over the trailing axes that the output lacks
+    NODE_SCAN,      // `operation` over each inclusive prefix along `axis`
+    NODE_SCATTER,   // input 0, with input 1 put at the index in the others, merged by `operation`
+    NODE_CONTRACT,  // a matrix product; see `contraction`
+    NODE_CONVOLVE,  // [batch, space, channel] by [filter, channel of its group, taps]
+    NODE_WINDOW,    // `operation` over `window` in each channel, weighted by input 1 if present
+    NODE_TRANSFORM, // input 0 under `transform`
+    NODE_ROUTINE,   // an irregular computation, written in C
+    NODE_REQUIRE,   // ends the run with an error unless `expr` is at least 0
+    NODE_MEASURE,   // gives the symbol `expr` the value of input 0
+    NODE_IF,        // the results of region 0 if input 0 holds, or else those of region 1
+    NODE_LOOP,      // see build_loop
     NODE_KIND_COUNT,
 };
 
@@ -150,6 +160,7 @@ struct node {
     const struct expr *expr;
     const struct view *view;
     const struct window *window;
+    const struct small_matrix *transform;
     const struct routine *routine;
     struct onnx_operator *onnx;
 };

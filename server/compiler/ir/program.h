@@ -31,12 +31,19 @@ struct declared_axis {
     const char *name; // null if it has none
 };
 
+// An integer q stands for scale * (q - zero_point). A scale of 0 says that none is known.
+struct quantization {
+    double scale;
+    int64_t zero_point;
+};
+
 // A graph input or output, as the model declares it.
 struct declaration {
     const char *name;
     enum dtype dtype;
     bool has_shape;
     struct LIST_OF(struct declared_axis) axes;
+    struct quantization quantization; // set by the pass `quantization`
 };
 
 struct declarations LIST_OF(struct declaration);

@@ -95,6 +95,14 @@ struct tuple shape_index(struct tuple shape) {
     return shape;
 }
 
+bool index_is_linear(struct tuple index, int rank) {
+    for (int axis = 0; axis < index.rank; axis++)
+        for (int variable = 0; variable < rank; variable++)
+            if (!expr_stride(index.at[axis], variable))
+                return false;
+    return true;
+}
+
 const struct expr *index_flatten(struct context *context, struct tuple index, struct tuple shape) {
     const struct expr *position = expr_constant(context, 0);
     for (int axis = 0; axis < shape.rank; axis++)

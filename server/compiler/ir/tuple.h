@@ -33,6 +33,8 @@ const struct expr *shape_count(struct context *context, struct tuple shape);
 int64_t shape_max_count(struct tuple shape);
 // The general index of an element: variable i on axis i.
 struct tuple shape_index(struct tuple shape);
+// Whether each entry has a stride along each of the first `rank` variables.
+bool index_is_linear(struct tuple index, int rank);
 // Between an index and its position in row-major order.
 const struct expr *index_flatten(struct context *context, struct tuple index, struct tuple shape);
 struct tuple index_unflatten(const struct expr *position, struct tuple shape);

@@ -244,8 +244,15 @@ const struct code *emit_element(struct emitter *e, struct value *value, struct t
 void emit_result(struct emitter *e, struct tuple index, const struct code *code) {
     struct scope scope = scope_begin(e);
     e->anchor_code = code;
-    for_each (view, e->anchor_views)
+    for_each (view, e->anchor_views) {
         index = tuple_substitute(view->view->inverse, index);
+        struct exprs guards = {0};
+        for (int axis = 0; axis < index.rank; axis++)
+            if (view->view->cropped_axes >> axis & 1)
+                push(e->context, &guards,
+                     expr_sub(expr_plus(view->outputs.at[0]->shape.at[axis], -1), index.at[axis]));
+        open_if(e, code_test(e, guards));
+    }
     emit_store(e, e->root, element_offset(e->context, e->root, index),
                compute(e, e->root->producer, index));
     e->anchor_code = NULL;

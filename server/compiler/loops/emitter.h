@@ -21,6 +21,8 @@ struct known {
     const struct code *code;
 };
 
+struct knowns LIST_OF(struct known);
+
 struct emitter {
     struct context *context;
     const struct target *target;
@@ -28,7 +30,7 @@ struct emitter {
     struct kernel *kernel;
     struct block *block; // where statements go
     int local_count;
-    struct LIST_OF(struct known) known;
+    struct knowns known;
 
     struct value *root;
     const struct node *anchor;      // the node whose loops drive the kernel, or null
@@ -163,5 +165,6 @@ void generate_reduce(struct emitter *e);
 void generate_scan(struct emitter *e);
 void generate_product(struct emitter *e);
 void generate_window(struct emitter *e);
+void generate_transform(struct emitter *e);
 
 #endif

@@ -7,7 +7,12 @@
 #include "server/compiler/loops/emitter.h"
 
 // Each row takes a general register for its address.
-enum { MAX_ROWS = 8, FIRST_LEVEL_BYTES = 12 * 1024, MIN_STREAMING_TILES = 12 };
+enum {
+    MAX_ROWS = 8,
+    FIRST_LEVEL_BYTES = 12 * 1024,
+    MIN_STREAMING_TILES = 12,
+    CACHE_LINE_FLOATS = 16
+};
 
 struct product {
     struct value *left, *right;
@@ -15,12 +20,14 @@ struct product {
     struct strips panels;
     const struct expr *rows, *tiles;
     int height;
+    int64_t block_tiles; // about how many tiles a task has
 
     struct tuple batch;                       // of the task
     const struct expr *first_tile, *end_tile; // of the task
 };
 
 struct tile {
+    const struct expr *number;
     struct tuple rows[MAX_ROWS];
     const struct code *totals[MAX_ROWS][MAX_STRIP_VECTORS];
 };
@@ -61,9 +68,8 @@ static int64_t choose_block(struct emitter *e, const struct product *product) {
 
 // A last tile that would be short overlaps the one before, or repeats the last row. Both store the
 // same values twice, within one task, and save a second copy of the code.
-static void place_rows(struct emitter *e, const struct product *product, const struct expr *number,
-                       struct tile *tile) {
-    const struct expr *first = expr_times(number, product->height),
+static void place_rows(struct emitter *e, const struct product *product, struct tile *tile) {
+    const struct expr *first = expr_times(tile->number, product->height),
                       *last_first = expr_plus(product->rows, -product->height);
     if (last_first->low >= 0)
         first = bind_index(e, "row", expr_min(first, last_first), expr_plus(last_first, 1));
@@ -111,9 +117,35 @@ static const struct expr *hoist(struct emitter *e, const struct expr *offset,
         return offset; // linear, so the C compiler sees that rows differ by constants
     struct block *inside = e->block;
     e->block = outside;
-    outer = bind_index(e, "start", outer, expr_constant(e->context, INT32_MAX));
+    outer = bind_index(e, "start", outer, expr_plus(expr_constant(e->context, outer->high), 1));
     e->block = inside;
     return expr_add(outer, inner);
+}
+
+// Large weights come from memory, and the first tile of each panel would wait for them. So each
+// tile of a block fetches its share of the next panel, evenly over its steps.
+static void prefetch_next_panel(struct emitter *e, const struct product *product,
+                                struct tuple packed, const struct tile *tile) {
+    struct value *weights = product->right;
+    int width = product->panels.lanes * product->panels.vectors;
+    if (!weights->is_folded || product->panels.lanes == 1 || product->block_tiles < 2 ||
+        value_max_bytes(e->context, weights) <= (size_t)e->target->cache_bytes / 2)
+        return;
+    struct tuple depth = tuple_slice(packed, product->batch.rank + 1, packed.rank);
+    const struct expr *steps = shape_count(e->context, product->depth_shape);
+    const struct expr *step = index_flatten(e->context, depth, product->depth_shape);
+    const struct expr *here = element_offset(
+        e->context, weights, tuple_insert(packed, packed.rank, expr_constant(e->context, 0)));
+    const struct expr *next_panel = expr_add(here, expr_times(expr_sub(steps, step), width));
+    int64_t share = (width + product->block_tiles - 1) / product->block_tiles;
+    const struct expr *progress =
+        expr_add(expr_mul(expr_sub(tile->number, product->first_tile), steps), step);
+    for (int64_t line = 0; line < share; line += CACHE_LINE_FLOATS) {
+        const struct expr *offset =
+            expr_plus(expr_add(next_panel, expr_times(progress, share)), line);
+        emit(e,
+             (struct statement){.kind = STATEMENT_PREFETCH, .code = emit_load(e, weights, offset)});
+    }
 }
 
 static void multiply_tile(struct emitter *e, const struct product *product,
@@ -124,6 +156,7 @@ static void multiply_tile(struct emitter *e, const struct product *product,
     struct tuple depth = open_depth_loops(e, product);
     struct tuple packed =
         tuple_join(tuple_insert(product->batch, product->batch.rank, panel->number), depth);
+    prefetch_next_panel(e, product, packed, tile);
     const struct code *columns[MAX_STRIP_VECTORS];
     for (int j = 0; j < panel->count; j++) {
         const struct expr *column =
@@ -166,10 +199,9 @@ static void finish_tile(struct emitter *e, const struct product *product, const 
 static void emit_panel(struct emitter *e, const struct strip *panel, const void *argument) {
     const struct product *product = argument;
     struct scope scope = scope_begin(e);
-    struct tile tile;
-    place_rows(e, product,
-               open_range(e, "tile", product->first_tile, product->end_tile, product->tiles),
-               &tile);
+    struct tile tile = {
+        .number = open_range(e, "tile", product->first_tile, product->end_tile, product->tiles)};
+    place_rows(e, product, &tile);
     for (int i = 0; i < product->height; i++)
         for (int j = 0; j < panel->count; j++)
             tile.totals[i][j] = declare_total(e, OP_ADD, product->left->dtype, panel->lanes);
@@ -196,12 +228,14 @@ void generate_product(struct emitter *e) {
 
     const struct expr *blocks =
         expr_at_least(expr_over(product.tiles, choose_block(e, &product)), 1);
+    product.block_tiles = product.tiles->high / blocks->high;
     struct tuple task =
         open_tasks(e, tuple_join(product.batch_shape,
                                  (struct tuple){2, {blocks, strip_count(product.panels)}}));
     const struct expr *block = task.at[task.rank - 2];
     product.batch = tuple_slice(task, 0, task.rank - 2);
-    product.first_tile = expr_div(expr_mul(block, product.tiles), blocks);
+    product.first_tile = bind_index(e, "begin", expr_div(expr_mul(block, product.tiles), blocks),
+                                    expr_plus(product.tiles, 1));
     product.end_tile =
         bind_index(e, "end", expr_div(expr_mul(expr_plus(block, 1), product.tiles), blocks),
                    expr_plus(product.tiles, 1));

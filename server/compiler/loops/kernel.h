@@ -42,10 +42,11 @@ struct code {
 struct block LIST_OF(struct statement *);
 
 enum statement_kind {
-    STATEMENT_DECLARE, // `local`, as `code` or else zero
-    STATEMENT_ASSIGN,  // `code` to `local`, or to its lane `index`
-    STATEMENT_BIND,    // `code` to the index variable `variable`
-    STATEMENT_STORE,   // `code` to `buffer` at `index`; a vector writes `active` elements
+    STATEMENT_DECLARE,  // `local`, as `code` or else zero
+    STATEMENT_ASSIGN,   // `code` to `local`, or to its lane `index`
+    STATEMENT_BIND,     // `code` to the index variable `variable`
+    STATEMENT_STORE,    // `code` to `buffer` at `index`; a vector writes `active` elements
+    STATEMENT_PREFETCH, // the element that `code` would load, which may lie past the buffer
     STATEMENT_FOR, // `variable` from `index` to below `end`; with no end, over the kernel's tasks
     STATEMENT_IF,
     STATEMENT_CHECK,   // fails the run with KILN_RUN_BAD_INDEX unless 0 <= code < `end`

@@ -64,7 +64,7 @@ static struct exprs probe(struct emitter *e, const struct nest *nest, struct tup
     struct exprs accesses = {0};
     prober.kernel = &kernel;
     prober.block = &kernel.body;
-    prober.known.at = NULL, prober.known.count = prober.known.capacity = 0;
+    prober.known = (struct knowns){0};
     prober.accesses = &accesses;
     prober.lanes = 1;
     *index = nest->shape;

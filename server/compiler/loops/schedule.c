@@ -61,10 +61,15 @@ static void sort_sources(struct nodes *sources) {
 }
 
 static void (*const generators[NODE_KIND_COUNT])(struct emitter *) = {
-    [NODE_MAP] = generate_map,         [NODE_CONCAT] = generate_concat,
-    [NODE_REDUCE] = generate_reduce,   [NODE_SCAN] = generate_scan,
-    [NODE_SCATTER] = generate_scatter, [NODE_CONTRACT] = generate_product,
-    [NODE_WINDOW] = generate_window,   [NODE_ROUTINE] = generate_routine,
+    [NODE_MAP] = generate_map,
+    [NODE_CONCAT] = generate_concat,
+    [NODE_REDUCE] = generate_reduce,
+    [NODE_SCAN] = generate_scan,
+    [NODE_SCATTER] = generate_scatter,
+    [NODE_CONTRACT] = generate_product,
+    [NODE_WINDOW] = generate_window,
+    [NODE_ROUTINE] = generate_routine,
+    [NODE_TRANSFORM] = generate_transform,
 };
 
 static void schedule_kernel(struct scheduler *scheduler, struct node *node) {

@@ -10,6 +10,8 @@
 // An epilogue is repeated for each register of a tile, and the C compiler's time grows with it.
 // The depth also bounds the generators' recursion.
 enum { MAX_EPILOGUE_NODES = 64, MAX_KERNEL_NODES = 256, MAX_DEPTH = 96 };
+// Each reshape that an index passes through may double its length.
+enum { MAX_RESHAPES = 6 };
 
 struct kernel_sketch {
     const struct region *region;
@@ -29,6 +31,7 @@ struct want {
     bool is_mixed;             // uses want it in different frames
     bool needs_address;        // a kernel addresses it directly, through nothing but views
     int depth;
+    int reshapes; // views between here and the kernel's loops that divide an index, either way
 };
 
 struct fusion {
@@ -41,6 +44,7 @@ static void want(struct fusion *fusion, const struct value *value, struct want b
     wanted->is_mixed |= by.is_mixed || (wanted->frame && wanted->frame != by.frame);
     wanted->needs_address |= by.needs_address;
     wanted->depth = by.depth + 1 > wanted->depth ? by.depth + 1 : wanted->depth;
+    wanted->reshapes = by.reshapes > wanted->reshapes ? by.reshapes : wanted->reshapes;
     wanted->frame = by.frame;
 }
 
@@ -55,7 +59,7 @@ static struct want in_new_frame(struct fusion *fusion, struct want outer, bool r
 
 static bool can_join(const struct node *node, struct want wanted) {
     const struct frame *frame = wanted.frame;
-    if (!frame || wanted.depth > MAX_DEPTH)
+    if (!frame || wanted.depth > MAX_DEPTH || wanted.reshapes > MAX_RESHAPES)
         return false;
     if (node->kind == NODE_VIEW || node->kind == NODE_IOTA)
         return !wanted.needs_address || (node->kind == NODE_VIEW && !node->view->padded_axes);
@@ -70,6 +74,7 @@ static bool can_join(const struct node *node, struct want wanted) {
     case NODE_SCAN:
     case NODE_CONTRACT:
     case NODE_WINDOW:
+    case NODE_TRANSFORM:
         return frame->reaches_root && !frame->kernel->has_anchor &&
                frame->kernel->node_count < MAX_EPILOGUE_NODES;
     default: return false;
@@ -90,16 +95,24 @@ static bool view_repeats(const struct node *node) {
            shape_max_count(output->shape) > shape_max_count(input->shape);
 }
 
+static bool view_divides(const struct node *node) {
+    return !index_is_linear(node->view->source, node->outputs.at[0]->shape.rank) ||
+           !index_is_linear(node->view->inverse, node->inputs.at[0]->shape.rank);
+}
+
 static struct want want_of_input(struct fusion *fusion, const struct node *node, size_t i,
                                  struct want own) {
     switch (node->kind) {
     case NODE_MAP: return own;
     case NODE_VIEW:
+        own.reshapes += view_divides(node);
         return in_new_frame(fusion, own, node->view->has_inverse, i > 0 || view_repeats(node));
     case NODE_GATHER: return in_new_frame(fusion, own, false, i == 0);
     default:
+        own.reshapes = 0;
         own.needs_address = node->kind == NODE_CONTRACT || node->kind == NODE_WINDOW;
-        return in_new_frame(fusion, own, false, false);
+        // A transform's tiles overlap.
+        return in_new_frame(fusion, own, false, node->kind == NODE_TRANSFORM);
     }
 }
 

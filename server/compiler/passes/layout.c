@@ -34,19 +34,12 @@ static struct strides strides_of(const struct layout *layout, const struct value
     return layout->strides[value->id] ? *layout->strides[value->id] : dense_strides(value);
 }
 
-static bool divides(struct tuple index, int rank) {
-    for (int axis = 0; axis < index.rank; axis++)
-        for (int variable = 0; variable < rank; variable++)
-            if (!expr_stride(index.at[axis], variable))
-                return true;
-    return false;
-}
-
 static struct strides view_strides(const struct layout *layout, const struct node *node) {
     struct strides inner = strides_of(layout, node->inputs.at[0]);
     struct tuple source = node->view->source, shape = node->outputs.at[0]->shape;
     struct strides strides = {.views = inner.views + 1,
-                              .dividing_views = inner.dividing_views + divides(source, shape.rank)};
+                              .dividing_views =
+                                  inner.dividing_views + !index_is_linear(source, shape.rank)};
     const int64_t origin[MAX_RANK] = {0};
     for (int axis = 0; axis < shape.rank; axis++) {
         int64_t step[MAX_RANK] = {0};
@@ -108,7 +101,7 @@ static bool lies_in_rows(struct context *context, struct value *value) {
     if (node && !address.base->is_stored && node->kind == NODE_VIEW)
         return false; // padded
     int last = value->shape.rank - 1;
-    if (divides((struct tuple){1, {address.offset}}, value->shape.rank))
+    if (!index_is_linear((struct tuple){1, {address.offset}}, value->shape.rank))
         return false;
     return last < 0 || value->shape.at[last]->high <= 1 ||
            expr_is(expr_stride(address.offset, last), 1);

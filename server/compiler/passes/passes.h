@@ -18,6 +18,9 @@ void infer_types(struct program *program);
 // Replaces the values that inference found to be constant, and the operators that do nothing.
 void simplify_operators(struct program *program);
 
+// Finds the scales and zero points of quantized inputs and outputs, for the header.
+void find_quantization(struct program *program);
+
 // Primitives.
 
 void lower_operators(struct program *program);

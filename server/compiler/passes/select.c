@@ -1,9 +1,11 @@
 // The pass `select`: chooses how each hot primitive is computed, and states what its kernel needs.
 //
-// A convolution becomes a window if it is depthwise, and otherwise a matrix product whose left
-// operand is a view of the input's patches. That view is never stored.
+// A convolution becomes a window if it is depthwise, Winograd's products where those are cheaper,
+// and otherwise one matrix product whose left operand is a view of the input's patches. That view
+// is never stored.
+#include "server/compiler/passes/select.h"
+
 #include "server/compiler/passes/passes.h"
-#include "server/compiler/primitives/builder.h"
 
 enum { MAX_PANEL_VECTORS = 8 };
 
@@ -34,8 +36,8 @@ static struct value *pack(struct builder *b, struct value *y, int batch_rank, in
     return packed;
 }
 
-static struct value *packed_product(struct builder *b, struct value *x, struct value *y,
-                                    struct contraction contraction) {
+struct value *packed_product(struct builder *b, struct value *x, struct value *y,
+                             struct contraction contraction) {
     const struct expr *columns = y->shape.at[y->shape.rank - 1];
     struct tuple rows =
         tuple_slice(x->shape, contraction.batch_rank, x->shape.rank - contraction.depth_rank);
@@ -45,7 +47,7 @@ static struct value *packed_product(struct builder *b, struct value *x, struct v
                     columns);
 }
 
-static struct tuple spatial_axes(struct tuple shape) {
+struct tuple spatial_axes(struct tuple shape) {
     return tuple_slice(shape, 1, shape.rank - 1);
 }
 
@@ -125,6 +127,8 @@ static struct value *select_convolution(struct builder *b, const struct node *no
     const struct expr *groups = expr_at_least(expr_div(x->shape.at[shape.rank - 1], group_size), 1);
     if (expr_is(group_size, 1) && groups->low > 1)
         return select_depthwise(b, node);
+    if (winograd_pays(b->program->options.target, node))
+        return winograd_convolution(b, node);
     x = patches(b, pad_for_window(b, x, node->window, space), node->window, space, groups,
                 group_size);
     struct value *product = packed_product(b, x, filter_columns(b, filters, groups),

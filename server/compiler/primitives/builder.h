@@ -88,6 +88,8 @@ struct value *squeeze(struct builder *b, struct value *x, int axis);
 // The caller has made sure that these elements exist.
 struct value *slice(struct builder *b, struct value *x, int axis, const struct expr *start,
                     const struct expr *count);
+// The corner of x of this shape. Unlike a slice it can follow a transform in one kernel.
+struct value *crop(struct builder *b, struct value *x, struct tuple shape);
 struct tuple broadcast_shapes(struct builder *b, struct tuple x, struct tuple y);
 struct value *broadcast(struct builder *b, struct value *x, struct tuple shape);
 // Requires x to have this shape, and returns it with exactly these expressions as its sizes.
@@ -122,6 +124,9 @@ struct value *convolve(struct builder *b, struct value *x, struct value *filters
                        const struct window *window, struct tuple space);
 struct value *slide(struct builder *b, enum operation operation, struct value *x,
                     struct value *weights, const struct window *window, struct tuple space);
+
+struct value *transform_tiles(struct builder *b, const struct small_matrix *matrix,
+                              struct value *x);
 
 struct tensor_type {
     enum dtype dtype;

@@ -265,6 +265,28 @@ static void evaluate_window(const struct node *node, const struct value *result,
     }
 }
 
+static void evaluate_transform(const struct node *node, const struct value *result, void *out) {
+    const struct small_matrix *matrix = node->transform;
+    size_t rows = (size_t)matrix->rows, columns = (size_t)matrix->columns;
+    size_t plane = count_between(result->shape, 2, result->shape.rank);
+    for (size_t at = 0; at < plane; at++) {
+        double halfway[MAX_TRANSFORM_SIZE][MAX_TRANSFORM_SIZE] = {0};
+        for (size_t i = 0; i < columns * columns; i++) {
+            double x = element(node->inputs.at[0], i * plane + at).real;
+            for (size_t row = 0; row < rows; row++)
+                halfway[row][i % columns] += matrix->entries[row * columns + i / columns] * x;
+        }
+        for (size_t first = 0; first < rows; first++) {
+            for (size_t second = 0; second < rows; second++) {
+                union scalar sum = {.real = 0};
+                for (size_t k = 0; k < columns; k++)
+                    sum.real += matrix->entries[second * columns + k] * halfway[first][k];
+                scalar_store(result->dtype, out, (first * rows + second) * plane + at, sum);
+            }
+        }
+    }
+}
+
 static void evaluate_routine(struct context *context, const struct node *node,
                              void *const *outputs) {
     size_t input_count = node->inputs.count, count = input_count + node->outputs.count;
@@ -299,6 +321,7 @@ void evaluate_node(struct context *context, const struct node *node, void *const
     case NODE_CONTRACT: evaluate_contract(node, result, out); break;
     case NODE_CONVOLVE: evaluate_convolve(node, result, out); break;
     case NODE_WINDOW: evaluate_window(node, result, out); break;
+    case NODE_TRANSFORM: evaluate_transform(node, result, out); break;
     case NODE_ROUTINE: evaluate_routine(context, node, outputs); break;
     default: defect(context, "a %s can't be evaluated", node_kind_name(node->kind));
     }

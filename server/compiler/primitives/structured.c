@@ -174,6 +174,15 @@ struct value *slide(struct builder *b, enum operation operation, struct value *x
     return finish_window(b, node, window, space, x->shape.at[x->shape.rank - 1]);
 }
 
+struct value *transform_tiles(struct builder *b, const struct small_matrix *matrix,
+                              struct value *x) {
+    struct node *node = start_node(b, NODE_TRANSFORM, &x, 1);
+    node->transform = matrix;
+    struct tuple shape = x->shape;
+    shape.at[0] = shape.at[1] = size_of(b, matrix->rows);
+    return finish_node(b, node, x->dtype, shape);
+}
+
 struct values call_routine(struct builder *b, const struct routine *routine,
                            struct value *const *inputs, size_t input_count,
                            const struct tensor_type *outputs, size_t output_count) {

@@ -102,6 +102,14 @@ struct value *slice(struct builder *b, struct value *x, int axis, const struct e
     return view(b, x, shape, tuple_replace(source, axis, expr_add(source.at[axis], start)));
 }
 
+struct value *crop(struct builder *b, struct value *x, struct tuple shape) {
+    struct view map = {
+        .source = shape_index(shape), .has_inverse = true, .inverse = shape_index(x->shape)};
+    for (int axis = 0; axis < shape.rank; axis++)
+        map.cropped_axes |= (unsigned)(shape.at[axis] != x->shape.at[axis]) << axis;
+    return make_view(b, x, shape, map);
+}
+
 static bool may_be_one(const struct builder *b, const struct expr *size) {
     const struct program *program = b->program;
     bool is_unbounded = size->kind == EXPR_SYMBOL && (size_t)size->id < program->dimensions.count &&

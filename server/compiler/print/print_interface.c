@@ -7,6 +7,7 @@
 #include "server/compiler/print/print.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 // The inputs or the outputs.
 struct side {
@@ -74,6 +75,12 @@ static void add_tensor_constants(struct text *text, const struct printer *printe
     text_line(text, "#define %s_SHAPE %s", prefix, max_shape_text(context, value->shape));
     text_line(text, "#define %s_ELEMENTS %zu", prefix,
               value_max_bytes(context, value) / dtype_size(value->dtype));
+    struct quantization quantization = side.declarations->at[i].quantization;
+    if (quantization.scale > 0 && isfinite(quantization.scale)) {
+        text_line(text, "#define %s_SCALE %s", prefix,
+                  c_number(context, DTYPE_FLOAT, (union scalar){.real = quantization.scale}));
+        text_line(text, "#define %s_ZERO_POINT (%" PRId64 ")", prefix, quantization.zero_point);
+    }
 }
 
 static void add_constants(struct text *text, const struct printer *printer) {

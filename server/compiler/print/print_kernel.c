@@ -207,6 +207,10 @@ static void print_block(struct kernel_printer *p, const struct block *block) {
         case STATEMENT_DECLARE: print_declaration(p, statement->local, statement->code); break;
         case STATEMENT_ASSIGN: print_assignment(p, statement); break;
         case STATEMENT_STORE: print_store(p, statement); break;
+        case STATEMENT_PREFETCH:
+            text_line(&p->text, "kiln_prefetch(%s, %s);", buffer_name(p, statement->code->buffer),
+                      index_text(p, statement->code->index));
+            break;
         case STATEMENT_FOR: print_loop(p, statement); break;
         case STATEMENT_IF: print_branch(p, statement); break;
         case STATEMENT_ROUTINE: print_routine_call(p, statement->node); break;

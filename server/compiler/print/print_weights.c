@@ -134,6 +134,15 @@ static void write_assembly(const struct printer *printer) {
     write_file(printer->context, COMPILER_WEIGHTS_ASSEMBLY_FILE, text, strlen(text));
 }
 
+// The type counts, since an array in C source has one.
+static struct digest digest_weight(const struct value *weight, const void *data, size_t size) {
+    struct digester digester;
+    digester_start(&digester);
+    digester_add_number(&digester, weight->dtype);
+    digester_add(&digester, data, size);
+    return digester_finish(&digester);
+}
+
 void print_weights(struct printer *printer) {
     struct context *context = printer->context;
     const struct values *weights = &printer->program->schedule->weights;
@@ -147,8 +156,7 @@ void print_weights(struct printer *printer) {
         struct value *weight = weights->at[i];
         size_t size = value_max_bytes(context, weight);
         void *data = evaluate(context, weight);
-        struct digest content = digest_of(data, size);
-        content.bytes[0] ^= (uint8_t)weight->dtype; // an array in C source has a type
+        struct digest content = digest_weight(weight, data, size);
         void **twin = table_slot(&written, &content, sizeof content);
         printer->weight_at[i] = *twin                ? *(size_t *)*twin
                                 : printer->is_source ? write_array(&writer, weight, data, size)

@@ -61,6 +61,13 @@ static inline void kiln_store_part(float *to, kiln_vector a, ptrdiff_t count) {
         memcpy(to, &a, (size_t)count * sizeof *to);
 }
 
+/* == kiln_prefetch == */
+/* Into the second-level cache. The address is an integer, since it may lie past the array. */
+static inline void kiln_prefetch(const float *array, ptrdiff_t index) {
+    __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)index * sizeof *array), 0,
+                       2); /* NOLINT */
+}
+
 /* == kiln_select_vector == */
 static inline kiln_vector kiln_select_vector(kiln_mask which, kiln_vector a, kiln_vector b) {
     return (kiln_vector)((which & (kiln_mask)a) | (~which & (kiln_mask)b));

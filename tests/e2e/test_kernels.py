@@ -1,0 +1,73 @@
+"""Kernels that only some shapes choose, and the constants that the header derives from a graph."""
+
+import re
+
+import numpy as np
+import pytest
+
+from harness.models import normal, parse, random_inputs
+from harness.reference import assert_close, run_onnxruntime
+
+
+def residual_block(shape, channels):
+    return parse(
+        f"""(float[{shape}] x) => (float[] y) {{
+            a = Conv<pads = [1, 1, 1, 1]>(x, first, bias)
+            b = Relu(a)
+            c = Conv<pads = [2, 0, 0, 2]>(b, second)
+            y = Add(c, x)
+        }}""",
+        first=0.05 * normal(channels + 5, channels, 3, 3),
+        bias=normal(channels + 5),
+        second=0.05 * normal(channels, channels + 5, 3, 3),
+    )
+
+
+@pytest.mark.parametrize("shape", ["1,48,32,32", "2,51,27,30"])
+def test_winograd_with_whole_and_cropped_tiles(kiln, tmp_path, shape):
+    model = residual_block(shape, int(shape.split(",")[1]))
+    kiln.verify(model, "--dump", tmp_path / "dump")
+    assert next(tmp_path.glob("dump/*select*")).read_text().count("transform(") == 4
+
+
+def test_winograd_with_bounded_height_and_width(kiln, tmp_path):
+    model = residual_block("1,48,h,w", 48)
+    artifact = kiln.compile(model, "--dim=h=1..40", "--dim=w=1..40", "--dump", tmp_path / "dump")
+    assert "transform(" in next(tmp_path.glob("dump/*select*")).read_text()
+    for height, width in ((1, 1), (4, 7), (13, 40)):
+        inputs = random_inputs(model, h=height, w=width)
+        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
+
+
+@pytest.mark.parametrize("target", ["native", "generic"])
+def test_a_long_sum_keeps_its_precision(kiln, target):
+    model = parse("(float[5000003] x) => (float[1] y) { y = ReduceSum(x) }")
+    x = np.full(5_000_003, 0.1, np.float32)
+    (total,) = kiln.run(kiln.compile(model, "--target", target), {"x": x})
+    np.testing.assert_allclose(total, x.sum(dtype=np.float64), rtol=1e-4)
+
+
+def test_header_has_the_scales_of_quantized_inputs_and_outputs(kiln):
+    model = parse(
+        """(int8[2,3] x, int8[3,2] twice) => (uint8[6] y) {
+            t = Transpose(x)
+            a = DequantizeLinear(t, half, low)
+            b = DequantizeLinear(twice, half, low)
+            c = DequantizeLinear(twice, quarter, low)
+            sum = Sum(a, b, c)
+            q = QuantizeLinear(sum, quarter, high)
+            y = Reshape(q, flat)
+        }""",
+        half=np.float32(0.5),
+        quarter=np.float32(0.25),
+        low=np.int8(-7),
+        high=np.uint8(130),
+        flat=np.array([6]),
+    )
+    header = kiln.verify(model).header.read_text()
+    assert dict(re.findall(r"#define MODEL_(\w+_(?:SCALE|ZERO_POINT)) (.*)", header)) == {
+        "INPUT_0_SCALE": "0.5f",
+        "INPUT_0_ZERO_POINT": "(-7)",
+        "OUTPUT_0_SCALE": "0.25f",
+        "OUTPUT_0_ZERO_POINT": "(130)",
+    }
