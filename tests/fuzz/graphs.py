@@ -12,16 +12,20 @@ from onnx import TensorProto, helper
 
 from harness.models import Tensor
 
-# A string is a size that is known only at run time, and at least 1. Equal strings are equal sizes.
+# A string is a size that is known only at run time. Equal strings are equal sizes.
 Size = int | str
 Shape = tuple[Size, ...]
 
 # From opset 19 on, ONNX Runtime 1.24's AveragePool miscounts padding that differs between axes.
 OPSET = 18
-BOUNDS = {"n": (1, 5), "m": (1, 21)}
+BOUNDS = {"n": (1, 5), "m": (1, 21), "empty": (0, 3)}
 _SIZES = (1, 1, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 24, 33)
 _MAX_ELEMENTS = 12_000
 _MAX_RANK = 5
+
+
+def may_be_zero(size: Size) -> bool:
+    return size == 0 or str(size).startswith("empty")
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Value:
 
     @property
     def is_empty(self) -> bool:
-        return 0 in self.shape
+        """Whether it can be."""
+        return any(map(may_be_zero, self.shape))
 
 
 class Graph:
@@ -59,7 +64,7 @@ class Graph:
             rank = self.random.choice((0, 1, 2, 2, 3, 3, 4, 4, 4, 4, 5))
             shape: list[Size] = [self.size() for _ in range(rank)]
             for name in BOUNDS:
-                if shape and self.random.random() < 0.25:
+                if shape and self.random.random() < (0.08 if may_be_zero(name) else 0.25):
                     shape[self.random.randrange(rank)] = name
             if self.count(shape) <= _MAX_ELEMENTS // 3:
                 return tuple(shape)
@@ -93,7 +98,7 @@ class Graph:
         result = formula(*(self.largest(size) for size in sizes))
         if all(isinstance(size, int) for size in sizes):
             return result
-        name = self.name()
+        name = "empty_" * any(map(may_be_zero, sizes)) + self.name()
         self._largest[name] = result
         return name
 
@@ -128,7 +133,9 @@ class Graph:
         if None in inputs:
             return None
         result = Value(self.name(), tuple(shape))
-        self.nodes.append(helper.make_node(kind, map(str, inputs), [result.name], **attributes))
+        self.nodes.append(
+            helper.make_node(kind, list(map(str, inputs)), [result.name], **attributes)
+        )
         return result
 
     def axis(self, x: Value) -> int:
@@ -162,7 +169,7 @@ def _where(g: Graph, x: Value) -> Value | None:
     """The choice is continuous in x, so that rounding can't turn it into a large difference."""
     other = g.operand(_broadcastable(g, x.shape))
     condition = g.add("Less", [x.name, other], x.shape)
-    return g.add("Where", [condition and condition.name, other, x.name], x.shape)
+    return g.add("Where", [condition.name if condition else None, other, x.name], x.shape)
 
 
 def _through_double(g: Graph, x: Value) -> Value | None:
@@ -205,7 +212,7 @@ def _slice(g: Graph, x: Value) -> Value | None:
         return None
     axis, step = g.axis(x), g.random.choice((1, 1, 1, 2, 3, -1, -2))
     size, reach = x.shape[axis], g.random.randint(1, 9)
-    if size == 0:
+    if may_be_zero(size):
         return None
     if isinstance(size, str) or g.random.random() < 0.5:
         forward = g.random.choice(((0, reach), (-reach, 2**63 - 1), (0, 2**31)))
@@ -286,7 +293,7 @@ def _along_axis(g: Graph, x: Value) -> Value | None:
 
 
 def _matmul(g: Graph, x: Value) -> Value | None:
-    if len(x.shape) < 2 or 0 in x.shape[:-1]:
+    if len(x.shape) < 2 or any(map(may_be_zero, x.shape[:-1])):
         return None
     batch = _broadcastable(g, x.shape[:-2])
     size = g.random.choice((g.size(), g.size(), 70, "m"))
@@ -335,6 +342,19 @@ def _conv(g: Graph, x: Value) -> Value | None:
     return g.add("Conv", operands, (x.shape[0], filters, *space), group=groups, **attributes)
 
 
+def _wide_conv(g: Graph, x: Value) -> Value | None:
+    """Starts afresh from an image that is large enough for Winograd's algorithm."""
+    if len(g.values) > 1:
+        return None
+    channels, filters = g.random.choices((16, 19, 24), k=2)
+    height, width = g.random.choice((15, 16, 17, "m")), g.random.randint(14, 20)
+    image = g.new_input((1, channels, height, width))
+    weights = g.numbers.normal(0, 0.1, (filters, channels, 3, 3)).astype(np.float32)
+    left, right = g.random.choices(range(3), k=2)
+    shape = (1, filters, height, width + left + right - 2)
+    return g.add("Conv", [image.name, g.constant(weights)], shape, pads=(1, left, 1, right))
+
+
 def _pool(g: Graph, x: Value) -> Value | None:
     window = _window(g, x, is_pool=True)
     if not window:
@@ -351,6 +371,7 @@ _STEPS: list[Callable[[Graph, Value], Value | None]] = [
     *[_unary, _binary, _transpose, _reshape, _matmul] * 2,
     *[_conv] * 4,
     *[_pool] * 2,
+    _wide_conv,
     *[_where, _through_double, _slice, _pad, _repeat, _concat, _gather, _reduce, _along_axis],
 ]
 
