@@ -298,3 +298,33 @@ def loop(head, nodes, results="q"):
 )
 def test_refusals(kiln, nodes, message):
     assert message in kiln.refusal(model_of("int64 m, float[3] x", "y", nodes, no=np.False_))
+
+
+def test_nested_loops_grow_one_tensor(kiln):
+    artifact = kiln.compile(nested_loops(3, "Concat<axis=0>(x0, x3)"))
+    assert_close(kiln.run(artifact, {"x": normal(3)}), [np.tile(normal(3), 2)])
+
+
+def test_sizes_found_in_a_body_must_agree_to_be_stacked(kiln):
+    model = model_of(
+        "float[n,4] x",
+        "places",
+        """
+        places = Scan(x) <num_scan_inputs = 1, body = b (float[4] row) => (int64[1,?] found) {
+            found = NonZero(row)
+        }>
+        """,
+    )
+    x = np.float32([[0, 1, 0, 2], [3, 4, 0, 0]])
+    artifact = verify_runs(kiln, model, [{"x": x}], "--dim", "n=0..3")
+    assert kiln.run(artifact, {"x": x[:0]})[0].shape == (0, 1, 0)
+    assert_run_fails(kiln, artifact, x=np.float32([[0, 1, 0, 2], [3, 0, 0, 0]]))
+
+
+def test_a_loop_warns_that_its_sequence_needs_one_shape(kiln):
+    body = "found = NonZero(x) q = SequenceInsert(p, found)"
+    nodes = f"e = SequenceEmpty<dtype=7>() {loop('s = Loop(two, yes, e)', body)}"
+    model = model_of("float[3] x", "y", nodes + " y = ConcatFromSequence<axis=1>(s)", no=np.False_)
+    assert "all have one shape" in kiln("compile", kiln.save(model), "-o", "warned.so").stderr
+    (y,) = kiln.run(kiln.folder / "warned.so", {"x": np.float32([1, 0, 2])})
+    assert y.tolist() == [[0, 2, 0, 2]]

@@ -284,3 +284,25 @@ def test_zip_map_gives_its_scores(kiln):
 def test_refusals(kiln, operator, message):
     opset = 5 if operator[0] == "TreeEnsemble" else 1
     assert message in kiln.refusal(model_of([operator], samples(), opset), "--dim", "n=2")
+
+
+def test_routines_as_c_source_folded_and_without_rows(kiln):
+    grams = {
+        "pool_int64s": [0, 1, 0],
+        "ngram_counts": [0, 1],
+        "ngram_indexes": [1, 0],
+        "mode": "TF",
+    }
+    grams |= {"min_gram_length": 1, "max_gram_length": 2, "max_skip_count": 1}
+    operators = [
+        tree_classifier([0, 1, 2], [7, -1, 3]),
+        svm_classifier("RBF", [3, 2, 4], has_chances=True),
+    ]
+    inputs = {"x": samples(np.int64)}
+    model = model_of([*operators, ("TfIdfVectorizer", grams)], inputs["x"])
+    expected = run_onnxruntime(model, inputs)
+    source = kiln.compile(model, "--dim", "n=0..40", emit="c")
+    assert_close(kiln.run(source, inputs), expected)
+    assert_close(kiln.run(source, {"x": inputs["x"][:0]}), [y[:0] for y in expected])
+    folded = kiln.compile(model, "--bind", f"x={kiln.save_inputs(inputs)[0]}")
+    assert_close(kiln.run(folded, {}), expected)

@@ -1,6 +1,8 @@
 // Makes sequences and optionals, and turns lists into stacks.
 #include "server/compiler/operators/containers.h"
 
+#include "server/compiler/operators/crossing.h"
+
 static struct value *contain(struct builder *b, struct container container) {
     struct value *value = value_new(&b->program->graph, DTYPE_NONE, (struct tuple){0});
     value->container = duplicate(b->context, &container, 1, sizeof container);
@@ -18,6 +20,13 @@ struct value *sequence_of_items(struct builder *b, enum dtype dtype, struct valu
 
 struct value *sequence_of_stack(struct builder *b, struct value *stack) {
     return contain(b, (struct container){true, stack->dtype, {0}, stack});
+}
+
+struct value *sequence_of_iterations(struct builder *b, struct value *stack, int first_symbol) {
+    if (has_symbol_from(shape_count(b->context, tuple_remove(stack->shape, 0)), first_symbol))
+        warn(b->context, "a run will fail unless the elements of its sequence all have one shape\n"
+                         "  pad them to one shape, or join them with Concat in a carried tensor");
+    return sequence_of_stack(b, stack);
 }
 
 struct value *empty_optional(struct builder *b) {

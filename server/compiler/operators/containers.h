@@ -16,6 +16,9 @@ struct container {
 
 struct value *sequence_of_items(struct builder *b, enum dtype dtype, struct values items);
 struct value *sequence_of_stack(struct builder *b, struct value *stack);
+// The same for what a loop has collected, with a warning if its elements' shape was measured, by a
+// symbol from `first_symbol` on: a run fails unless they all agree.
+struct value *sequence_of_iterations(struct builder *b, struct value *stack, int first_symbol);
 struct value *empty_optional(struct builder *b);
 
 // As in "a sequence".

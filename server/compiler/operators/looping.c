@@ -227,12 +227,12 @@ static struct rounds plan_rounds(struct builder *b, const struct call *call) {
 
 // `appended` is [iteration, element of that iteration, ...].
 static struct value *extend_sequence(struct builder *b, const struct container *sequence,
-                                     struct value *appended) {
+                                     struct value *appended, int first_symbol) {
     struct tuple shape = tuple_remove(appended->shape, 0);
     shape.at[0] = expr_mul(shape.at[0], appended->shape.at[0]);
     appended = reshape(b, appended, shape);
     struct value *parts[] = {sequence_stack(b, sequence, appended), appended};
-    return sequence_of_stack(b, concat(b, parts, 2, 0));
+    return sequence_of_iterations(b, concat(b, parts, 2, 0), first_symbol);
 }
 
 // Like ONNX Runtime, this heeds the body's condition even if the node has none of its own.
@@ -243,12 +243,13 @@ static struct value *lower_loop(struct builder *b, struct call *call) {
     loop.trips = limit ? bounded_trips(b, limit) : NULL;
     loop.starts = scalar_of(b, optional_input(call, 1), DTYPE_BOOL, "the condition");
     loop.initial = initial_tensors(b, &rounds);
+    int first_symbol = b->program->symbol_count;
     struct turn whole = repeat(b, &loop);
     size_t carried = 0, stacked = 0;
     for (size_t i = 0; i < rounds.count; i++) {
         struct value *x = rounds.passages[i] == PASSAGE_APPENDED
                               ? extend_sequence(b, initial_value(&rounds, i)->container,
-                                                whole.stacked.at[stacked++])
+                                                whole.stacked.at[stacked++], first_symbol)
                               : whole.carried.at[carried++];
         set_output(call, i, rounds.passages[i] == PASSAGE_STACK ? sequence_of_stack(b, x) : x);
     }

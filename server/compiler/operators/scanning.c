@@ -47,10 +47,10 @@ static void split_inputs(const struct call *call, size_t first, struct values *s
                          struct values *scanned) {
     struct context *context = call->builder->context;
     int64_t count = int_attribute(call, "num_scan_inputs");
-    if (count < 1 || count > (int64_t)call->inputs.count - (int64_t)first)
-        refuse(context, "num_scan_inputs is %" PRId64 ", which doesn't fit its inputs", count);
     for (size_t i = first; i < call->inputs.count; i++)
-        push(context, i + (size_t)count < call->inputs.count ? states : scanned, input(call, i));
+        push(context, (int64_t)(call->inputs.count - i) > count ? states : scanned, input(call, i));
+    if (!scanned->at || (int64_t)scanned->count != count)
+        refuse(context, "num_scan_inputs is %" PRId64 ", which doesn't fit its inputs", count);
 }
 
 static void require_one_size(struct builder *b, struct values tensors, int axis,

@@ -222,10 +222,11 @@ static struct turn build_mapped(struct builder *b, const void *argument, struct 
 
 static void map_stacks(struct builder *b, struct call *call, const struct mapping *mapping,
                        const struct expr *length) {
+    int first_symbol = b->program->symbol_count;
     struct turn whole =
         repeat(b, &(struct loop){.trips = length, .build = build_mapped, .argument = mapping});
     for (size_t i = 0; i < whole.stacked.count; i++)
-        set_output(call, i, sequence_of_stack(b, whole.stacked.at[i]));
+        set_output(call, i, sequence_of_iterations(b, whole.stacked.at[i], first_symbol));
 }
 
 static void map_lists(struct builder *b, struct call *call, const struct mapping *mapping,
