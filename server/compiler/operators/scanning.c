@@ -63,9 +63,8 @@ static void require_one_size(struct builder *b, struct values tensors, int axis,
 }
 
 static struct turn scan_forwards(struct builder *b, const struct call *call, struct values states,
-                                 struct values scanned) {
+                                 struct values scanned, const struct expr *length) {
     struct scanner scanner = {graph_attribute(call, "body"), scanned};
-    const struct expr *length = scanned.at[0]->shape.at[0];
     require_one_size(b, scanned, 0, length);
     return repeat(
         b, &(struct loop){
@@ -88,7 +87,7 @@ static struct value *lower_scan(struct builder *b, struct call *call) {
         scanned.at[i] = directed(b, move_axis(b, x, axis, 0),
                                  setting(call, "scan_input_directions", i, scanned.count));
     }
-    struct turn whole = scan_forwards(b, call, states, scanned);
+    struct turn whole = scan_forwards(b, call, states, scanned, scanned.at[0]->shape.at[0]);
     for (size_t i = 0, count = whole.stacked.count; i < count; i++) {
         struct value *y =
             directed(b, whole.stacked.at[i], setting(call, "scan_output_directions", i, count));
@@ -121,7 +120,7 @@ static struct turn build_row(struct builder *b, const void *argument, struct val
         push(b->context, &scanned,
              directed(b, slice(b, entry_at(b, x, row), 0, size_of(b, 0), length), direction));
     }
-    struct turn whole = scan_forwards(b, batches->call, states, scanned);
+    struct turn whole = scan_forwards(b, batches->call, states, scanned, length);
     for_each (y, whole.stacked)
         push(b->context, &whole.carried, pad_with_zeros(b, y, tuple_replace(y->shape, 0, longest)));
     return (struct turn){.carried = carried, .stacked = whole.carried};
