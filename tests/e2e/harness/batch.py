@@ -26,7 +26,8 @@ Operand = tuple[int | str, ...] | Tensor | Weight | list[int] | list[float] | No
 
 
 def run_reference(model: onnx.ModelProto, inputs: Tensors) -> Sequence[Tensor]:
-    return list(onnx.reference.ReferenceEvaluator(model).run(None, dict(inputs)))
+    outputs = onnx.reference.ReferenceEvaluator(model).run(None, dict(inputs))
+    return [np.asarray(output) for output in outputs]
 
 
 class Batch:
