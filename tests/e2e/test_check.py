@@ -130,3 +130,17 @@ def test_check_lists_more_than_a_compile(kiln):
 def test_damaged_file_is_one_obstacle(kiln, tmp_path):
     (tmp_path / "empty.onnx").touch()
     assert_matches(obstacles(kiln, tmp_path / "empty.onnx"), "is empty")
+
+
+def test_sequence_output_hides_no_other_obstacle(kiln):
+    model = parse("""(float[2] x, float[3] z) => (seq(float[2]) list, float[2] y) {
+        list = SequenceConstruct(x, x)
+        [sum] y = Add(x, z)
+    }""")
+    assert_matches(obstacles(kiln, model), "'list'.*sequence", "'sum'")
+
+
+def test_string_constant_hides_no_other_obstacle(kiln):
+    model = parse("""(float[2] x, float[3] z) => (string[1] label, float[2] y)
+        <string[1] label = {"cat"}> { [sum] y = Add(x, z) }""")
+    assert_matches(obstacles(kiln, model), "'label'.*string", "'sum'")

@@ -5,6 +5,7 @@ import re
 import onnx
 
 from harness.build import SOURCE_ROOT, execute
+from harness.models import parse
 
 PAGE = SOURCE_ROOT / "docs" / "operators.md"
 
@@ -14,8 +15,10 @@ def test_page_is_current(build):
     assert PAGE.read_text() == generated, "run `meson compile -C BUILD operators-doc`"
 
 
-def test_default_domain_lists_only_operators_of_the_standard():
+def test_every_standard_operator_is_listed_or_out_of_scope(kiln):
     section = PAGE.read_text().split("\n## ")[1]
     listed = set(re.findall(r"^\| (\w+) \| \d", section, re.MULTILINE))
-    assert "Conv" in listed
-    assert listed <= {schema.name for schema in onnx.defs.get_all_schemas_with_history()}
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if schema.domain == ""}
+    for name in sorted(standard - listed):
+        model = parse(f"(float[2] x) => (float[2] y) {{ y = {name}(x) }}", opset=26)
+        assert "out of scope" in kiln.refusal(model), name

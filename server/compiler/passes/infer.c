@@ -24,7 +24,7 @@ static void lower_result(void *argument) {
     struct blame blame;
     blame_phrase(context, &blame,
                  format(context, "output '%s'", printable(context, result->declaration->name)));
-    if (dtype_is(declared, CLASS_ANY) && declared != result->value->dtype)
+    if (declared != DTYPE_NONE && declared != result->value->dtype)
         refuse(context, "it is declared as %s, but the graph computes %s", dtype_name(declared),
                dtype_name(result->value->dtype));
     add_result(result->builder, result->value);

@@ -75,7 +75,9 @@ struct region *unobstructed_body(const struct program *program, struct declarati
             push(context, &intact->nodes, node);
     }
     for (size_t i = 0; i < body->results.count; i++) {
-        if (is_lost[body->results.at[i]->id])
+        enum dtype declared = program->outputs.at[i].dtype;
+        if (is_lost[body->results.at[i]->id] ||
+            (declared != DTYPE_NONE && !dtype_is(declared, CLASS_ANY)))
             continue;
         push(context, &intact->results, body->results.at[i]);
         push(context, outputs, program->outputs.at[i]);

@@ -19,7 +19,7 @@ bool try_step(struct program *program, void (*step)(void *), void *argument);
 void report_obstacles(const struct program *program, size_t limit);
 
 // The graph's body without all that is incomplete or depends on it. Such a result is left out too,
-// and `outputs` gets the declarations of those that remain.
+// as is one of an unsupported type, and `outputs` gets the declarations of those that remain.
 struct region *unobstructed_body(const struct program *program, struct declarations *outputs);
 
 #endif
