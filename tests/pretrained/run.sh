@@ -1,5 +1,5 @@
 #!/bin/bash
-# Compares kiln with ONNX Runtime on trained models from Hugging Face, and real text, images and speech.
+# Compares kiln with ONNX Runtime on models from Hugging Face, with real text, images and speech.
 set -euo pipefail
 # shellcheck source=tests/prepare.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../prepare.sh"
@@ -19,7 +19,4 @@ fi
 
 prepare_python pretrained-venv requirements-pretrained.txt
 "$work/pretrained-venv/bin/python" "$root/tests/pretrained/export.py" "$1" "$voices" "${@:2}" >&2
-
-prepare_build release
-KILN_BUILD=$work/release PYTHONPATH=$root/tests:$root/tests/e2e \
-    exec "$work/pretrained-venv/bin/python" -m pretrained.compare "$@"
+run_tool pretrained.compare "$@"
