@@ -30,6 +30,16 @@ static const char *parse_name(struct context *context, const char *text) {
     return text;
 }
 
+// With its folder on the include path, NAME.h would hide a header that the source itself needs.
+static void check_header_name(struct context *context, const struct options *options) {
+    static const char *const taken[] = {"features", "math",   "stddef",
+                                        "stdint",   "string", "strings"};
+    for (size_t i = 0; options->form == COMPILER_C_SOURCE && i < COUNT_OF(taken); i++)
+        if (string_equal(options->name, taken[i]))
+            refuse(context, "--name '%s' would hide the C library's <%s.h>\n  choose another name",
+                   taken[i], taken[i]);
+}
+
 // Splits NAME=VALUE at the last sign, since only a name may contain one.
 static struct compiler_option split_assignment(struct context *context,
                                                const struct compiler_option *option,
@@ -104,6 +114,7 @@ static void read_options(struct context *context, const struct compiler_option *
     }
     options->form = parse_form(context, form ? form : "so");
     options->name = parse_name(context, name ? name : "model");
+    check_header_name(context, options);
     options->target = target_parse(context, target ? target : "generic");
 }
 

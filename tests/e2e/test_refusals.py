@@ -163,3 +163,14 @@ def test_every_truncation_is_refused(kiln, tmp_path):
 )
 def test_option_that_names_nothing_is_refused(kiln, options, culprit):
     assert culprit in kiln.refusal(good_model(), *options)
+
+
+def test_a_suggested_flag_can_be_pasted_into_a_shell(kiln):
+    model = parse("(float[n] x) => (float[n] y) { y = Relu(x) }")
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch's size"
+    assert "--dim 'batch'\\''s size'=128" in kiln.refusal(model)
+
+
+def test_a_name_that_would_hide_a_standard_header_is_refused(kiln):
+    model = parse("(float[2] x) => (float[2] y) { y = Relu(x) }")
+    assert "<math.h>" in kiln.refusal(model, "--emit", "c", "--name", "math")

@@ -6,6 +6,8 @@
 
 #include <string.h>
 
+// NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types and names.
+
 // The members of a list. A zeroed list is empty.
 #define LIST_OF(type)           \
     {                           \
@@ -36,6 +38,8 @@ static inline void *list_grow(struct context *context, void *items, size_t count
     for (size_t item##_at = 0, item##_once = 1; item##_at < (list).count; \
          item##_at++, item##_once = 1)                                    \
         for (__typeof__(*(list).at) item = (list).at[item##_at]; item##_once; item##_once = 0)
+
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct strings LIST_OF(const char *);
 

@@ -53,6 +53,10 @@ static void grow(struct table *table) {
     }
 }
 
+struct table *table_new(struct context *context) {
+    return duplicate(context, &(struct table){.context = context}, 1, sizeof(struct table));
+}
+
 void *table_find(const struct table *table, const void *key, size_t size) {
     struct table_entry *entry = find_entry(table, hash_bytes(key, size), key, size);
     return entry ? entry->value : NULL;

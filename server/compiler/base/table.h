@@ -11,6 +11,7 @@ struct table {
     size_t count, bucket_count;
 };
 
+struct table *table_new(struct context *context);
 // Returns the key's value, or NULL.
 void *table_find(const struct table *table, const void *key, size_t size);
 // Returns the lasting place of the key's value, which holds NULL if the key is new.

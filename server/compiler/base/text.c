@@ -1,6 +1,7 @@
 // Growing strings, and the escaping of users' strings for messages.
 #include "server/compiler/base/text.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -118,4 +119,14 @@ const char *printable(struct context *context, const char *string) {
     if (*at)
         text_add(&text, "...");
     return text_string(&text);
+}
+
+const char *shell_word(struct context *context, const char *string) {
+    struct text quoted = {.context = context};
+    bool is_plain = true;
+    for (const char *at = string = printable(context, string); *at; at++) {
+        is_plain &= isalnum((unsigned char)*at) || strchr("_-.:/+,@", *at);
+        text_add(&quoted, *at == '\'' ? "%c\\''" : "%c", *at);
+    }
+    return is_plain ? string : format(context, "'%s'", text_string(&quoted));
 }

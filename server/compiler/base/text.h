@@ -29,4 +29,7 @@ bool string_equal(const char *a, const char *b);
 // A user's string made safe for a message: valid UTF-8, on one line and of modest length.
 const char *printable(struct context *context, const char *string);
 
+// The same, quoted if a shell would need that, for a flag that a message suggests.
+const char *shell_word(struct context *context, const char *string);
+
 #endif

@@ -30,10 +30,8 @@ static void measure(struct expr *expr) {
 
 static const struct expr *intern(struct expr draft) {
     struct context *context = draft.context;
-    if (!context->expressions) {
-        context->expressions = NEW(context, struct table);
-        context->expressions->context = context;
-    }
+    if (!context->expressions)
+        context->expressions = table_new(context);
     enum { FIXED_WORDS = 7 };
     int64_t key[FIXED_WORDS + 2 * MAX_TERMS];
     const int64_t fixed[FIXED_WORDS] = {

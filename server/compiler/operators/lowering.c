@@ -56,6 +56,7 @@ static void lower_node(void *argument) {
         struct value *output = call->outputs.at[i];
         if (!output)
             refuse(b->context, "it has %zu outputs, but gives only %zu", node->outputs.count, i);
+        output = output->container ? output : abbreviate_sizes(b, output);
         set_image(node->outputs.at[i],
                   output->dtype == DTYPE_FLOAT ? cast(b, output, narrow) : output);
     }

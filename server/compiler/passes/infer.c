@@ -90,19 +90,19 @@ static const char *shape_flag(const struct program *program, const struct value 
                                                : format(context, "%lld..%lld", (long long)size->low,
                                                         (long long)size->high));
     }
-    return format(context, "--shape %s=%s", printable(context, input->name), text_string(&text));
+    return format(context, "--shape %s=%s", shell_word(context, input->name), text_string(&text));
 }
 
 static const char *describe_free_dimension(const struct program *program, const struct value *input,
                                            int axis) {
     struct context *context = program->context;
-    const char *input_name = printable(context, input->name),
-               *name = expr_text(input->shape.at[axis]);
+    const char *input_name = printable(context, input->name), *name = input->shape.at[axis]->name;
     if (program->dimensions.at[input->shape.at[axis]->id].is_named)
         return format(context,
                       "input '%s' has a free dimension '%s'\n"
                       "  fix it with --dim %s=128, or bound it with --dim %s=1..512",
-                      input_name, name, name, name);
+                      input_name, printable(context, name), shell_word(context, name),
+                      shell_word(context, name));
     return format(context,
                   "input '%s' has a free dimension without a name, on axis %d\n"
                   "  fix it as in %s, or bound it as in %s",

@@ -8,11 +8,14 @@
 static const double max_folded_work = 1 << 26;
 // A computed table, such as the source positions of a resize, may be stored up to this size.
 enum { MAX_FOLDED_TABLE = 1 << 14 };
+// The nodes in a size, beyond which it gets a symbol. That hides what it is equal to, so it is
+// late.
+enum { MAX_SPELLED_SIZE = 64 };
 
 struct builder builder_for(struct program *program, struct region *region) {
-    struct table *required = NEW(program->context, struct table);
-    required->context = program->context;
-    return (struct builder){program, program->context, region, NULL, required, 1};
+    struct context *context = program->context;
+    return (struct builder){program, context, region, NULL, table_new(context), table_new(context),
+                            1};
 }
 
 struct builder builder_inside(const struct builder *b) {
@@ -92,7 +95,9 @@ static bool fold(struct node *node) {
     double sources = 0;
     bool is_literal = true;
     for_each (input, node->inputs) {
-        sources += (double)input->source_count;
+        // One constant may be several of the inputs, so only a concatenation's add up.
+        double count = (double)input->source_count;
+        sources = node->kind == NODE_CONCAT ? sources + count : count > sources ? count : sources;
         is_literal &= input->is_literal;
     }
     if (work_of(node) > max_folded_work + 4 * sources)
@@ -153,20 +158,40 @@ struct value *zero(struct builder *b, enum dtype dtype) {
     return literal(b, dtype, (union scalar){.integer = 0});
 }
 
+static const struct expr *new_symbol(struct builder *b, struct value *count, int64_t low,
+                                     int64_t high) {
+    int id = b->program->symbol_count++;
+    struct value *stored = demand(b, count, DEMAND_STORED);
+    struct node *node = start_node(b, NODE_MEASURE, &stored, 1);
+    node->expr = expr_symbol(b->context, id, format(b->context, "count%d", id), low > 0 ? low : 0,
+                             high > 0 ? high : 0);
+    place_node(b, node);
+    return node->expr;
+}
+
 const struct expr *measure(struct builder *b, struct value *count, const struct expr *bound) {
     count = reshape(b, cast(b, count, DTYPE_INT64), (struct tuple){0});
     const struct expr *known = known_element(b, count, 0);
     if (known && known->low >= 0 && expr_is_at_most(known, bound))
         return known;
-    int id = b->program->symbol_count++;
-    const char *name = format(b->context, "count%d", id);
-    struct value *stored = demand(b, count, DEMAND_STORED);
-    struct node *node = start_node(b, NODE_MEASURE, &stored, 1);
-    node->expr = expr_symbol(b->context, id, name, 0, bound->high > 0 ? bound->high : 0);
-    place_node(b, node);
-    if (!require_at_most(b, node->expr, bound))
+    const struct expr *symbol = new_symbol(b, count, 0, bound->high);
+    if (!require_at_most(b, symbol, bound))
         require_unreachable(b);
-    return node->expr;
+    return symbol;
+}
+
+struct value *abbreviate_sizes(struct builder *b, struct value *x) {
+    struct tuple shape = x->shape;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        const struct expr *size = shape.at[axis];
+        if (size->size <= MAX_SPELLED_SIZE)
+            continue;
+        void **symbol = table_slot(b->abbreviations, &size, sizeof size);
+        if (!*symbol)
+            *symbol = (void *)new_symbol(b, size_scalar(b, size), size->low, size->high);
+        shape.at[axis] = *symbol;
+    }
+    return tuple_equal(shape, x->shape) ? x : view(b, x, shape, shape_index(shape));
 }
 
 static void require_nonnegative(struct builder *b, const struct expr *expr) {

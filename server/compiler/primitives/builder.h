@@ -11,10 +11,11 @@
 struct builder {
     struct program *program;
     struct context *context;
-    struct region *region;     // where new nodes go
-    const struct node *source; // the operator that they come from
-    struct table *required;    // what this region has already checked at run time
-    int64_t repetitions;       // how often, at most, the operators at work are being lowered
+    struct region *region;       // where new nodes go
+    const struct node *source;   // the operator that they come from
+    struct table *required;      // what this region has already checked at run time
+    struct table *abbreviations; // from long sizes to the symbols that this region has for them
+    int64_t repetitions;         // how often, at most, the operators at work are being lowered
 };
 
 struct builder builder_for(struct program *program, struct region *region);
@@ -43,6 +44,8 @@ struct value *size_vector(struct builder *b, struct tuple sizes);
 const struct expr *known_element(struct builder *b, struct value *x, int64_t position);
 // A new symbol for a size that depends on data. A run fails if `count` is outside 0 to `bound`.
 const struct expr *measure(struct builder *b, struct value *count, const struct expr *bound);
+// Returns x with a symbol for each very long size, which could otherwise double with every layer.
+struct value *abbreviate_sizes(struct builder *b, struct value *x);
 // These return false if the claim never holds. If it may, they solve for an unbounded dimension or
 // add a check at run time.
 bool require_equal(struct builder *b, const struct expr *x, const struct expr *y);
