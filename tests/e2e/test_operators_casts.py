@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness.sheet import Sheet, type_code
+from harness.batch import Batch
+from harness.models import type_code
 
 BYTE_FLOATS = [
     ml_dtypes.float8_e4m3fn,
@@ -22,8 +23,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.fixture(params=["native", "generic", "evaluator"])
 def run(request, kiln):
     if request.param == "evaluator":
-        return lambda sheet: sheet.evaluate(kiln)
-    return lambda sheet: sheet.run(kiln, "--target", request.param)
+        return lambda batch: batch.evaluate(kiln)
+    return lambda batch: batch.run(kiln, "--target", request.param)
 
 
 def every_value(dtype):
@@ -53,47 +54,47 @@ def assert_same(actual, expected):
 
 
 def test_every_value_widens(run):
-    sheet = Sheet(25)
+    batch = Batch(25)
     for dtype in (*FLOATS, E8M0):
-        sheet.add("Cast", every_value(dtype), to=type_code(np.float32))
-    assert_same(run(sheet), [x.astype(np.float32) for x in sheet.inputs.values()])
+        batch.add("Cast", every_value(dtype), to=type_code(np.float32))
+    assert_same(run(batch), [x.astype(np.float32) for x in batch.inputs().values()])
 
 
 def test_large_weights_widen(kiln):
-    sheet = Sheet(25)
+    batch = Batch(25)
     for dtype in (np.float16, ml_dtypes.float8_e5m2fnuz, E8M0):
-        sheet.add("Cast", np.tile(every_value(dtype), (2, 1)), to=type_code(np.float32))
-    assert_same(sheet.evaluate(kiln), [x.astype(np.float32) for x in sheet.inputs.values()])
+        batch.add("Cast", np.tile(every_value(dtype), (2, 1)), to=type_code(np.float32))
+    assert_same(batch.evaluate(kiln), [x.astype(np.float32) for x in batch.inputs().values()])
 
 
 def test_floats_narrow_to_the_nearest_even(run):
-    sheet, expected = Sheet(25), []
+    batch, expected = Batch(25), []
     for dtype in FLOATS:
         extremes = np.float32([0, -0.0, 1e-45, -1e-45, 3.4e38, np.inf, -np.inf, np.nan])
         values = every_value(dtype).astype(np.float32)
         x = np.concatenate([around(ties(dtype).astype(np.float32)), values, extremes])
-        sheet.add("Cast", x, to=type_code(dtype), saturate=0)
+        batch.add("Cast", x, to=type_code(dtype), saturate=0)
         expected.append(x.astype(dtype))
         if dtype in BYTE_FLOATS:
             limit = float(ml_dtypes.finfo(dtype).max)
-            sheet.add("Cast", x, to=type_code(dtype))
+            batch.add("Cast", x, to=type_code(dtype))
             expected.append(np.clip(x, -limit, limit).astype(dtype))
-    assert_same(run(sheet), expected)
+    assert_same(run(batch), expected)
 
 
 def test_wide_numbers_are_rounded_once(run):
     """ml_dtypes goes by way of float, so it is asked about the float on the same side of a tie."""
-    sheet, expected = Sheet(25), []
+    batch, expected = Batch(25), []
     for dtype in FLOATS:
-        sheet.add("Cast", around(ties(dtype)), to=type_code(dtype), saturate=0)
+        batch.add("Cast", around(ties(dtype)), to=type_code(dtype), saturate=0)
         expected.append(around(ties(dtype).astype(np.float32)).astype(dtype))
     for whole, power in ((np.int32, 30), (np.int64, 62), (np.uint64, 63)):
         tie = 2**power + 2 ** (power - 8)
         x = [tie - 1, tie, tie + 1, 3, *([] if whole is np.uint64 else [1 - tie, -1 - tie])]
         rounded = np.float32([1, 1, 1 + 2**-7, 3 / 2**power, -1, -1 - 2**-7])[: len(x)] * 2.0**power
-        sheet.add("Cast", np.array(x, whole), to=type_code(ml_dtypes.bfloat16))
+        batch.add("Cast", np.array(x, whole), to=type_code(ml_dtypes.bfloat16))
         expected.append(rounded.astype(ml_dtypes.bfloat16))
-    assert_same(run(sheet), expected)
+    assert_same(run(batch), expected)
 
 
 def test_powers_of_two_round_as_asked(run):
@@ -102,25 +103,25 @@ def test_powers_of_two_round_as_asked(run):
     x = np.append(x, np.float32([0, np.inf, np.nan]))
     fraction, exponent = np.frexp(np.clip(x.astype(float), powers[0], powers[-1]))
     goes_up = {"up": fraction > 0.5, "down": False, "nearest": fraction >= 0.75}
-    sheet, expected = Sheet(25), []
+    batch, expected = Batch(25), []
     for mode, up in goes_up.items():
-        sheet.add("Cast", x, to=type_code(E8M0), round_mode=mode)
+        batch.add("Cast", x, to=type_code(E8M0), round_mode=mode)
         expected.append(np.where(np.isnan(x), x, 2.0 ** (exponent - 1 + up)))
-    sheet.add("Cast", x, to=type_code(E8M0), round_mode="nearest", saturate=0)
+    batch.add("Cast", x, to=type_code(E8M0), round_mode="nearest", saturate=0)
     expected.append(np.where((x < powers[0]) | (x > powers[-1]), np.nan, expected[-1]))
-    assert_same(run(sheet), [y.astype(np.float32).astype(E8M0) for y in expected])
+    assert_same(run(batch), [y.astype(np.float32).astype(E8M0) for y in expected])
 
 
 def test_short_integers_wrap(run):
-    sheet, expected, x = Sheet(25), [], np.arange(-20, 21, dtype=np.int32)
+    batch, expected, x = Batch(25), [], np.arange(-20, 21, dtype=np.int32)
     for dtype in INTEGERS:
-        sheet.add("Cast", x, to=type_code(dtype))
-        sheet.add("Cast", x.astype(dtype), to=type_code(np.float16))
+        batch.add("Cast", x, to=type_code(dtype))
+        batch.add("Cast", x.astype(dtype), to=type_code(np.float16))
         expected += [x.astype(dtype), x.astype(dtype).astype(np.float16)]
-    assert_same(run(sheet), expected)
+    assert_same(run(batch), expected)
 
 
 def test_infinity_saturated_to_nan_before_opset_24(kiln):
-    sheet, dtype = Sheet(23), ml_dtypes.float8_e4m3fnuz
-    sheet.add("Cast", np.float32([np.inf, -np.inf, 1e9]), to=type_code(dtype))
-    assert_same(sheet.run(kiln), [np.float32([np.nan, np.nan, 240]).astype(dtype)])
+    batch, dtype = Batch(23), ml_dtypes.float8_e4m3fnuz
+    batch.add("Cast", np.float32([np.inf, -np.inf, 1e9]), to=type_code(dtype))
+    assert_same(batch.run(kiln), [np.float32([np.nan, np.nan, 240]).astype(dtype)])

@@ -4,32 +4,33 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 
+from harness.batch import Batch, Weight
 from harness.models import normal, parse
-from harness.sheet import MICROSOFT, Sheet, Weight
 
 N = 37  # more than two of the widest vectors, and a multiple of none
+BOUND = 1e-5  # one operator alone rounds less than a network
 SPECIAL = np.float32([0, -0.0, 1e-30, -1e-5, 0.5, -1, 2.5, -20, 90, -200, np.inf, -np.inf, np.nan])
 
 
 def test_activations(kiln):
-    sheet, x = Sheet(22, N), 3 * normal(2, N)
+    batch, x = Batch(22, free_size=N), 3 * normal(2, N)
     for name in ("Softplus", "Softsign", "Mish", "HardSwish", "Selu", "Gelu", "Sign", "Round"):
-        sheet.add(name, x)
+        batch.add(name, x)
     for name in ("Elu", "Celu", "LeakyRelu", "ThresholdedRelu", "HardSigmoid"):
-        sheet.add(name, x, alpha=0.7)
-    sheet.add("Gelu", x, approximate="tanh")
-    sheet.add("Shrink", x, bias=0.25, lambd=1.5)
-    sheet.add("PRelu", x, normal(2, 1))
-    sheet.add("Gelu", x, domain=MICROSOFT)
-    sheet.add("QuickGelu", x, domain=MICROSOFT)
+        batch.add(name, x, alpha=0.7)
+    batch.add("Gelu", x, approximate="tanh")
+    batch.add("Shrink", x, bias=0.25, lambd=1.5)
+    batch.add("PRelu", x, normal(2, 1))
+    batch.add("com.microsoft.Gelu", x)
+    batch.add("com.microsoft.QuickGelu", x)
     for name in ("BiasGelu", "FastGelu"):
-        sheet.add(name, x, normal(N), domain=MICROSOFT)
-    sheet.verify(kiln, [1, 16])
+        batch.add(f"com.microsoft.{name}", x, normal(N))
+    batch.check(kiln, bound=BOUND, n=[1, 16, N])
 
 
 @pytest.mark.parametrize("target", ["native", "generic"])
 def test_activations_are_accurate_at_extremes(kiln, target):
-    sheet, x = Sheet(22), SPECIAL.astype(float)
+    batch, x = Batch(22), SPECIAL.astype(float)
     with np.errstate(all="ignore"):
         expected = {
             "Elu": np.where(x < 0, np.expm1(x), x),
@@ -41,86 +42,86 @@ def test_activations_are_accurate_at_extremes(kiln, target):
             "Softplus": np.logaddexp(0, x),
         }
     for name in expected:
-        sheet.add(name, SPECIAL)
-    for got, name in zip(sheet.run(kiln, "--target", target), expected, strict=True):
+        batch.add(name, SPECIAL)
+    for got, name in zip(batch.run(kiln, "--target", target), expected, strict=True):
         np.testing.assert_allclose(got, expected[name], 1e-6, 1e-37, err_msg=name)
 
 
 def test_arithmetic_broadcasts_and_mixes_types(kiln):
-    sheet, x, y = Sheet(18, N), normal(3, N), normal(N)
+    batch, x, y = Batch(18, free_size=N), normal(3, N), normal(N)
     whole, divisors = (x * 20).astype(np.int32), np.int32([[3], [-4], [7]])
     for name in ("Min", "Max", "Sum", "Mean"):
-        sheet.add(name, x, y, normal(3, 1))
-    sheet.add("GreaterOrEqual", x, y)
-    sheet.add("Where", y > 0, x, normal(3, 1))
-    sheet.add("Mod", whole, divisors)
-    sheet.add("Mod", whole, divisors, fmod=1)
-    sheet.add("Pow", x, divisors)
-    sheet.add("Pow", whole, np.int64([[0], [1], [3]]))
-    sheet.add("Pow", np.abs(x), y.astype(np.float16))
-    sheet.add("Pow", x, Weight(np.float32([[[2]]])))
-    sheet.verify(kiln, [0, 1, 8])
+        batch.add(name, x, y, normal(3, 1))
+    batch.add("GreaterOrEqual", x, y)
+    batch.add("Where", y > 0, x, normal(3, 1))
+    batch.add("Mod", whole, divisors)
+    batch.add("Mod", whole, divisors, fmod=1)
+    batch.add("Pow", x, divisors)
+    batch.add("Pow", whole, np.int64([[0], [1], [3]]))
+    batch.add("Pow", np.abs(x), y.astype(np.float16))
+    batch.add("Pow", x, Weight(np.float32([[[2]]])))
+    batch.check(kiln, bound=BOUND, n=[0, 1, 8, N])
 
 
 def test_common_exponents_call_no_library(kiln):
-    sheet, x = Sheet(15), np.abs(normal(N))
+    batch, x = Batch(15), np.abs(normal(N))
     for exponent in (np.float32(2), np.int64(3), np.float32(0.5)):
-        sheet.add("Pow", x, Weight(exponent))
-    artifact = kiln.verify(sheet.model(), inputs=sheet.inputs, emit="c")
+        batch.add("Pow", x, Weight(exponent))
+    artifact = kiln.verify(batch.model, inputs=batch.inputs(), emit="c")
     assert not any(b"powf" in text for text in artifact.contents.values())
 
 
 def test_broadcasts_before_opset_7(kiln):
-    sheet, x, y = Sheet(6), np.abs(normal(2, 3, 3)), normal(3)
-    sheet.add("Greater", x, y, broadcast=1, axis=1)
-    sheet.add("Pow", x, y, broadcast=1, axis=1)
-    sheet.add("PRelu", -x, y)
-    sheet.compare(sheet.run(kiln), [x > y[:, None], x ** y[:, None], -x * y[:, None]])
+    batch, x, y = Batch(6), np.abs(normal(2, 3, 3)), normal(3)
+    batch.add("Greater", x, y, broadcast=1, axis=1)
+    batch.add("Pow", x, y, broadcast=1, axis=1)
+    batch.add("PRelu", -x, y)
+    batch.compare(batch.run(kiln), [x > y[:, None], x ** y[:, None], -x * y[:, None]], BOUND)
 
 
 REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 
 
 def test_reductions(kiln):
-    sheet, x = Sheet(18, N), np.abs(normal(3, N, 18)) + 0.25
+    batch, x = Batch(18, free_size=N), np.abs(normal(3, N, 18)) + 0.25
     for index, name in enumerate(REDUCTIONS):
         axes = Weight([[1], [0, -1], [-2, 0]][index % 3])
-        sheet.add(f"Reduce{name}", x, axes, keepdims=index % 2)
-    sheet.add("ReduceMean", x)
-    sheet.add("ReduceSum", x, noop_with_empty_axes=1)
-    sheet.add("ReduceMean", (x * 9).astype(np.int32), Weight([1]))
-    sheet.verify(kiln, [1, 17])
+        batch.add(f"Reduce{name}", x, axes, keepdims=index % 2)
+    batch.add("ReduceMean", x)
+    batch.add("ReduceSum", x, noop_with_empty_axes=1)
+    batch.add("ReduceMean", (x * 9).astype(np.int32), Weight([1]))
+    batch.check(kiln, bound=BOUND, n=[1, 17, N])
 
 
 def test_reductions_of_nothing_and_of_infinities(kiln):
-    sheet, empty = Sheet(20), normal(2, 0)
+    batch, empty = Batch(20), normal(2, 0)
     cases = {"Sum": 0, "Prod": 1, "Max": -np.inf, "Min": np.inf, "LogSumExp": -np.inf}
     for name in cases:
-        sheet.add(f"Reduce{name}", empty, Weight([1]), keepdims=0)
+        batch.add(f"Reduce{name}", empty, Weight([1]), keepdims=0)
     extremes = np.float32([[-np.inf, -np.inf], [np.inf, 0], [1000, 1000]])
-    sheet.add("ReduceLogSumExp", extremes, Weight([1]), keepdims=0)
+    batch.add("ReduceLogSumExp", extremes, Weight([1]), keepdims=0)
     expected = [np.float32([value] * 2) for value in cases.values()]
-    sheet.compare(sheet.run(kiln), [*expected, np.logaddexp(*extremes.T)])
+    batch.compare(batch.run(kiln), [*expected, np.logaddexp(*extremes.T)], BOUND)
 
 
 def test_positions_and_running_sums(kiln):
-    sheet, x = Sheet(12, N), np.round(normal(3, N, 4))
+    batch, x = Batch(12, free_size=N), np.round(normal(3, N, 4))
     for last in (0, 1):
-        sheet.add("ArgMax", x, axis=1, select_last_index=last, keepdims=last)
-        sheet.add("CumSum", x, Weight(np.int32(1)), exclusive=last, reverse=1)
-    sheet.add("ArgMin", x.astype(np.int32), axis=-1)
-    sheet.add("CumSum", x.astype(np.int64), np.int64(-2), exclusive=1)
-    sheet.add("Hardmax", x, axis=1)
-    sheet.add("LogSoftmax", x, axis=1)
-    sheet.add("ReduceSum", x, axes=[0, 2])
-    sheet.verify(kiln, [1, 5])
+        batch.add("ArgMax", x, axis=1, select_last_index=last, keepdims=last)
+        batch.add("CumSum", x, Weight(np.int32(1)), exclusive=last, reverse=1)
+    batch.add("ArgMin", x.astype(np.int32), axis=-1)
+    batch.add("CumSum", x.astype(np.int64), np.int64(-2), exclusive=1)
+    batch.add("Hardmax", x, axis=1)
+    batch.add("LogSoftmax", x, axis=1)
+    batch.add("ReduceSum", x, axes=[0, 2])
+    batch.check(kiln, bound=BOUND, n=[1, 5, N])
 
 
 def test_nan_wins_a_position(kiln):
-    sheet = Sheet(13)
-    sheet.add("ArgMax", SPECIAL, keepdims=0)
-    sheet.add("ArgMin", SPECIAL, keepdims=0)
-    assert sheet.run(kiln) == sheet.evaluate(kiln) == [np.argmax(SPECIAL), np.argmin(SPECIAL)]
+    batch = Batch(13)
+    batch.add("ArgMax", SPECIAL, keepdims=0)
+    batch.add("ArgMin", SPECIAL, keepdims=0)
+    assert batch.run(kiln) == batch.evaluate(kiln) == [np.argmax(SPECIAL), np.argmin(SPECIAL)]
 
 
 def test_running_sum_along_no_axis_fails_the_run(kiln):
@@ -134,51 +135,53 @@ def channel_vectors(count, *shape):
 
 
 def test_normalizations(kiln):
-    sheet, x = Sheet(23, N), normal(2, 6, N, 3) + 2
-    sheet.add("BatchNormalization", x, *channel_vectors(4, 6))
-    sheet.add("BatchNormalization", x, *channel_vectors(4, 6), training_mode=1, outputs=3)
-    sheet.add("InstanceNormalization", x, *channel_vectors(2, 6))
-    sheet.add("GroupNormalization", x, *channel_vectors(2, 6), num_groups=2)
-    sheet.add("LayerNormalization", x, normal(N, 3), normal(N, 3, seed=1), axis=2, outputs=3)
-    sheet.add("RMSNormalization", x, normal(3))
-    sheet.add("MeanVarianceNormalization", x)
-    sheet.add("LRN", x, size=5, alpha=0.5)
-    sheet.add("LRN", x, size=15, alpha=0.5, beta=0.6)
-    sheet.verify(kiln, [4], bound=1e-4)
+    batch, x = Batch(23, free_size=N), normal(2, 6, N, 3) + 2
+    batch.add("BatchNormalization", x, *channel_vectors(4, 6))
+    batch.add("BatchNormalization", x, *channel_vectors(4, 6), training_mode=1, outputs=3)
+    batch.add("InstanceNormalization", x, *channel_vectors(2, 6))
+    batch.add("GroupNormalization", x, *channel_vectors(2, 6), num_groups=2)
+    batch.add("LayerNormalization", x, normal(N, 3), normal(N, 3, seed=1), axis=2, outputs=3)
+    batch.add("RMSNormalization", x, normal(3))
+    batch.add("MeanVarianceNormalization", x)
+    batch.add("LRN", x, size=5, alpha=0.5)
+    batch.add("LRN", x, size=15, alpha=0.5, beta=0.6)
+    batch.check(kiln, n=[4, N])
 
 
 def test_older_normalizations(kiln):
-    x, sheet = normal(2, 4, 5), Sheet(7)
-    sheet.add("BatchNormalization", x, *channel_vectors(4, 4, 5), spatial=0)
-    sheet.add("LpNormalization", x, axis=1, p=1)
-    sheet.add("LpNormalization", 0 * x)
-    sheet.verify(kiln)
+    x, batch = normal(2, 4, 5), Batch(7)
+    batch.add("BatchNormalization", x, *channel_vectors(4, 4, 5), spatial=0)
+    batch.add("LpNormalization", x, axis=1, p=1)
+    batch.add("LpNormalization", 0 * x)
+    batch.check(kiln, bound=BOUND)
 
-    sheet, (scale, bias) = Sheet(18), normal(2, 2)
-    sheet.add("GroupNormalization", x, scale, bias, num_groups=2)
+    batch, (scale, bias) = Batch(18), normal(2, 2)
+    batch.add("GroupNormalization", x, scale, bias, num_groups=2)
     groups = x.reshape(2, 2, 10)
     groups = (groups - groups.mean(2, keepdims=True)) / np.sqrt(groups.var(2, keepdims=True) + 1e-5)
-    sheet.compare(sheet.run(kiln), [(groups * scale[:, None] + bias[:, None]).reshape(x.shape)])
+    batch.compare(
+        batch.run(kiln), [(groups * scale[:, None] + bias[:, None]).reshape(x.shape)], BOUND
+    )
 
 
 def test_half_precision_keeps_each_output_type(kiln):
-    sheet, x = Sheet(17), normal(2, 4, 9)
+    batch, x = Batch(17), normal(2, 4, 9)
     halves = [Weight(vector.values.astype(np.float16)) for vector in channel_vectors(4, 4)]
-    sheet.add("BatchNormalization", x, *halves)
-    sheet.add("Sigmoid", x.astype(np.float16))
-    expected = ReferenceEvaluator(sheet.model()).run(None, sheet.inputs)
-    sheet.add("LayerNormalization", x.astype(np.float16), np.ones(9, np.float16), outputs=2)
-    *actual, normalized, mean = sheet.run(kiln)
+    batch.add("BatchNormalization", x, *halves)
+    batch.add("Sigmoid", x.astype(np.float16))
+    expected = ReferenceEvaluator(batch.model).run(None, batch.inputs())
+    batch.add("LayerNormalization", x.astype(np.float16), np.ones(9, np.float16), outputs=2)
+    *actual, normalized, mean = batch.run(kiln)
     assert (normalized.dtype, mean.dtype) == (np.float16, np.float32)
-    sheet.nodes.pop()
-    sheet.compare(actual, expected, 2e-3)
+    del batch.model.graph.output[-2:]
+    batch.compare(actual, expected, 2e-3)
 
 
 def test_dropout_that_drops_nothing(kiln):
-    sheet, x = Sheet(13), normal(N)
-    sheet.add("Dropout", x, np.float32(0.5), Weight(False), outputs=2)
-    sheet.add("Dropout", x, Weight(np.float32(0)), Weight(True))
-    sheet.verify(kiln)
+    batch, x = Batch(13), normal(N)
+    batch.add("Dropout", x, np.float32(0.5), Weight(False), outputs=2)
+    batch.add("Dropout", x, Weight(np.float32(0)), Weight(True))
+    batch.check(kiln, bound=BOUND)
 
 
 @pytest.mark.parametrize(

@@ -6,8 +6,9 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from harness.batch import Batch, refusal, run_reference
+from harness.batch import Batch, refusal
 from harness.models import normal
+from harness.reference import run_reference
 
 TRANSFORMS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
 HALF = Fraction(1, 2)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from harness.batch import Batch, Weight, refusal, run_reference
+from harness.batch import Batch, Weight, refusal
 from harness.models import normal
+from harness.reference import run_reference
 
 
 def test_pools_at_every_remainder_of_the_stride(kiln):

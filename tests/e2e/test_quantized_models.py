@@ -10,10 +10,9 @@ import pytest
 from onnx import helper, numpy_helper
 from onnxruntime import quantization
 
-from harness.models import graph_inputs, random_inputs
+from harness.models import graph_inputs, random_inputs, type_code
 from harness.networks import NETWORKS
 from harness.reference import run_onnxruntime
-from harness.sheet import MICROSOFT, type_code
 
 CORPUS_MODELS = ["ic", "kws", "ad_ref", "ic_ref", "kws_ref", "vww_ref"]
 SUITE_MODELS = ["mobilenetv2", "resnet50"]
@@ -164,7 +163,7 @@ def test_network_in_operator_form(kiln, tmp_path, name):
         activation_type=unsigned,
         weight_type=unsigned,
     )
-    assert any(node.domain == MICROSOFT for node in onnx.load(path).graph.node)
+    assert any(node.domain == "com.microsoft" for node in onnx.load(path).graph.node)
     inputs = random_inputs(path)
     [actual], [expected] = kiln.run(kiln.compile(path), inputs), run_onnxruntime(path, inputs)
     assert relative_rms(actual, expected) <= 0.15

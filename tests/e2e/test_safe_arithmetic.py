@@ -7,8 +7,9 @@ import ml_dtypes
 import numpy as np
 import pytest
 
+from harness.batch import Batch, Weight
 from harness.build import execute
-from harness.sheet import Sheet, Weight, type_code
+from harness.models import type_code
 from harness.toolchain import WARNINGS, build_shared_object, needed_flags
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
@@ -55,30 +56,30 @@ def integer_rules(dtype):
 
 
 def integer_edges():
-    sheet, expected = Sheet(21), []
+    batch, expected = Batch(21), []
     for dtype in INTEGERS:
         limits = np.iinfo(dtype)
         edges = wrapped([limits.min, limits.max, -1, 0, 1, 7, limits.bits, 64], dtype)
         x, y = np.repeat(edges, len(edges)), np.tile(edges, len(edges))
         for name, attributes, rule in integer_rules(dtype):
-            sheet.add(name, x, y, **attributes)
+            batch.add(name, x, y, **attributes)
             expected.append(wrapped(map(rule, x.tolist(), y.tolist()), dtype))
         for name, rule in (("Abs", abs), ("Neg", operator.neg), ("BitwiseNot", operator.invert)):
-            sheet.add(name, x)
+            batch.add(name, x)
             expected.append(wrapped(map(rule, x.tolist()), dtype))
-        sheet.add("ReduceProd", edges[:3], keepdims=1)
+        batch.add("ReduceProd", edges[:3], keepdims=1)
         expected.append(wrapped([math.prod(edges[:3].tolist())], dtype))
-    return sheet, expected
+    return batch, expected
 
 
 def cast_edges():
-    sheet, expected = Sheet(21), []
+    batch, expected = Batch(21), []
     edges = [math.nan, math.inf, 3e38, 2.0**64, 2.0**63, 2.0**31, 256.5, 0.9]
     for x in (np.array(edges + [-edge for edge in edges], real) for real in ("f4", "f8")):
         for dtype in INTEGERS:
-            sheet.add("Cast", x, to=type_code(dtype))
+            batch.add("Cast", x, to=type_code(dtype))
             expected.append(wrapped([truncated(a, dtype) for a in x.tolist()], dtype))
-    return sheet, expected
+    return batch, expected
 
 
 def assert_no_warnings(artifact, target):
@@ -88,50 +89,50 @@ def assert_no_warnings(artifact, target):
         execute(compiler, *flags, *sorted(artifact.path.glob("*.c")))
 
 
-@pytest.mark.parametrize("make_sheet", [integer_edges, cast_edges])
-def test_edges_are_defined(kiln, make_sheet):
-    sheet, expected = make_sheet()
-    artifact = kiln.compile(sheet.model(), "--target", "generic", emit="c")
+@pytest.mark.parametrize("make_batch", [integer_edges, cast_edges])
+def test_edges_are_defined(kiln, make_batch):
+    batch, expected = make_batch()
+    artifact = kiln.compile(batch.model, "--target", "generic", emit="c")
     assert_no_warnings(artifact, "generic")
     library = build_shared_object(artifact.header, artifact.path.with_suffix(".so"), UBSAN)
-    sheet.compare(kiln.run(library, sheet.inputs), expected)
-    sheet.compare(sheet.evaluate(kiln), expected)
+    batch.compare(kiln.run(library, batch.inputs()), expected)
+    batch.compare(batch.evaluate(kiln), expected)
 
 
 FLOAT_FUNCTIONS = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
 IsInf IsNaN Log Mish Neg Reciprocal Round Sign Sin Sinh Softplus Sqrt Tan Tanh"""
 
 
-def add_comparisons(sheet, x):
+def add_comparisons(batch, x):
     """A type's limits and an operand's twin let a compiler foresee a result, and it says so."""
     for name in ("Equal", "Less", "LessOrEqual", "Min", "Sub"):
-        sheet.add(name, x, x)
-        sheet.add(name, x, Weight(x.dtype.type(0)))
-    sheet.add("Div", x, Weight(x.dtype.type(0)))
-    sheet.add("Where", np.ones(x.shape, bool), x, Weight(x.dtype.type(1)))
-    sheet.add("ArgMax", x)
+        batch.add(name, x, x)
+        batch.add(name, x, Weight(x.dtype.type(0)))
+    batch.add("Div", x, Weight(x.dtype.type(0)))
+    batch.add("Where", np.ones(x.shape, bool), x, Weight(x.dtype.type(1)))
+    batch.add("ArgMax", x)
 
 
 @pytest.mark.parametrize("target", ["generic", "x86-64-v3"])
 def test_every_operation_and_type_is_free_of_warnings(kiln, target):
-    sheet = Sheet(26)
+    batch = Batch(26)
     tensors = {dtype: np.ones(19, dtype) for dtype in (*INTEGERS, np.float32, np.float64, bool)}
     for x in tensors.values():
         for dtype in (*tensors, *NARROW, ml_dtypes.int4):
-            sheet.add("Cast", x, to=type_code(dtype))
+            batch.add("Cast", x, to=type_code(dtype))
         if x.dtype != bool:
-            add_comparisons(sheet, x)
-            sheet.add("BitCast", x, to=type_code(f"i{x.itemsize}"))
+            add_comparisons(batch, x)
+            batch.add("BitCast", x, to=type_code(f"i{x.itemsize}"))
     for dtype in NARROW:
-        sheet.add("Cast", np.ones(19, dtype), to=type_code(np.float32))
+        batch.add("Cast", np.ones(19, dtype), to=type_code(np.float32))
     for x in (tensors[np.float32], tensors[np.float64]):
         for name in FLOAT_FUNCTIONS.split():
-            sheet.add(name, x)
-        sheet.add("Pow", x, x)
-        sheet.add("Mod", x, x, fmod=1)
+            batch.add(name, x)
+        batch.add("Pow", x, x)
+        batch.add("Mod", x, x, fmod=1)
     for name in ("And", "Or", "Xor", "Equal"):
-        sheet.add(name, tensors[bool], tensors[bool])
-        sheet.add(name, tensors[bool], Weight(True))
-    sheet.add("Not", tensors[bool])
-    sheet.add("ReduceMax", tensors[bool])
-    assert_no_warnings(kiln.compile(sheet.model(), "--target", target, emit="c"), target)
+        batch.add(name, tensors[bool], tensors[bool])
+        batch.add(name, tensors[bool], Weight(True))
+    batch.add("Not", tensors[bool])
+    batch.add("ReduceMax", tensors[bool])
+    assert_no_warnings(kiln.compile(batch.model, "--target", target, emit="c"), target)

@@ -19,6 +19,10 @@ def normal(*shape: int, seed: int = 0) -> Tensor:
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
 
 
+def type_code(dtype: npt.DTypeLike) -> int:
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
 def parse(graph: str, opset: int = 17, **weights: Tensor) -> onnx.ModelProto:
     """Build a model from a graph in ONNX's text syntax, without its name, and its weights.
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx.reference
 import onnxruntime
 
 from harness.models import Model, Tensor, Tensors
@@ -32,6 +33,12 @@ def open_session(model: Model, optimize: bool) -> onnxruntime.InferenceSession:
 
 def run_onnxruntime(model: Model, inputs: Tensors) -> list[Tensor]:
     return list(open_session(model, optimize=False).run(None, dict(inputs)))
+
+
+def run_reference(model: onnx.ModelProto, inputs: Tensors) -> list[Tensor]:
+    """Run ONNX's own evaluator, for what ONNX Runtime lacks or does differently."""
+    outputs = onnx.reference.ReferenceEvaluator(model).run(None, dict(inputs))
+    return [np.asarray(output) for output in outputs]
 
 
 def assert_close(

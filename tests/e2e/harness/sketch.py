@@ -1,4 +1,4 @@
-"""Writes a model as nested calls, so that one compile can try many uses of an operator."""
+"""Writes a connected graph as nested calls on declared inputs."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
