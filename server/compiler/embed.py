@@ -36,9 +36,10 @@ def main() -> None:
     table = [
         f'    {{"{name}",\n{c_string(text)}}},\n' for p in runtime for name, text in sections(p)
     ]
+    digest_bytes = ", ".join(map(str, digest(sources)))
     output.write_text(
         '#include "server/compiler/print/embedded.h"\n\n'
-        f"const struct digest compiler_sources_digest = {{{{{str(list(digest(sources)))[1:-1]}}}}};\n"
+        f"const struct digest compiler_sources_digest = {{{{{digest_bytes}}}}};\n"
         f"const char artifact_abi_text[] =\n{c_string(header.read_text())};\n"
         f"const struct runtime_section runtime_sections[] = {{\n{''.join(table)}}};\n"
         f"const size_t runtime_section_count = {len(table)};\n"

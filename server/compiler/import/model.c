@@ -134,9 +134,10 @@ static struct attribute settle_attribute(struct context *context, struct attribu
         settled.strings = read.strings;
     else if (read.kind == ATTRIBUTE_GRAPH && read.region)
         settled.region = read.region;
-    else if (read.kind != ATTRIBUTE_GRAPH && read.tensor)
-        settled.kind = ATTRIBUTE_TENSOR, settled.tensor = read.tensor;
-    else
+    else if (read.kind != ATTRIBUTE_GRAPH && read.tensor) {
+        settled.kind = ATTRIBUTE_TENSOR;
+        settled.tensor = read.tensor;
+    } else
         settled.kind = ATTRIBUTE_OTHER;
     return settled;
 }

@@ -4,6 +4,7 @@
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
 #include "server/compiler/operators/advice.h"
+#include "server/compiler/operators/indexing.h"
 
 enum { MAX_REPETITIONS = 4096, MAX_ATTEMPTS = 6 };
 // A size that changes is tried out with this much room, to see where the body takes it.
@@ -35,9 +36,7 @@ struct value *entry_at(struct builder *b, struct value *x, const struct expr *in
 }
 
 struct value *reverse_entries(struct builder *b, struct value *x) {
-    struct tuple source = shape_index(x->shape);
-    source.at[0] = expr_sub(expr_plus(x->shape.at[0], -1), source.at[0]);
-    return x->shape.at[0]->high <= 1 ? x : view(b, x, x->shape, source);
+    return x->shape.at[0]->high <= 1 ? x : flip(b, x, 0);
 }
 
 void fail_if_any(struct builder *b, struct value *faults) {

@@ -78,6 +78,14 @@ struct standardized standardize(struct builder *b, struct value *x, unsigned axe
     return (struct standardized){multiply(b, deviations, inverse), center, inverse};
 }
 
+struct standardized divide_by_rms(struct builder *b, struct value *x, unsigned axes,
+                                  double epsilon) {
+    struct value *square = mean(b, power(b, x, 2), axes, true);
+    struct value *inverse = reciprocal(b, unary(b, OP_SQRT, plus(b, square, epsilon)));
+    return (struct standardized){multiply(b, x, inverse),
+                                 broadcast(b, zero(b, x->dtype), inverse->shape), inverse};
+}
+
 struct value *scale_and_shift(struct builder *b, struct value *x, struct value *scale,
                               struct value *bias) {
     if (scale)

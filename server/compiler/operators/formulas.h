@@ -63,6 +63,9 @@ struct standardized {
 
 // (x - mean) / sqrt(variance + epsilon), the heart of a layer normalization.
 struct standardized standardize(struct builder *b, struct value *x, unsigned axes, double epsilon);
+// The same about a mean of zero: x / sqrt(mean(x * x) + epsilon).
+struct standardized divide_by_rms(struct builder *b, struct value *x, unsigned axes,
+                                  double epsilon);
 // x * scale + bias. Both broadcast to x's shape and take its type, and either may be null.
 struct value *scale_and_shift(struct builder *b, struct value *x, struct value *scale,
                               struct value *bias);

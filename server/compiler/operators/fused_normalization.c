@@ -1,14 +1,6 @@
 // The layer normalizations that ONNX Runtime's optimizer puts into transformers.
 #include "server/compiler/operators/formulas.h"
 
-static struct standardized divide_by_rms(struct builder *b, struct value *x, unsigned axes,
-                                         double epsilon) {
-    struct value *square = mean(b, power(b, x, 2), axes, true);
-    struct value *inverse = reciprocal(b, unary(b, OP_SQRT, plus(b, square, epsilon)));
-    return (struct standardized){multiply(b, x, inverse),
-                                 broadcast(b, zero(b, x->dtype), inverse->shape), inverse};
-}
-
 static struct value *lower_simplified(struct builder *b, struct call *call) {
     struct value *x = widened(b, input(call, 0)), *scale = input(call, 1);
     require_class(call, x, CLASS_FLOAT);

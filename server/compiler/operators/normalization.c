@@ -117,10 +117,8 @@ static struct value *lower_layer_normalization(struct builder *b, struct call *c
 
 static struct value *lower_rms_normalization(struct builder *b, struct call *call) {
     struct value *x = normalized_input(b, call, 1), *scale = input(call, 1);
-    struct value *square = mean(b, power(b, x, 2), trailing_axes(call), true);
-    struct value *root = unary(b, OP_SQRT, plus(b, square, float_attribute(call, "epsilon")));
-    return cast(b, scale_and_shift(b, multiply(b, x, reciprocal(b, root)), scale, NULL),
-                scale->dtype);
+    x = divide_by_rms(b, x, trailing_axes(call), float_attribute(call, "epsilon")).values;
+    return cast(b, scale_and_shift(b, x, scale, NULL), scale->dtype);
 }
 
 // A vector of zeros stays one.
