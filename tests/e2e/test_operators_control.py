@@ -233,6 +233,22 @@ def test_sequences_as_lists_and_stacks(kiln):
     assert_run_fails(kiln, artifact, at=3, x=normal(3, 6))
 
 
+def test_a_body_may_declare_its_counters_as_vectors(kiln):
+    model = model_of(
+        "float[2] x",
+        "last, numbers, conditions",
+        """
+        last, numbers, conditions = Loop(two, "", x) <
+                body = b (int64[1] i, bool[1] go, p) => (again, q, number, condition) {
+            again = Identity(go)
+            q = Neg(p)
+            number = Identity(i)
+            condition = Not(go)
+        }>""",
+    )
+    verify_runs(kiln, model, [{"x": normal(2)}])
+
+
 def test_loops_append_to_sequences(kiln):
     model = model_of(
         "float[n,4] x",

@@ -19,16 +19,16 @@ struct scope {
     struct region *region;
 };
 
-static struct region *read_graph(const struct scope *outer, const struct origin *owner,
+static struct region *read_graph(const struct scope *outer, const struct onnx_operator *owner,
                                  struct message graph);
 
-static struct scope scope_inside(const struct scope *outer, const struct origin *owner) {
+static struct scope scope_inside(const struct scope *outer, const struct onnx_operator *owner) {
     struct context *context = outer->program->context;
     if (outer->depth > MAX_NESTING)
         refuse(context, "subgraphs are nested more than %d deep", MAX_NESTING);
     return (struct scope){outer->program,
                           outer,
-                          owner,
+                          owner ? &owner->origin : NULL,
                           outer->depth + 1,
                           outer->opsets,
                           {.context = context},
@@ -90,7 +90,7 @@ static void add_floats(const struct message *message, struct floats *floats) {
 
 // Reads a field that holds the attribute's value, and returns the kind that it implies.
 static enum attribute_kind read_attribute_value(const struct scope *scope,
-                                                const struct origin *owner,
+                                                const struct onnx_operator *owner,
                                                 const struct message *message,
                                                 struct attribute *attribute) {
     struct program *program = scope->program;
@@ -142,7 +142,7 @@ static struct attribute settle_attribute(struct context *context, struct attribu
     return settled;
 }
 
-static struct attribute read_attribute(const struct scope *scope, const struct origin *owner,
+static struct attribute read_attribute(const struct scope *scope, const struct onnx_operator *owner,
                                        const struct message *parent) {
     struct message message = field_message(parent, "AttributeProto");
     struct attribute attribute = {.name = string_field(message, FIELD_NAME)};
@@ -189,7 +189,7 @@ static void connect_node(const struct scope *scope, struct node *node, struct me
             const char *name = field_string(&message);
             push(context, &node->inputs, *name ? look_up(scope, name) : NULL);
         } else if (message.field.number == NODE_ATTRIBUTE) {
-            struct attribute attribute = read_attribute(scope, &node->onnx->origin, &message);
+            struct attribute attribute = read_attribute(scope, node->onnx, &message);
             push(context, &node->onnx->attributes, attribute);
             if (attribute.region)
                 push(context, &node->regions, attribute.region);
@@ -261,24 +261,54 @@ static void read_initializers(struct scope *scope, struct message graph) {
     }
 }
 
+// A Loop passes its iteration number and its condition as scalars. ONNX Runtime makes them vectors
+// for a body that declares them so, and models rely on that; here such a body reshapes them.
+static void reshape_loop_counters(struct scope *scope, const struct onnx_operator *owner,
+                                  unsigned vectors) {
+    static const int64_t one = 1;
+    struct graph *graph = &scope->program->graph;
+    struct context *context = graph->context;
+    for (size_t i = 0; i < 2 && !*owner->domain && string_equal(owner->type, "Loop"); i++) {
+        if (!(vectors >> i & 1))
+            continue;
+        struct node *node = node_new(context, NODE_OPERATOR);
+        node->onnx = duplicate(
+            context,
+            &(struct onnx_operator){"", "Reshape", "", owner->opset, .origin = owner->origin}, 1,
+            sizeof *node->onnx);
+        struct value **parameter = &scope->region->parameters.at[i];
+        node_add_output(context, node, *parameter);
+        *parameter = value_new(graph, DTYPE_NONE, (struct tuple){0});
+        push(context, &node->inputs, *parameter);
+        push(context, &node->inputs,
+             constant_new(graph, DTYPE_INT64, tuple_of_numbers(context, &one, 1), &one));
+        region_append(context, scope->region, node);
+    }
+}
+
 // Only the outermost graph's declarations are kept. Those inside are often stale, and inference
 // doesn't need them.
-static struct region *read_graph(const struct scope *outer, const struct origin *owner,
+static struct region *read_graph(const struct scope *outer, const struct onnx_operator *owner,
                                  struct message graph) {
     struct program *program = outer->program;
     struct context *context = program->context;
     struct scope scope = scope_inside(outer, owner);
     read_initializers(&scope, graph);
+    unsigned vectors = 0; // which of the first two inputs have one axis
     for (struct message inputs = graph; message_find(&inputs, GRAPH_INPUT);) {
         struct declaration input = read_declaration(&inputs);
         const struct value *known = table_find(&scope.values, input.name, strlen(input.name));
         if (known && known->is_constant)
             continue; // up to IR version 3, every initializer is listed as an input too
+        if (scope.region->parameters.count < 2 && input.axes.count == 1)
+            vectors |= 1U << scope.region->parameters.count;
         push(context, &scope.region->parameters, define(&scope, input.name, NULL));
         if (outer->depth == 0)
             push(context, &program->inputs, input);
     }
     read_nodes(&scope, graph, GRAPH_NODE);
+    if (owner)
+        reshape_loop_counters(&scope, owner, vectors);
     for (struct message outputs = graph; message_find(&outputs, GRAPH_OUTPUT);) {
         struct declaration output = read_declaration(&outputs);
         push(context, &scope.region->results, look_up(&scope, output.name));

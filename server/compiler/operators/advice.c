@@ -49,6 +49,8 @@ const char *binding_advice(struct builder *b, struct value *x) {
         if (input->image && table_find(&trace.seen, &input->image->id, sizeof input->image->id))
             text_add(&flags, " --bind %s=VALUE", printable(context, input->name));
     }
+    if (flags.size == 0 && b->program->dimensions.count > 0)
+        return "fix the dimensions that it is computed from, with --dim or --shape";
     return format(context, "make it a constant with%s, where VALUE is numbers or a .npy file",
                   flags.size > 0 ? text_string(&flags) : " --bind INPUT=VALUE");
 }
