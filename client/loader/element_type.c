@@ -29,6 +29,8 @@ static const struct element_type types[] = {
     [24] = {"float8e8m0", 8, INT32_DATA, 0x7f, false},
     [25] = {"uint2", 2, INT32_DATA, 1, false},
     [26] = {"int2", 2, INT32_DATA, 1, true},
+    [27] = {"float6e2m3", 6, INT32_DATA, 0x08, false},
+    [28] = {"float6e3m2", 6, INT32_DATA, 0x0c, false},
 };
 
 const struct element_type *element_type_find(int32_t type) {

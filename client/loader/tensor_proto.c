@@ -63,15 +63,18 @@ static const char *read_description(struct tensor_proto *tensor) {
     return element_type_find(tensor->type) ? NULL : "its element type is unknown";
 }
 
-// The size of `count` elements in raw_data.
-static size_t packed_size(const struct element_type *type, size_t count) {
-    if (type->bits >= 8)
-        return count * element_type_size(type);
-    size_t per_byte = 8 / type->bits;
-    return (count + per_byte - 1) / per_byte;
+// The bytes of `count` elements that lie `stride` bits apart.
+static size_t packed_size(size_t stride, size_t count) {
+    return count / 8 * stride + (count % 8 * stride + 7) / 8;
 }
 
-// Each value of a typed field is the next few bytes of what raw_data would hold. Writes those to
+// A typed field doesn't pack elements of six bits.
+static size_t stride_of(const struct tensor_proto *tensor) {
+    unsigned bits = element_type_find(tensor->type)->bits;
+    return bits == 6 && !tensor->raw_data.size ? 8 : bits;
+}
+
+// Each value of a typed field is the next few bytes of the packed elements. Writes those to
 // `packed` unless it is null, and returns their size, or SIZE_MAX for a malformed field.
 static size_t gather_typed_data(const struct tensor_proto *tensor, uint8_t *packed) {
     const struct element_type *type = element_type_find(tensor->type);
@@ -102,18 +105,19 @@ static const char *check_data_size(const struct tensor_proto *tensor) {
     size_t size;
     if (!element_type_measure(type, tensor->rank, tensor->shape, &size))
         return "its shape is too large";
-    size_t needed = packed_size(type, size / element_type_size(type));
+    size_t needed = packed_size(stride_of(tensor), size / element_type_size(type));
     size_t found = tensor->raw_data.size ? tensor->raw_data.size : gather_typed_data(tensor, NULL);
     return found == needed ? NULL : "the number of its elements doesn't match its shape";
 }
 
 // Works from the end, so that no byte is overwritten before it has been read.
-static void unpack_in_place(const struct element_type *type, uint8_t *data, size_t count) {
-    size_t per_byte = 8 / type->bits;
+static void unpack_in_place(const struct element_type *type, uint8_t *data, size_t count,
+                            size_t stride) {
     unsigned sign = type->signed_integer ? 1U << (type->bits - 1) : 0;
     for (size_t i = count; i-- > 0;) {
-        unsigned bits =
-            data[i / per_byte] >> (i % per_byte * type->bits) & ((1U << type->bits) - 1);
+        size_t start = i * stride;
+        unsigned pair = data[start / 8] | (unsigned)data[(start + type->bits - 1) / 8] << 8;
+        unsigned bits = pair >> (start % 8) & ((1U << type->bits) - 1);
         data[i] = (uint8_t)((bits ^ sign) - sign);
     }
 }
@@ -127,7 +131,7 @@ static void read_elements(const struct tensor_proto *tensor, struct kiln_array *
     else
         gather_typed_data(tensor, data);
     if (type->bits < 8)
-        unpack_in_place(type, data, count);
+        unpack_in_place(type, data, count, stride_of(tensor));
     if (tensor->type == ELEMENT_BOOL)
         for (size_t i = 0; i < count; i++)
             data[i] = data[i] != 0;
@@ -164,17 +168,19 @@ static bool write_bytes(struct staged_file *file, uint32_t number, const void *b
 static bool write_raw_data(const struct kiln_array *array, struct staged_file *file,
                            struct kiln_error *error) {
     const struct element_type *type = element_type_find(array->type);
-    size_t count = kiln_array_count(array), size = packed_size(type, count);
+    size_t count = kiln_array_count(array), size = packed_size(type->bits, count);
     if (type->bits >= 8 || size == 0)
         return write_bytes(file, RAW_DATA, array->data, size, error);
     uint8_t *packed = calloc(size, 1);
     if (!packed)
         return fail_memory(error);
     const uint8_t *elements = array->data;
-    size_t per_byte = 8 / type->bits;
-    for (size_t i = 0; i < count; i++)
-        packed[i / per_byte] |= (elements[i] & ((1U << type->bits) - 1))
-                                << (i % per_byte * type->bits);
+    for (size_t i = 0; i < count; i++) {
+        size_t start = i * type->bits;
+        unsigned pair = (elements[i] & ((1U << type->bits) - 1)) << (start % 8);
+        packed[start / 8] |= (uint8_t)pair;
+        packed[(start + type->bits - 1) / 8] |= (uint8_t)(pair >> 8);
+    }
     bool written = write_bytes(file, RAW_DATA, packed, size, error);
     free(packed);
     return written;

@@ -17,7 +17,8 @@ def test_page_is_current(build):
 
 def test_every_standard_operator_is_listed_or_out_of_scope(kiln):
     section = PAGE.read_text().split("\n## ")[1]
-    listed = set(re.findall(r"^\| (\w+) \| \d", section, re.MULTILINE))
+    rows = re.findall(r"^\| (\w+) \| (\d+)", section, re.MULTILINE)
+    listed = {name for name, since in rows if int(since) <= onnx.defs.onnx_opset_version()}
     standard = {schema.name for schema in onnx.defs.get_all_schemas() if schema.domain == ""}
     for name in sorted(standard - listed):
         model = parse(f"(float[2] x) => (float[2] y) {{ y = {name}(x) }}", opset=26)

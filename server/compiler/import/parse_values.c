@@ -120,8 +120,8 @@ void parse_string_pairs(struct parser *parser, uint32_t field) {
     }
 }
 
-// As in TensorProto's int32_data, a narrow float is given by its bits, and elements of fewer than
-// eight bits by the bytes that pack them.
+// As in TensorProto's int32_data, a narrow float is given by its bits, and elements of two or four
+// bits by the bytes that pack them.
 static union scalar parse_element(struct parser *parser, enum dtype dtype) {
     bool is_native = dtype_is_native(dtype);
     if (dtype_is(dtype, CLASS_FLOAT) && is_native)
@@ -156,7 +156,7 @@ static uint64_t parse_elements(struct parser *parser, enum dtype dtype) {
 
 // Writes the dimensions, and returns the number of entries that the list of elements must have.
 static uint64_t write_dimensions(struct parser *parser, const struct declaration *declared) {
-    uint64_t bits = (uint64_t)dtype_info(declared->dtype)->bits;
+    uint64_t bits = dtype_listed_bits(declared->dtype);
     uint64_t total = bits < 8 ? bits : 8;
     bool is_fixed = declared->has_shape;
     for_each (axis, declared->axes) {

@@ -125,16 +125,19 @@ static struct span read_typed_list(struct message message, enum dtype dtype) {
     return (struct span){bytes, size};
 }
 
-// Gives each element of fewer than eight bits a byte, and makes each bool 0 or 1.
+// Gives each element of fewer than eight bits a byte, and makes each bool 0 or 1. They lie `stride`
+// bits apart.
 static const uint8_t *unpack(struct context *context, enum dtype dtype, const uint8_t *packed,
-                             size_t count) {
+                             size_t count, size_t stride) {
     size_t bits = (size_t)dtype_info(dtype)->bits;
     if (bits >= 8 && dtype != DTYPE_BOOL)
         return packed;
     uint8_t *bytes = allocate(context, count, 1);
     unsigned sign = dtype_is(dtype, CLASS_SIGNED) ? 1U << (bits - 1) : 0;
     for (size_t i = 0; i < count; i++) {
-        unsigned element = (packed[i * bits / 8] >> (i * bits % 8)) & ((1U << bits) - 1);
+        size_t start = i * stride;
+        unsigned pair = packed[start / 8] | (unsigned)packed[(start + bits - 1) / 8] << 8;
+        unsigned element = (pair >> (start % 8)) & ((1U << bits) - 1);
         bytes[i] = dtype == DTYPE_BOOL ? element != 0 : (uint8_t)((element ^ sign) - sign);
     }
     return bytes;
@@ -165,14 +168,17 @@ struct value *read_tensor(struct program *program, struct message message) {
     // One of a type that kiln can't hold is refused where it is used.
     if (value_max_bytes(context, tensor) > 0) {
         size_t count = (size_t)shape_max_count(tensor->shape);
-        size_t expected = (count * (size_t)dtype_info(tensor->dtype)->bits + 7) / 8;
+        size_t stride = encoding.is_external || encoding.raw.size
+                            ? (size_t)dtype_info(tensor->dtype)->bits
+                            : dtype_listed_bits(tensor->dtype);
+        size_t expected = (count * stride + 7) / 8;
         struct span data = encoding.is_external ? find_external_data(program, &encoding, expected)
                            : encoding.raw.size  ? encoding.raw
                                                 : read_typed_list(message, tensor->dtype);
         if (data.size != expected || !data.bytes)
             refuse(context, "it holds %zu bytes, but %s needs %zu", data.size,
                    value_type_text(context, tensor), expected);
-        tensor->data = unpack(context, tensor->dtype, data.bytes, count);
+        tensor->data = unpack(context, tensor->dtype, data.bytes, count, stride);
     }
     blame_end(&blame);
     return tensor;

@@ -26,6 +26,8 @@ static const struct dtype_info dtypes[DTYPE_COUNT] = {
     [DTYPE_FLOAT8_E5M2] = {"float8e5m2", CLASS_FLOAT, 8, DTYPE_UINT8, "uint8_t"},
     [DTYPE_FLOAT8_E5M2FNUZ] = {"float8e5m2fnuz", CLASS_FLOAT, 8, DTYPE_UINT8, "uint8_t"},
     [DTYPE_FLOAT8_E8M0] = {"float8e8m0", CLASS_FLOAT, 8, DTYPE_UINT8, "uint8_t"},
+    [DTYPE_FLOAT6_E2M3] = {"float6e2m3", CLASS_FLOAT, 6, DTYPE_UINT8, "uint8_t"},
+    [DTYPE_FLOAT6_E3M2] = {"float6e3m2", CLASS_FLOAT, 6, DTYPE_UINT8, "uint8_t"},
     [DTYPE_FLOAT4_E2M1] = {"float4e2m1", CLASS_FLOAT, 4, DTYPE_UINT8, "uint8_t"},
     [DTYPE_INT4] = {"int4", CLASS_SIGNED, 4, DTYPE_INT8, "int8_t"},
     [DTYPE_INT2] = {"int2", CLASS_SIGNED, 2, DTYPE_INT8, "int8_t"},
@@ -50,6 +52,10 @@ const char *dtype_name(enum dtype dtype) {
 
 size_t dtype_size(enum dtype dtype) {
     return (size_t)(dtypes[dtype].bits + 7) / 8;
+}
+
+size_t dtype_listed_bits(enum dtype dtype) {
+    return dtypes[dtype].bits == 6 ? 8 : (size_t)dtypes[dtype].bits;
 }
 
 bool dtype_is(enum dtype dtype, enum dtype_class classes) {

@@ -35,6 +35,8 @@ enum dtype {
     DTYPE_FLOAT8_E8M0,
     DTYPE_UINT2,
     DTYPE_INT2,
+    DTYPE_FLOAT6_E2M3,
+    DTYPE_FLOAT6_E3M2,
     DTYPE_COUNT,
 };
 
@@ -64,6 +66,8 @@ const struct dtype_info *dtype_info(enum dtype dtype);
 enum dtype dtype_from_onnx(int64_t number);
 const char *dtype_name(enum dtype dtype);
 size_t dtype_size(enum dtype dtype);
+// The bits that an element takes in a TensorProto's typed list, which doesn't pack those of six.
+size_t dtype_listed_bits(enum dtype dtype);
 bool dtype_is(enum dtype dtype, enum dtype_class classes);
 bool dtype_is_native(enum dtype dtype);
 

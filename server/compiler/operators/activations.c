@@ -142,6 +142,18 @@ static struct value *lower_gelu(struct builder *b, struct call *call) {
     return (is_approximate ? gelu_by_tanh : gelu)(b, float_input(call));
 }
 
+static struct value *gated(struct builder *b, const struct call *call, struct value *gate) {
+    return multiply(b, gate, expect_shape(b, input(call, 1), gate->shape, "B"));
+}
+
+static struct value *lower_gated_gelu(struct builder *b, struct call *call) {
+    return gated(b, call, lower_gelu(b, call));
+}
+
+static struct value *lower_gated_activation(struct builder *b, struct call *call) {
+    return gated(b, call, lower_activation(b, call));
+}
+
 static struct value *lower_biased_gelu(struct builder *b, struct call *call) {
     struct value *x = scale_and_shift(b, float_input(call), NULL, optional_input(call, 1));
     return (call->variant ? gelu_by_tanh : gelu)(b, x);
@@ -204,6 +216,7 @@ const struct definition activation_operators[] = {
     {"Dropout", 10, 1, "ratio:f=0.5", lower_dropout, 0, KEEPS_TYPES},
     {"Dropout", 12, 3, "seed:i", lower_dropout, 0, KEEPS_TYPES},
     {"Elu", 6, 1, "alpha:f=1", lower_activation, ACTIVATION_ELU},
+    {"GeGLU", 29, 2, "approximate:s=none", lower_gated_gelu},
     {"Gelu", 20, 1, "approximate:s=none", lower_gelu},
     {"HardSigmoid", 6, 1, "alpha:f=0.2 beta:f=0.5", lower_activation, ACTIVATION_HARD_SIGMOID},
     {"HardSwish", 14, 1, "", lower_activation, ACTIVATION_HARD_SWISH},
@@ -217,6 +230,7 @@ const struct definition activation_operators[] = {
     {"Sigmoid", 6, 1, "", lower_activation, ACTIVATION_SIGMOID},
     {"Softplus", 1, 1, "", lower_activation, ACTIVATION_SOFTPLUS},
     {"Softsign", 1, 1, "", lower_activation, ACTIVATION_SOFTSIGN},
+    {"SwiGLU", 28, 2, "alpha:f=1", lower_gated_activation, ACTIVATION_SWISH},
     {"Swish", 24, 1, "alpha:f=1", lower_activation, ACTIVATION_SWISH},
     {"ThresholdedRelu", 10, 1, "alpha:f=1", lower_activation, ACTIVATION_THRESHOLDED_RELU},
     {0},

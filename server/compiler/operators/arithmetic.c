@@ -73,12 +73,30 @@ static struct value *lower_is_infinite(struct builder *b, struct call *call) {
                  number(b, x->dtype, above ? INFINITY : -INFINITY));
 }
 
-static struct value *lower_shift(struct builder *b, struct call *call) {
-    bool is_right = choice_attribute(call, "direction", "LEFT RIGHT") == 1;
-    return binary(b, is_right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT, input(call, 0), input(call, 1));
+// As unsigned, a negative distance is one that shifts every bit out.
+static struct value *shift_signed(struct builder *b, enum operation operation, struct value *x,
+                                  struct value *distance) {
+    static const enum dtype words[] = {
+        [1] = DTYPE_UINT8, [2] = DTYPE_UINT16, [4] = DTYPE_UINT32, [8] = DTYPE_UINT64};
+    enum dtype word = words[dtype_size(x->dtype)];
+    // Inverting a negative number before and after makes ones come in from the left.
+    struct value *fill = zero(b, x->dtype);
+    if (operation == OP_SHIFT_RIGHT)
+        fill = choose(b, less(b, x, fill), integer(b, x->dtype, -1), fill);
+    struct value *bits = bitcast(b, binary(b, OP_XOR, x, fill), word);
+    bits = binary(b, operation, bits, bitcast(b, distance, word));
+    return binary(b, OP_XOR, bitcast(b, bits, x->dtype), fill);
 }
 
-// Without `fmod` the result takes the sign of the divisor.
+static struct value *lower_shift(struct builder *b, struct call *call) {
+    bool is_right = choice_attribute(call, "direction", "LEFT RIGHT") == 1;
+    struct value *x = input(call, 0), *distance = input(call, 1);
+    bool is_signed = dtype_is(x->dtype, CLASS_SIGNED) && distance->dtype == x->dtype;
+    return (is_signed ? shift_signed : binary)(b, is_right ? OP_SHIFT_RIGHT : OP_SHIFT_LEFT, x,
+                                               distance);
+}
+
+// Without `fmod` the result takes the sign of the divisor, even if it is zero.
 static struct value *lower_mod(struct builder *b, struct call *call) {
     struct value *y = input(call, 1), *rest = binary(b, OP_REMAINDER, input(call, 0), y);
     if (int_attribute(call, "fmod") || dtype_is(y->dtype, CLASS_UNSIGNED))
@@ -86,7 +104,11 @@ static struct value *lower_mod(struct builder *b, struct call *call) {
     struct value *origin = zero(b, y->dtype);
     struct value *is_opposite =
         choose(b, less(b, y, origin), less(b, origin, rest), less(b, rest, origin));
-    return choose(b, is_opposite, add(b, rest, y), rest);
+    rest = choose(b, is_opposite, add(b, rest, y), rest);
+    if (!dtype_is(y->dtype, CLASS_FLOAT))
+        return rest;
+    struct value *size = unary(b, OP_ABS, rest);
+    return choose(b, less(b, y, origin), unary(b, OP_NEGATE, size), size);
 }
 
 // The type that holds both operands of a power, as far as one does.
@@ -153,6 +175,7 @@ const struct definition arithmetic_operators[] = {
     {"Equal", 7, 2, "", lower_binary, OP_EQUAL},
     {"Erf", 9, 1, "", lower_erf},
     {"Exp", 6, 1, "", lower_unary, OP_EXP},
+    {"Expm1", 29, 1, "", lower_unary, OP_EXPM1},
     {"Floor", 6, 1, "", lower_unary, OP_FLOOR},
     {"Greater", 1, 2, OLD_BROADCAST, lower_swapped, OP_LESS},
     {"Greater", 7, 2, "", lower_swapped, OP_LESS},
@@ -163,6 +186,7 @@ const struct definition arithmetic_operators[] = {
     {"Less", 7, 2, "", lower_binary, OP_LESS},
     {"LessOrEqual", 12, 2, "", lower_binary, OP_LESS_EQUAL},
     {"Log", 6, 1, "", lower_unary, OP_LOG},
+    {"Log1p", 29, 1, "", lower_unary, OP_LOG1P},
     {"Max", 6, VARIADIC, "", lower_variadic, OP_MAXIMUM},
     {"Mean", 6, VARIADIC, "", lower_mean, OP_ADD},
     {"Min", 6, VARIADIC, "", lower_variadic, OP_MINIMUM},

@@ -154,11 +154,54 @@ static enum operation scatter_operation(const struct call *call) {
     return input(call, 0)->dtype == DTYPE_BOOL ? on_truths[choice] : on_numbers[choice];
 }
 
+static struct value *scatter_sum(struct builder *b, struct value *x, struct value *updates,
+                                 const struct blocks *blocks) {
+    return scatter(b, OP_ADD, x, updates, blocks->coordinates.at);
+}
+
+// Adding 2^63 to signed integers makes them unsigned, in the same order. Adding it again undoes it.
+static struct value *order_offset(struct builder *b, enum dtype dtype) {
+    return integer(b, DTYPE_UINT64, dtype_is(dtype, CLASS_SIGNED) ? INT64_MIN : 0);
+}
+
+// Rounds down. The sum may need more than 64 bits, so this is long division in base 2^32.
+static struct value *integer_mean(struct builder *b, struct value *x, struct value *updates,
+                                  struct value *counts, const struct blocks *blocks) {
+    struct value *offset = order_offset(b, x->dtype),
+                 *base = integer(b, DTYPE_UINT64, INT64_C(1) << 32);
+    struct value *first = add(b, cast(b, x, DTYPE_UINT64), offset);
+    struct value *rest = add(b, cast(b, updates, DTYPE_UINT64), offset);
+    struct value *high = scatter_sum(b, divide(b, first, base), divide(b, rest, base), blocks);
+    struct value *low = scatter_sum(b, binary(b, OP_REMAINDER, first, base),
+                                    binary(b, OP_REMAINDER, rest, base), blocks);
+    low = add(b, low, multiply(b, binary(b, OP_REMAINDER, high, counts), base));
+    struct value *mean = add(b, multiply(b, divide(b, high, counts), base), divide(b, low, counts));
+    return cast(b, add(b, mean, offset), x->dtype);
+}
+
+// An element's own value counts as one of the terms.
+static struct value *scatter_mean(struct builder *b, struct value *x, struct value *updates,
+                                  const struct blocks *blocks) {
+    if (!dtype_is(x->dtype, CLASS_NUMBER) || updates->dtype != x->dtype)
+        refuse(b->context, "it can't take the mean of %s and %s", dtype_name(x->dtype),
+               dtype_name(updates->dtype));
+    struct value *one = integer(b, DTYPE_UINT64, 1);
+    struct value *counts =
+        scatter_sum(b, broadcast(b, one, x->shape), broadcast(b, one, updates->shape), blocks);
+    if (dtype_is(x->dtype, CLASS_INTEGER))
+        return integer_mean(b, x, updates, counts, blocks);
+    struct value *sums =
+        scatter_sum(b, cast(b, x, DTYPE_DOUBLE), cast(b, updates, DTYPE_DOUBLE), blocks);
+    return cast(b, divide(b, sums, cast(b, counts, DTYPE_DOUBLE)), x->dtype);
+}
+
 // Puts input 2 into input 0. Narrow floats are widened only if there is arithmetic to do.
 static struct value *scatter_blocks(struct builder *b, const struct call *call,
                                     const struct blocks *blocks) {
     struct value *x = input(call, 0);
     struct value *updates = expect_shape(b, input(call, 2), blocks->shape, "updates");
+    if (call->version >= 29 && string_equal(string_attribute(call, "reduction"), "mean"))
+        return scatter_mean(b, x, updates, blocks);
     enum operation operation = scatter_operation(call);
     if (operation == OP_NONE || dtype_is_native(x->dtype))
         return scatter(b, operation, x, updates, blocks->coordinates.at);
@@ -232,8 +275,10 @@ const struct definition indexing_operators[] = {
     {"Scatter", 9, 3, "axis:i=0", lower_scatter_elements, 0, KEEPS_TYPES},
     {"ScatterElements", 11, 3, "axis:i=0", lower_scatter_elements, 0, KEEPS_TYPES},
     {"ScatterElements", 16, 3, "axis:i=0 reduction:s=none", lower_scatter_elements, 0, KEEPS_TYPES},
+    {"ScatterElements", 29, 3, "axis:i=0 reduction:s=none", lower_scatter_elements, 0, KEEPS_TYPES},
     {"ScatterND", 11, 3, "", lower_scatter_nd, 0, KEEPS_TYPES},
     {"ScatterND", 16, 3, "reduction:s=none", lower_scatter_nd, 0, KEEPS_TYPES},
+    {"ScatterND", 29, 3, "reduction:s=none", lower_scatter_nd, 0, KEEPS_TYPES},
     {"TensorScatter", 24, 3, "axis:i=-2 mode:s=linear", lower_tensor_scatter, 0, KEEPS_TYPES},
     {0},
 };

@@ -8,8 +8,11 @@ static struct value *lower_matmul(struct builder *b, struct call *call) {
 static struct value *gemm_operand(struct builder *b, const struct call *call, size_t index,
                                   const char *flag) {
     struct value *x = input(call, index);
-    require_rank(call, x, 2, 2, index == 0 ? "A" : "B");
-    return int_attribute(call, flag) ? move_axis(b, x, 0, 1) : x;
+    bool has_any_rank = index == 0 && call->version >= 29;
+    require_rank(call, x, has_any_rank ? 1 : 2, has_any_rank ? MAX_RANK : 2,
+                 index == 0 ? "A" : "B");
+    int last = x->shape.rank - 1;
+    return int_attribute(call, flag) && last > 0 ? move_axis(b, x, last - 1, last) : x;
 }
 
 struct value *gemm(struct builder *b, const struct call *call) {
@@ -32,9 +35,45 @@ static struct value *lower_gemm(struct builder *b, struct call *call) {
     return gemm(b, call);
 }
 
+// x[groups], where a negative group is out of range.
+static struct value *of_groups(struct builder *b, struct value *x, struct value *groups) {
+    struct tuple shape = tuple_join(groups->shape, tuple_remove(x->shape, 0));
+    struct value *indices[MAX_RANK] = {cast(b, groups, DTYPE_INT64)};
+    for (int axis = 1; axis < x->shape.rank; axis++) {
+        indices[0] = unsqueeze(b, indices[0], indices[0]->shape.rank);
+        indices[axis] = positions(b, shape, groups->shape.rank + axis - 1);
+    }
+    return gather(b, x, shape, indices);
+}
+
+// The gather fuses into the sum, so no token gets a copy of its groups' weights.
+static struct value *lower_grouped_matmul(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0), *weights = input(call, 1), *groups = input(call, 2);
+    require_class(call, x, CLASS_FLOAT);
+    require_class(call, groups, CLASS_SIGNED);
+    require_rank(call, x, 2, 2, "the input");
+    require_rank(call, weights, 3, 3, "weights");
+    require_rank(call, groups, 2, 2, "group_indices");
+    int inner = int_attribute(call, "transB") ? 2 : 1;
+    weights =
+        expect_shape(b, weights, tuple_replace(weights->shape, inner, x->shape.at[1]), "weights");
+    groups =
+        expect_shape(b, groups, tuple_replace(groups->shape, 0, x->shape.at[0]), "group_indices");
+    struct value *rows = unsqueeze(b, unsqueeze(b, x, 1), inner == 1 ? 3 : 2);
+    struct value *y = reduce(b, OP_ADD, multiply(b, rows, of_groups(b, weights, groups)),
+                             1U << (1 + inner), false);
+    if (!optional_input(call, 3))
+        return y;
+    struct value *bias =
+        expect_shape(b, input(call, 3), tuple_remove(weights->shape, inner), "the bias");
+    return add(b, y, of_groups(b, bias, groups));
+}
+
 const struct definition linear_operators[] = {
     {"Gemm", 6, 3, GEMM_ATTRIBUTES " broadcast:i=0", lower_gemm},
     {"Gemm", 7, 3, GEMM_ATTRIBUTES, lower_gemm},
+    {"Gemm", 29, 3, GEMM_ATTRIBUTES, lower_gemm},
+    {"GroupedMatMul", 29, 4, "transB:i=0", lower_grouped_matmul},
     {"MatMul", 1, 2, "", lower_matmul},
     {0},
 };

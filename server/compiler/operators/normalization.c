@@ -143,7 +143,8 @@ static struct value *lower_mean_variance_normalization(struct builder *b, struct
         named.count ? checked_axes(call, named, x->shape.rank) : axis_range(0, x->shape.rank);
     struct value *deviations = subtract(b, x, mean(b, x, axes, true));
     struct value *spread = unary(b, OP_SQRT, mean(b, power(b, deviations, 2), axes, true));
-    return divide(b, deviations, plus(b, spread, 1e-9));
+    double epsilon = has_attribute(call, "epsilon") ? float_attribute(call, "epsilon") : 1e-9;
+    return divide(b, deviations, plus(b, spread, epsilon));
 }
 
 // Sums `size` neighbours along the channels, the odd one out lying after.
@@ -187,6 +188,8 @@ const struct definition normalization_operators[] = {
     {"LayerNormalization", 1, 3, LAYER, lower_layer_normalization, 0, KEEPS_TYPES},
     {"LpNormalization", 1, 1, "axis:i=-1 p:i=2", lower_lp_normalization},
     {"MeanVarianceNormalization", 9, 1, "axes:I", lower_mean_variance_normalization},
+    {"MeanVarianceNormalization", 29, 1, "axes:I epsilon:f=1e-9",
+     lower_mean_variance_normalization},
     {"RMSNormalization", 23, 2, LAYER, lower_rms_normalization, 0, KEEPS_TYPES},
     {0},
 };

@@ -107,7 +107,20 @@ static struct value *lower_range(struct builder *b, struct call *call) {
     return cast(b, iota(b, shape, element), start->dtype);
 }
 
+static struct value *lower_stashed_range(struct builder *b, struct call *call) {
+    enum dtype dtype = input(call, 0)->dtype;
+    if (!dtype_is(dtype, CLASS_FLOAT) || dtype_is_native(dtype))
+        return lower_range(b, call);
+    enum dtype stash = dtype_from_onnx(int_attribute(call, "stash_type"));
+    if (stash != DTYPE_FLOAT && stash != DTYPE_DOUBLE)
+        refuse(b->context, "stash_type must be 1, for float, or 11, for double");
+    for (size_t i = 0; i < call->inputs.count; i++)
+        call->inputs.at[i] = cast(b, input(call, i), stash);
+    return cast(b, lower_range(b, call), dtype);
+}
+
 const struct definition range_operators[] = {
     {"Range", 11, 3, "", lower_range},
+    {"Range", 27, 3, "stash_type:i=1", lower_stashed_range, 0, KEEPS_TYPES},
     {0},
 };

@@ -3,6 +3,8 @@
 
 #include <float.h>
 
+extern const struct routine log_sums_routine;
+
 // Those that are more than one operation, numbered after the operations.
 enum {
     REDUCE_L1 = OP_COUNT,
@@ -122,6 +124,20 @@ static struct value *lower_cumulative(struct builder *b, struct call *call) {
     return accumulate(b, call, checked_axis(call, known->constant, input(call, 0)->shape.rank));
 }
 
+// No one shift suits every prefix, so this isn't a scan of exponentials.
+static struct value *lower_log_cumulative_sum(struct builder *b, struct call *call) {
+    struct value *x = input(call, 0);
+    require_class(call, x, CLASS_FLOAT);
+    int axis = checked_axis(call, int_attribute(call, "axis"), x->shape.rank),
+        last = x->shape.rank - 1;
+    struct value *terms = move_axis(b, cast(b, x, DTYPE_DOUBLE), axis, last);
+    const struct expr *count = shape_count(b->context, tuple_remove(x->shape, axis));
+    const struct tensor_type type = {DTYPE_DOUBLE, {2, {count, x->shape.at[axis]}}};
+    struct value *rows = reshape(b, terms, type.shape);
+    struct value *sums = call_routine(b, &log_sums_routine, &rows, 1, &type, 1).at[0];
+    return cast(b, move_axis(b, reshape(b, sums, terms->shape), last, axis), x->dtype);
+}
+
 #define AXES_AS_ATTRIBUTE 1, "axes:I keepdims:i=1", lower_reduce
 #define AXES_AS_INPUT 2, "keepdims:i=1 noop_with_empty_axes:i=0", lower_reduce
 #define POSITION 1, "axis:i=0 keepdims:i=1 select_last_index:i=0", lower_extreme_position
@@ -131,6 +147,7 @@ const struct definition reduction_operators[] = {
     {"ArgMin", 1, POSITION, OP_MINIMUM},
     {"CumProd", 26, 2, "exclusive:i=0 reverse:i=0", lower_cumulative, OP_MULTIPLY},
     {"CumSum", 11, 2, "exclusive:i=0 reverse:i=0", lower_cumulative, OP_ADD},
+    {"LogCumSumExp", 29, 1, "axis:i=0", lower_log_cumulative_sum},
     {"ReduceL1", 1, AXES_AS_ATTRIBUTE, REDUCE_L1},
     {"ReduceL1", 18, AXES_AS_INPUT, REDUCE_L1},
     {"ReduceL2", 1, AXES_AS_ATTRIBUTE, REDUCE_L2},

@@ -132,12 +132,16 @@ static const struct expr *whole_blocks(struct builder *b, const struct expr *siz
     return expr_div(size, block);
 }
 
+static bool is_depth_major(const struct call *call) {
+    return has_attribute(call, "mode") && choice_attribute(call, "mode", "DCR CRD") == 1;
+}
+
 static struct value *lower_depth_to_space(struct builder *b, struct call *call) {
     struct value *x = input(call, 0);
     const struct expr *block = block_size(b, call), *batch = x->shape.at[0];
     const struct expr *height = x->shape.at[2], *width = x->shape.at[3];
     const struct expr *depth = whole_blocks(b, x->shape.at[1], expr_mul(block, block));
-    if (has_attribute(call, "mode") && choice_attribute(call, "mode", "DCR CRD")) {
+    if (is_depth_major(call)) {
         x = reshape(b, x, (struct tuple){6, {batch, depth, block, block, height, width}});
         x = transpose(b, x, (const int[]){0, 1, 4, 2, 5, 3});
     } else {
@@ -154,7 +158,9 @@ static struct value *lower_space_to_depth(struct builder *b, struct call *call) 
     const struct expr *depth = x->shape.at[1], *height = whole_blocks(b, x->shape.at[2], block);
     const struct expr *width = whole_blocks(b, x->shape.at[3], block);
     x = reshape(b, x, (struct tuple){6, {batch, depth, height, block, width, block}});
-    x = transpose(b, x, (const int[]){0, 3, 5, 1, 2, 4});
+    x = transpose(b, x,
+                  is_depth_major(call) ? (const int[]){0, 1, 3, 5, 2, 4}
+                                       : (const int[]){0, 3, 5, 1, 2, 4});
     depth = expr_mul(depth, expr_mul(block, block));
     return reshape(b, x, (struct tuple){4, {batch, depth, height, width}});
 }
@@ -168,6 +174,7 @@ const struct definition reshaping_operators[] = {
     {"Reshape", 5, 2, "", lower_reshape, 0, KEEPS_TYPES},
     {"Reshape", 14, 2, "allowzero:i=0", lower_reshape, 0, KEEPS_TYPES},
     {"SpaceToDepth", 1, 1, "blocksize:i!", lower_space_to_depth, 0, KEEPS_TYPES},
+    {"SpaceToDepth", 28, 1, "blocksize:i! mode:s=DCR", lower_space_to_depth, 0, KEEPS_TYPES},
     {"Squeeze", 1, 1, "axes:I", lower_squeeze, 0, KEEPS_TYPES},
     {"Squeeze", 13, 2, "", lower_squeeze, 0, KEEPS_TYPES},
     {"Tile", 6, 2, "", lower_tile, 0, KEEPS_TYPES},

@@ -8,8 +8,10 @@
 extern const struct definition activation_operators[];
 extern const struct definition arithmetic_operators[];
 extern const struct definition attention_operators[];
+extern const struct definition block_format_operators[];
 extern const struct definition branching_operators[];
 extern const struct definition cast_operators[];
+extern const struct definition causal_convolution_operators[];
 extern const struct definition constant_operators[];
 extern const struct definition convolution_operators[];
 extern const struct definition determinant_operators[];
@@ -21,6 +23,7 @@ extern const struct definition fused_product_operators[];
 extern const struct definition generator_operators[];
 extern const struct definition indexing_operators[];
 extern const struct definition linear_operators[];
+extern const struct definition linear_attention_operators[];
 extern const struct definition looping_operators[];
 extern const struct definition loss_operators[];
 extern const struct definition margin_operators[];
@@ -31,6 +34,7 @@ extern const struct definition microsoft_quantized_product_operators[];
 extern const struct definition ngram_operators[];
 extern const struct definition normalization_operators[];
 extern const struct definition overlap_operators[];
+extern const struct definition packing_operators[];
 extern const struct definition padding_operators[];
 extern const struct definition pooling_operators[];
 extern const struct definition quantization_operators[];
@@ -56,8 +60,10 @@ static const struct family families[] = {
     {"", activation_operators},
     {"", arithmetic_operators},
     {"", attention_operators},
+    {"", block_format_operators},
     {"", branching_operators},
     {"", cast_operators},
+    {"", causal_convolution_operators},
     {"", constant_operators},
     {"", convolution_operators},
     {"", determinant_operators},
@@ -65,11 +71,13 @@ static const struct family families[] = {
     {"", generator_operators},
     {"", indexing_operators},
     {"", linear_operators},
+    {"", linear_attention_operators},
     {"", looping_operators},
     {"", loss_operators},
     {"", ngram_operators},
     {"", normalization_operators},
     {"", overlap_operators},
+    {"", packing_operators},
     {"", padding_operators},
     {"", pooling_operators},
     {"", quantization_operators},
@@ -103,7 +111,7 @@ static const struct family families[] = {
 
 // A later opset may give an operator another meaning, so it is refused rather than guessed at.
 static const struct domain domains[] = {
-    {"", 26},
+    {"", 29},
     {"ai.onnx.ml", 5},
     {"com.microsoft", 1},
 };

@@ -144,6 +144,12 @@ static struct value *lower_cosine_window(struct builder *b, struct call *call) {
     static const double harmonics[][3] = {
         [BLACKMAN] = {0.42, -0.5, 0.08}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [HANN] = {0.5, -0.5}};
     const double *weights = harmonics[call->variant];
+    double stated[3] = {0};
+    if (has_attribute(call, "alpha")) {
+        stated[0] = float_attribute(call, "alpha");
+        stated[1] = -float_attribute(call, "beta");
+        weights = stated;
+    }
     const struct expr *size = size_input(b, call, 0, 0);
     struct value *angle =
         angles(b, size, expr_plus(size, int_attribute(call, "periodic") ? 0 : -1));
@@ -194,6 +200,8 @@ const struct definition spectral_operators[] = {
     {"DFT", 17, 2, "axis:i=1 inverse:i=0 onesided:i=0", lower_dft},
     {"DFT", 20, 3, "inverse:i=0 onesided:i=0", lower_dft},
     {"HammingWindow", 17, 1, COSINE_WINDOW, lower_cosine_window, HAMMING},
+    {"HammingWindow", 29, 1, "alpha:f=0.54 beta:f=0.46 " COSINE_WINDOW, lower_cosine_window,
+     HAMMING},
     {"HannWindow", 17, 1, COSINE_WINDOW, lower_cosine_window, HANN},
     {"MelWeightMatrix", 17, 5, "output_datatype:i=1", lower_mel_weight_matrix, 0, KEEPS_TYPES},
     {"STFT", 17, 4, "onesided:i=1", lower_stft},

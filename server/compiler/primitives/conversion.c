@@ -22,6 +22,8 @@ static const struct format formats[DTYPE_COUNT] = {
     [DTYPE_FLOAT8_E4M3FNUZ] = {3, 8, 0x7f, 0, 0x80},
     [DTYPE_FLOAT8_E5M2] = {2, 15, 0x7b, 0x7c, 0x7e},
     [DTYPE_FLOAT8_E5M2FNUZ] = {2, 16, 0x7f, 0, 0x80},
+    [DTYPE_FLOAT6_E2M3] = {3, 1, 0x1f, 0, 0x20},
+    [DTYPE_FLOAT6_E3M2] = {2, 3, 0x1f, 0, 0x20},
     [DTYPE_FLOAT4_E2M1] = {1, 1, 0x7, 0, 0x8},
 };
 
@@ -32,9 +34,9 @@ static int64_t sign_bit(enum dtype dtype) {
     return INT64_C(1) << (dtype_info(dtype)->bits - 1);
 }
 
-// float4e2m1 has no NaN at all: one converts to -0.
+// A float of fewer than eight bits has no NaN at all: one converts to -0.
 static bool lacks_negative_zero(enum dtype dtype) {
-    return formats[dtype].nan == sign_bit(dtype) && dtype != DTYPE_FLOAT4_E2M1;
+    return formats[dtype].nan == sign_bit(dtype) && dtype_info(dtype)->bits >= 8;
 }
 
 static struct value *with(struct builder *b, enum operation operation, struct value *x, int64_t y) {
