@@ -25,12 +25,20 @@ prepare_build() {
     meson compile -C "$build" >&2
 }
 
-# run_tool MODULE [ARGUMENT...]: runs Python from tests/, on the build in KILN_BUILD or a new one.
-run_tool() {
-    prepare_python venv requirements.txt
+# run_in NAME MODULE [ARGUMENT...]: runs Python from tests/ in that environment, on the build in
+# KILN_BUILD or a new one.
+run_in() {
+    local venv=$work/$1
+    shift
     if [[ -z ${KILN_BUILD:-} ]]; then
         prepare_build release
         export KILN_BUILD=$work/release
     fi
-    PYTHONPATH=$root/tests:$root/tests/e2e exec "$work/venv/bin/python" -m "$@"
+    PYTHONPATH=$root/tests:$root/tests/e2e exec "$venv/bin/python" -m "$@"
+}
+
+# run_tool MODULE [ARGUMENT...]: the same in the tests' own environment.
+run_tool() {
+    prepare_python venv requirements.txt
+    run_in venv "$@"
 }
