@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
 from harness.build import Build
-from harness.cases import check_folder
+from harness.cases import check_folder, numbered, prepare, read_tensor
 from harness.client import Kiln
 from harness.daemon import Daemon
 from suite.node_tests import classify
@@ -25,6 +26,7 @@ from suite.node_tests import classify
 class Outcome(enum.Enum):
     PASSED = "pass"
     OUT_OF_SCOPE = "are out of scope"
+    UNDEFINED = "differ only where the standard defines no result"
     REFUSED = "are refused"
     FAILED = "are wrong or crash"
 
@@ -66,6 +68,21 @@ def opset_of(folder: Path) -> int:
     return max((int(entry.version) for entry in imports if not entry.domain), default=0)
 
 
+def is_cast_that_matches_in_range(kiln: Kiln, folder: Path) -> bool:
+    """A float beyond an integer type has no defined cast, yet cases expect what ml_dtypes gives."""
+    model, data = onnx.load(folder / "model.onnx"), folder / "test_data_set_0"
+    if [node.op_type for node in model.graph.node] not in (["Cast"], ["CastLike"]):
+        return False
+    x, wanted = (read_tensor(numbered(data, word)[0]) for word in ("input", "output"))
+    if "float" not in x.dtype.name or "int" not in wanted.dtype.name:
+        return False
+    options, inputs = prepare(model, data)
+    (got,) = kiln.run(kiln.compile(folder / "model.onnx", *options), inputs)
+    limits = ml_dtypes.iinfo(wanted.dtype)  # type: ignore[no-untyped-call]
+    fits = (x >= limits.min) & (x <= limits.max)
+    return (got.dtype, got.shape) == (wanted.dtype, wanted.shape) and all((got == wanted)[fits])
+
+
 def judge(kiln: Kiln, folder: Path) -> tuple[Outcome, str]:
     """Return what became of the case, and why."""
     scope = classify(onnx.load(folder / "model.onnx"))
@@ -76,6 +93,8 @@ def judge(kiln: Kiln, folder: Path) -> tuple[Outcome, str]:
         check_folder(kiln, folder)
     except AssertionError as error:
         command, _, message = str(error).partition(" ended with 1, not 0:\n")
+        if "Arrays are not equal" in command and is_cast_that_matches_in_range(kiln, folder):
+            return Outcome.UNDEFINED, "it casts floats that are out of range"
         is_refusal = message and command.startswith(f"{kiln.program} compile ")
         outcome = Outcome.REFUSED if is_refusal else Outcome.FAILED
         return outcome, " ".join((message or command).split())[:300]
