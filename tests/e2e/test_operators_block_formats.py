@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from harness.sheet import Sheet
+from harness.batch import Batch
 
 LEVELS = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113]
 
@@ -105,14 +105,14 @@ FORMATS = {
 @pytest.mark.heavy
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_every_format_is_exact(kiln):
-    sheet, expected = Sheet(29), []
+    batch, expected = Batch(29), []
     for name, (count, size, formula) in FORMATS.items():
         blocks = np.random.default_rng(size).integers(256, size=(12, size), dtype=np.uint8)
         blocks[:4, 0] = 0, 1, 127, 255
-        sheet.add("DequantizePacked", blocks.ravel(), format=f"gguf:{name}", shape=[12, count])
+        batch.add("DequantizePacked", blocks.ravel(), format=f"gguf:{name}", shape=[12, count])
         expected.append(
             np.float32([[formula(q, i) for i in range(count)] for q in blocks.tolist()])
         )
-    for actual in (sheet.run(kiln), sheet.evaluate(kiln)):
+    for actual in (batch.run(kiln), batch.evaluate(kiln)):
         for name, got, wanted in zip(FORMATS, actual, expected, strict=True):
             np.testing.assert_array_equal(got, wanted, err_msg=name, strict=True)

@@ -7,17 +7,16 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.batch import refusal
-from harness.models import normal, parse
-from harness.sheet import Sheet, Weight, type_code
+from harness.batch import Batch, Weight, refusal
+from harness.models import normal, parse, type_code
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def check(kiln, sheet, expected):
+def check(kiln, batch, expected):
     """Compare both generated code and the evaluator."""
-    sheet.compare(sheet.run(kiln), expected)
-    sheet.compare(sheet.evaluate(kiln), expected)
+    batch.compare(batch.run(kiln), expected)
+    batch.compare(batch.evaluate(kiln), expected)
 
 
 def swish(x, alpha=1):
@@ -30,53 +29,53 @@ def test_gates_and_logarithms(kiln):
     terms = np.array(
         [[-np.inf, -np.inf, -2000, -2001, 1000, 1000], [1, np.inf, np.inf, 2, np.nan, 3]]
     )
-    sheet = Sheet(29)
-    sheet.add("SwiGLU", a, b, alpha=0.5)
-    sheet.add("GeGLU", a, b, approximate="tanh")
-    sheet.add("Log1p", tiny)
-    sheet.add("Expm1", tiny)
-    sheet.add("LogCumSumExp", terms, axis=-1)
-    sheet.add("LogCumSumExp", a)
+    batch = Batch(29)
+    batch.add("SwiGLU", a, b, alpha=0.5)
+    batch.add("GeGLU", a, b, approximate="tanh")
+    batch.add("Log1p", tiny)
+    batch.add("Expm1", tiny)
+    batch.add("LogCumSumExp", terms, axis=-1)
+    batch.add("LogCumSumExp", a)
     gelu = a / 2 * (1 + np.tanh((2 / np.pi) ** 0.5 * (a + 0.044715 * a**3)))
     sums = [np.logaddexp.accumulate(terms, 1), np.logaddexp.accumulate(a, 0)]
-    check(kiln, sheet, [swish(a, 0.5) * b, gelu * b, tiny, tiny, *sums])
+    check(kiln, batch, [swish(a, 0.5) * b, gelu * b, tiny, tiny, *sums])
 
 
 def test_signed_shifts(kiln):
-    sheet, expected = Sheet(28), []
+    batch, expected = Batch(28), []
     for dtype in (np.int8, np.int16, np.int32, np.int64):
         info = np.iinfo(dtype)
         x = np.array([info.min, -5, -1, 0, 77, info.max], dtype)[:, None]
         y = np.array([info.min, -1, 0, 1, info.bits - 1, info.bits, info.max], dtype)
         distance = np.where((y < 0) | (y > info.bits), info.bits, y).astype(object)
-        sheet.add("BitShift", x, y, direction="LEFT")
-        sheet.add("BitShift", x, y, direction="RIGHT")
+        batch.add("BitShift", x, y, direction="LEFT")
+        batch.add("BitShift", x, y, direction="RIGHT")
         wrapped = ((x.astype(object) << distance) - info.min) % 2**info.bits + info.min
         expected += [wrapped.astype(dtype), (x.astype(object) >> distance).astype(dtype)]
-    check(kiln, sheet, expected)
+    check(kiln, batch, expected)
 
 
 def test_floored_remainder_of_floats(kiln):
     y = np.float32([0, -0.0, 2, -2, 4, -5.5, 1e-30, np.inf, -np.inf, np.nan])
-    sheet = Sheet(28)
-    sheet.add("Mod", y[:, None], y)
+    batch = Batch(28)
+    batch.add("Mod", y[:, None], y)
     wanted = np.mod(y[:, None], y)
-    for (got,) in (sheet.run(kiln), sheet.evaluate(kiln)):
+    for (got,) in (batch.run(kiln), batch.evaluate(kiln)):
         np.testing.assert_array_equal(got, wanted)
         np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(wanted[got == 0]))
 
 
 def test_new_attributes_and_ranks(kiln):
     x, w, c = normal(2, 3, 4, 6), normal(4, 5), normal(5)
-    sheet = Sheet(29)
-    sheet.add("Gemm", x, w, c, transA=1, alpha=2.0)
-    sheet.add("Gemm", c, w, transA=1, transB=1)
-    sheet.add("SpaceToDepth", x, blocksize=2, mode="CRD")
-    sheet.add("MeanVarianceNormalization", x, axes=[-1], epsilon=0.5)
-    sheet.add("HammingWindow", Weight(np.int64(9)), periodic=0)
-    sheet.add("HammingWindow", Weight(np.int64(8)), alpha=0.5, beta=0.25)
-    sheet.add("Range", *(Weight(np.float16(n)) for n in (2040, 2060, 1)))
-    sheet.add("GatherND", x, np.int32([[1, -1]]))
+    batch = Batch(29)
+    batch.add("Gemm", x, w, c, transA=1, alpha=2.0)
+    batch.add("Gemm", c, w, transA=1, transB=1)
+    batch.add("SpaceToDepth", x, blocksize=2, mode="CRD")
+    batch.add("MeanVarianceNormalization", x, axes=[-1], epsilon=0.5)
+    batch.add("HammingWindow", Weight(np.int64(9)), periodic=0)
+    batch.add("HammingWindow", Weight(np.int64(8)), alpha=0.5, beta=0.25)
+    batch.add("Range", *(Weight(np.float16(n)) for n in (2040, 2060, 1)))
+    batch.add("GatherND", x, np.int32([[1, -1]]))
     blocks = [x[:, n, i::2, j::2] for n in range(3) for i in range(2) for j in range(2)]
     expected = [
         2 * x.swapaxes(2, 3) @ w + c,
@@ -88,53 +87,53 @@ def test_new_attributes_and_ranks(kiln):
         np.float16(np.arange(2040, 2060)),
         x[1:, -1],
     ]
-    check(kiln, sheet, expected)
+    check(kiln, batch, expected)
 
 
 def test_scattered_means_round_down_and_never_overflow(kiln):
-    sheet, expected = Sheet(29), []
+    batch, expected = Batch(29), []
     indices = np.int32([0, 1, 0, -3, 2, 1])
     for dtype in (np.int8, np.int64, np.uint64, np.float32):
         info = np.finfo(dtype) if dtype is np.float32 else np.iinfo(dtype)
         x = np.array([info.max, info.min, info.min, 7], dtype)
         updates = np.array([info.max, info.min, info.max - 1, 3, 5, info.min], dtype)
-        sheet.add("ScatterElements", x, indices, updates, reduction="mean")
-        sheet.add("ScatterND", x, indices[:, None], updates, reduction="mean")
+        batch.add("ScatterElements", x, indices, updates, reduction="mean")
+        batch.add("ScatterND", x, indices[:, None], updates, reduction="mean")
         groups = [[x[i].item(), *updates[indices % 4 == i].tolist()] for i in range(4)]
         means = [sum(g) / len(g) if dtype is np.float32 else sum(g) // len(g) for g in groups]
         expected += [np.array(means, dtype)] * 2
-    check(kiln, sheet, expected)
+    check(kiln, batch, expected)
 
 
 def check_lengths(kiln, build_case, longest):
     """Compile once with a free length, and run at several."""
-    artifact = kiln.compile(build_case(longest)[0].model(), "--dim", f"n=0..{longest}")
+    artifact = kiln.compile(build_case(longest)[0].model, "--dim", f"n=0..{longest}")
     for length in (0, 1, longest):
-        sheet, expected = build_case(length)
-        sheet.compare(kiln.run(artifact, sheet.inputs), expected)
+        batch, expected = build_case(length)
+        batch.compare(kiln.run(artifact, batch.inputs()), expected)
 
 
 def causal_case(length):
-    sheet, expected = Sheet(29, length), []
+    batch, expected = Batch(29, length), []
     x, bias = normal(2, 5, length), normal(5)
     for taps, dilation, has_past in [(4, 1, False), (3, 3, True), (1, 2, True)]:
         w, past = normal(5, 1, taps), normal(2, 5, (taps - 1) * dilation, seed=2)
         operands = (x, Weight(w), bias, past if has_past else None)
-        sheet.add("CausalConvWithState", *operands, outputs=2, dilation=dilation, activation="silu")
+        batch.add("CausalConvWithState", *operands, outputs=2, dilation=dilation, activation="silu")
         samples = np.concatenate([past * has_past, x], 2)
         y = sum(w[:, :, j] * samples[..., j * dilation :][..., :length] for j in range(taps))
         expected += [swish(y + bias[:, None]), samples[..., length:]]
-    return sheet, expected
+    return batch, expected
 
 
 def grouped_case(length):
     x, w, bias = normal(length, 7), normal(4, 7, 21), normal(4, 21)
     groups = np.random.default_rng(0).integers(4, size=(length, 2))
-    sheet = Sheet(29, length)
-    sheet.add("GroupedMatMul", x, Weight(w), groups, bias)
-    sheet.add("GroupedMatMul", x, w.swapaxes(1, 2), groups.astype(np.int32), transB=1)
+    batch = Batch(29, length)
+    batch.add("GroupedMatMul", x, Weight(w), groups, bias)
+    batch.add("GroupedMatMul", x, w.swapaxes(1, 2), groups.astype(np.int32), transB=1)
     y = np.einsum("mk,mskn->msn", x, w[groups])
-    return sheet, [y + bias[groups], y]
+    return batch, [y + bias[groups], y]
 
 
 def recur(q, k, v, state, decay, beta):
@@ -148,7 +147,7 @@ def recur(q, k, v, state, decay, beta):
 
 
 def attention_case(length):
-    sheet, expected = Sheet(29, length), []
+    batch, expected = Batch(29, length), []
     # The rule; heads of query, key and value; a head's width of decay; and the heads of beta.
     for rule, hq, hk, hv, decay_width, beta_heads in [
         ("linear", 4, 2, 2, 0, 0),
@@ -164,7 +163,7 @@ def attention_case(length):
         ]
         past, heads = normal(2, hv, 3, 5), max(hq, hv)
         counts = {"q_num_heads": hq, "kv_num_heads": hk, "v_num_heads": hv if hv > hk else 0}
-        sheet.add(
+        batch.add(
             "LinearAttention", *packed[:3], past, *packed[3:], outputs=3, update_rule=rule, **counts
         )
         y = np.zeros((2, length, heads, 5), np.float32)
@@ -176,7 +175,7 @@ def attention_case(length):
             own = h * hv // heads
             y[n, :, h], states[n, :, own] = recur(q, k, v, past[n, own], decay, beta)
         expected += [y.reshape(2, length, heads * 5), states[:, -1] if length else past, states]
-    return sheet, expected
+    return batch, expected
 
 
 @pytest.mark.parametrize("build_case", [causal_case, grouped_case, attention_case])
@@ -194,7 +193,7 @@ def packed_row(codes, radix, group_size, word):
 
 
 def test_pack_and_unpack(kiln):
-    sheet, expected = Sheet(29), []
+    batch, expected = Batch(29), []
     for radix, group_size, word in [
         (8, 1, np.uint8),
         (32, 1, np.uint32),
@@ -209,10 +208,10 @@ def test_pack_and_unpack(kiln):
             if group_size > 1
             else {"bits": radix.bit_length() - 1}
         )
-        sheet.add("Pack", codes, axis=0, output_type=type_code(word), **layout)
-        sheet.add("Unpack", words, Weight(np.int64(83)), axis=0, **layout)
+        batch.add("Pack", codes, axis=0, output_type=type_code(word), **layout)
+        batch.add("Unpack", words, Weight(np.int64(83)), axis=0, **layout)
         expected += [words, codes]
-    check(kiln, sheet, expected)
+    check(kiln, batch, expected)
 
 
 FLOAT6 = {27: ml_dtypes.float6_e2m3fn, 28: ml_dtypes.float6_e3m2fn}
