@@ -49,10 +49,16 @@ def test_attention_with_a_short_mask_and_padding(kiln):
     batch.check(kiln, run_reference, n=[3, 10])
 
 
-def test_a_query_that_sees_no_key_stays_finite(kiln):
-    batch, x = Batch(23), (1, 2, 2, 4)
-    batch.add("Attention", x, x, x, np.array([[0, 0], [0, 1]], bool))
-    batch.check(kiln)
+def test_hidden_keys_stay_hidden_and_a_query_that_sees_none_gets_zeros(kiln):
+    """With equal scores, a query gets the mean of the values that it sees."""
+    batch, x = Batch(25), np.zeros((1, 1, 3, 3), np.float32)
+    values, mask = np.eye(3, dtype=np.float32)[None, None], np.tri(3, k=-1, dtype=bool)
+    batch.add("Attention", x, x, values, mask, softcap=0.5)
+    batch.add("Attention", x, x, values, None, None, None, np.array([2]), is_causal=1)
+    batch.add("Attention", x, x, values, left_window_size=0, right_window_size=1)
+    earlier = np.float32([[[[0, 0, 0], [1, 0, 0], [0.5, 0.5, 0]]]])
+    window = np.float32([[[[0.5, 0.5, 0], [0, 0.5, 0.5], [0, 0, 1]]]])
+    batch.compare(batch.run(kiln), [earlier, earlier, window])
 
 
 def test_rotary_embedding(kiln):

@@ -4,7 +4,6 @@
 #include "server/compiler/operators/geometry.h"
 #include "server/compiler/operators/indexing.h"
 
-#include <float.h>
 #include <math.h>
 
 struct value *split_heads(struct builder *b, struct value *x, int64_t heads) {
@@ -94,17 +93,46 @@ static struct value *apply_mask(struct builder *b, const struct call *call, stru
                    : add(b, scores, broadcast(b, mask, scores->shape));
 }
 
+// Hides the keys that are more than the attribute's size away. -1 hides none.
+static struct value *hide_distant(struct builder *b, const struct call *call, const char *name,
+                                  struct value *distances, struct value *scores) {
+    int64_t size = has_attribute(call, name) ? int_attribute(call, name) : -1;
+    if (size < -1)
+        refuse(b->context, "%s must be -1 or more", name);
+    if (size == -1)
+        return scores;
+    return hide_unless(b, binary(b, OP_LESS_EQUAL, distances, integer(b, DTYPE_INT64, size)),
+                       scores);
+}
+
+// The queries are the last of `lengths` valid keys, or else they follow the past.
 static struct value *mask_scores(struct builder *b, const struct call *call, struct value *scores) {
     struct value *mask = optional_input(call, 3), *past = optional_input(call, 4);
-    struct value *lengths = optional_input(call, 6);
+    struct value *lengths = optional_input(call, 6), *keys = key_positions(b, scores);
+    struct value *first = size_scalar(b, past ? past->shape.at[2] : size_of(b, 0));
     if (mask)
         scores = apply_mask(b, call, scores, mask);
+    if (lengths) {
+        lengths = expect_shape(b, lengths, tuple_slice(scores->shape, 0, 1), "nonpad_kv_seqlen");
+        lengths = along_axis(b, lengths, 0, 4);
+        scores = hide_unless(b, less(b, keys, lengths), scores);
+        first = past ? first : subtract(b, lengths, size_scalar(b, scores->shape.at[2]));
+    }
+    struct tuple column = {2, {scores->shape.at[2], size_of(b, 1)}};
+    struct value *queries = add(b, first, positions(b, column, 0));
     if (int_attribute(call, "is_causal"))
-        scores = hide_future(b, scores, past ? past->shape.at[2] : size_of(b, 0));
-    if (!lengths)
-        return scores;
-    lengths = expect_shape(b, lengths, tuple_slice(scores->shape, 0, 1), "nonpad_kv_seqlen");
-    return hide_unless(b, less(b, key_positions(b, scores), along_axis(b, lengths, 0, 4)), scores);
+        scores = hide_unless(b, binary(b, OP_LESS_EQUAL, keys, queries), scores);
+    scores = hide_distant(b, call, "left_window_size", subtract(b, queries, keys), scores);
+    return hide_distant(b, call, "right_window_size", subtract(b, keys, queries), scores);
+}
+
+static struct value *is_hidden(struct builder *b, struct value *scores) {
+    return equal(b, scores, number(b, scores->dtype, -INFINITY));
+}
+
+static struct value *soft_cap(struct builder *b, struct value *scores, double cap) {
+    struct value *capped = times(b, unary(b, OP_TANH, times(b, scores, 1 / cap)), cap);
+    return choose(b, is_hidden(b, scores), scores, capped);
 }
 
 static struct value *read_heads(struct builder *b, const struct call *call, size_t index,
@@ -119,15 +147,13 @@ static struct value *read_heads(struct builder *b, const struct call *call, size
 // Narrow floats are computed as float, so only double can ask for more.
 static struct value *attention_weights(struct builder *b, const struct call *call,
                                        struct value *scores) {
-    // A query that a boolean mask hides every key from gets their mean, as in ONNX Runtime. NaN
-    // there would spread from a batch's padding to all of its positions in the next layer.
-    if (optional_input(call, 3) && input(call, 3)->dtype == DTYPE_BOOL)
-        scores = maximum(b, number(b, scores->dtype, -FLT_MAX), scores);
     bool is_double = has_attribute(call, "softmax_precision") &&
                      int_attribute(call, "softmax_precision") == DTYPE_DOUBLE;
     struct value *weights =
         softmax(b, is_double ? cast(b, scores, DTYPE_DOUBLE) : scores, axis_range(3, 4));
-    return cast(b, weights, scores->dtype);
+    // A query that sees no key gets zeros.
+    struct value *is_blind = is_hidden(b, reduce(b, OP_MAXIMUM, scores, axis_range(3, 4), true));
+    return choose(b, is_blind, zero(b, scores->dtype), cast(b, weights, scores->dtype));
 }
 
 enum stage { MULTIPLIED, MASKED, CAPPED, NORMALIZED, STAGE_COUNT };
@@ -150,7 +176,7 @@ static struct value *lower_attention(struct builder *b, struct call *call) {
         attention_scores(b, queries, keys, has_attribute(call, "scale") ? &scale : NULL);
     stages[CAPPED] = stages[MASKED] = mask_scores(b, call, stages[MULTIPLIED]);
     if (cap > 0)
-        stages[CAPPED] = times(b, unary(b, OP_TANH, times(b, stages[MASKED], 1 / cap)), cap);
+        stages[CAPPED] = soft_cap(b, stages[MASKED], cap);
     stages[NORMALIZED] = attention_weights(b, call, stages[CAPPED]);
     struct value *y = attend(b, stages[NORMALIZED], cast(b, values, queries->dtype));
     enum dtype dtype = input(call, 0)->dtype;
@@ -212,6 +238,8 @@ static struct value *lower_rotary_embedding(struct builder *b, struct call *call
 const struct definition attention_operators[] = {
     {"Attention", 23, 6, ATTENTION, lower_attention, 0, KEEPS_TYPES},
     {"Attention", 24, 7, ATTENTION, lower_attention, 0, KEEPS_TYPES},
+    {"Attention", 25, 7, ATTENTION " left_window_size:i=-1 right_window_size:i=-1", lower_attention,
+     0, KEEPS_TYPES},
     {"RotaryEmbedding", 23, 4, "interleaved:i=0 num_heads:i rotary_embedding_dim:i=0",
      lower_rotary_embedding},
     {0},
