@@ -5,7 +5,7 @@
 #include "server/compiler/ir/program.h"
 
 // Checks the options, and sets the program's.
-void parse_options(struct program *program, const struct compiler_option *options, size_t count,
+void parse_options(struct program *program, const struct compiler_option *given, size_t count,
                    struct compiler_settings *settings);
 
 // The passes may leave obstacles in the program, in place of their results.

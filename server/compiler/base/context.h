@@ -51,11 +51,11 @@ void *block_allocate(struct context *context, size_t count, size_t size);
 void block_free(struct context *context, void *memory);
 
 // The model or an option is at fault.
-_Noreturn void refuse(struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+_Noreturn void refuse(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 // kiln is at fault.
-_Noreturn void defect(struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+_Noreturn void defect(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 _Noreturn void unwind(struct context *context, enum compiler_status status, const char *message);
-void warn(struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+void warn(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 // Reports an error and goes on, to find more. The caller later unwinds without a message.
 void report_error(struct context *context, const char *message);
 void check_cancelled(struct context *context);

@@ -14,16 +14,16 @@ struct text {
     int depth; // the indentation of text_line
 };
 
-void text_add(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
-void text_add_list(struct text *text, const char *format, va_list arguments) PRINTF_LIKE(2, 0);
+void text_add(struct text *text, const char *pattern, ...) PRINTF_LIKE(2, 3);
+void text_add_list(struct text *text, const char *pattern, va_list arguments) PRINTF_LIKE(2, 0);
 void text_add_bytes(struct text *text, const void *bytes, size_t size);
 // Adds an item of a list, after `separator` unless the text is empty.
 void text_add_item(struct text *text, const char *separator, const char *item);
 // Adds an indented line. A "}" at its start and a "{" at its end move the indentation.
-void text_line(struct text *text, const char *format, ...) PRINTF_LIKE(2, 3);
+void text_line(struct text *text, const char *pattern, ...) PRINTF_LIKE(2, 3);
 const char *text_string(const struct text *text);
 
-const char *format(struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
+const char *format(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 const char *string_from_bytes(struct context *context, const void *bytes, size_t size);
 bool string_equal(const char *a, const char *b);
 // A user's string made safe for a message: valid UTF-8, on one line and of modest length.

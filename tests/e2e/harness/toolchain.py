@@ -16,7 +16,8 @@ _V4_FLAGS = _V3_FLAGS | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512v
 _NEEDED_FLAGS = {"x86-64": {"sse2"}, "x86-64-v3": _V3_FLAGS, "x86-64-v4": _V4_FLAGS}
 
 # C source for x86-64-v4 is written in GCC's vector types, which these flags split up for AVX2.
-V4_ON_AVX2 = ("-march=x86-64-v3", "-Wno-psabi", "-DKILN_SKIP_CPU_CHECK")
+# gcc takes half a minute to optimize the pieces.
+V4_ON_AVX2 = ("-O0", "-march=x86-64-v3", "-Wno-psabi", "-DKILN_SKIP_CPU_CHECK")
 
 
 def cpu_runs(target: str) -> bool:
