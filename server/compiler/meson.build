@@ -17,6 +17,7 @@ compiler_sources = files(
   'ir/expr.c',
   'ir/expr_bounds.c',
   'ir/expr_division.c',
+  'ir/expr_search.c',
   'ir/expr_walk.c',
   'ir/graph.c',
   'ir/graph_order.c',

@@ -71,3 +71,32 @@ def test_header_has_the_scales_of_quantized_inputs_and_outputs(kiln):
         "OUTPUT_0_SCALE": "0.25f",
         "OUTPUT_0_ZERO_POINT": "(130)",
     }
+
+
+def test_partition_into_windows_needs_a_workspace_like_that_of_its_bounds(kiln):
+    model = parse(
+        """(float[b,h,w,8] x) => (float[b,h,w,8] y) {
+            space = Shape<start = 1, end = 3>(x)
+            rows, columns = Split(space)
+            down = Div(rows, four)
+            across = Div(columns, four)
+            grid = Concat<axis = 0>(rest, down, four, across, four, eight)
+            cut = Reshape(x, grid)
+            grouped = Transpose<perm = [0, 1, 3, 2, 4, 5]>(cut)
+            windows = Reshape(grouped, each)
+            mixed = Softmax<axis = 1>(windows)
+            whole = Concat<axis = 0>(rest, space, eight)
+            joined = Reshape(mixed, whole)
+            y = Softmax(joined)
+        }""",
+        rest=np.array([-1]),
+        four=np.array([4]),
+        eight=np.array([8]),
+        each=np.array([-1, 16, 8]),
+    )
+    bounded = kiln.compile(model, "--dim=b=1..4", "--dim=h=32..256", "--dim=w=32..256")
+    fixed = kiln.compile(model, "--shape=x=4x256x256x8")
+    assert bounded.report["workspace_bytes"] <= 5 * fixed.report["workspace_bytes"]
+    for sizes in ({"b": 4, "h": 256, "w": 256}, {"b": 4, "h": 32, "w": 36}):
+        inputs = random_inputs(model, **sizes)
+        assert_close(kiln.run(bounded, inputs), run_onnxruntime(model, inputs))

@@ -109,16 +109,18 @@ static int64_t value_at(const struct expr *expr, const int64_t *point) {
 static void check_sample(struct sample sample) {
     const struct expr *recombined = expr_recombine(sample.expr);
     const struct expr *fixed = expr_rewrite(sample.expr, at_symbol, &(int64_t){2});
-    int64_t least = INT64_MAX;
+    int64_t least = INT64_MAX, most = INT64_MIN;
     for (size_t p = 0; p < point_count; p++) {
         int64_t expected = sample.values[p];
         least = expected < least ? expected : least;
+        most = expected > most ? expected : most;
         if (value_at(sample.expr, points[p]) != expected ||
             value_at(recombined, points[p]) != expected ||
             (points[p][0] == 2 && expr_evaluate(fixed, points[p] + 1) != expected) ||
             expected < sample.expr->low || expected > sample.expr->high)
             ck_abort_msg("%s is wrong at point %zu", expr_text(sample.expr), p);
     }
+    ck_assert_int_ge(expr_tighten(sample.expr)->high, most);
     // The nearest false claim is the likeliest to be made.
     ck_assert_msg(!expr_is_nonnegative(expr_plus(sample.expr, -least - 1)), "%s",
                   expr_text(sample.expr));

@@ -68,6 +68,9 @@ bool expr_is(const struct expr *expr, int64_t value);
 bool expr_is_nonnegative(const struct expr *expr);
 bool expr_is_at_most(const struct expr *a, const struct expr *b);
 
+// An equal expression whose `high` may be far lower. It costs some hundred times the building.
+const struct expr *expr_tighten(const struct expr *expr);
+
 // Whether `expr` depends on a variable whose id is from `first` to `last`.
 bool expr_mentions(const struct expr *expr, int first, int last);
 // If expr is `stride * variable + rest`, with that variable in neither, the stride; else NULL.

@@ -36,7 +36,12 @@ static const struct expr *remaining_size(struct builder *b, struct tuple old, st
     for (int axis = 0; axis < old.rank && axis < others.rank; axis++)
         if (old.at[axis] == others.at[axis])
             old.at[axis] = others.at[axis] = size_of(b, 1);
-    return expr_div(shape_count(b->context, old), shape_count(b->context, others));
+    const struct expr *size =
+        expr_div(shape_count(b->context, old), shape_count(b->context, others));
+    // Memory is planned for the bound, which is absurd for a quotient that didn't cancel.
+    bool is_loose =
+        size->kind == EXPR_DIV && !expr_is_constant(size->right) && size->left->high < INT64_MAX;
+    return is_loose ? expr_tighten(size) : size;
 }
 
 static struct value *lower_reshape(struct builder *b, struct call *call) {

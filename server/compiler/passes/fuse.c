@@ -59,7 +59,8 @@ static struct want in_new_frame(struct fusion *fusion, struct want outer, bool r
 
 static bool can_join(const struct node *node, struct want wanted) {
     const struct frame *frame = wanted.frame;
-    if (!frame || wanted.depth > MAX_DEPTH || wanted.reshapes > MAX_RESHAPES)
+    bool is_leaf = node->kind == NODE_VIEW && node->inputs.at[0]->is_folded;
+    if (!frame || (wanted.depth > MAX_DEPTH && !is_leaf) || wanted.reshapes > MAX_RESHAPES)
         return false;
     if (node->kind == NODE_VIEW || node->kind == NODE_IOTA)
         return !wanted.needs_address || (node->kind == NODE_VIEW && !node->view->padded_axes);
