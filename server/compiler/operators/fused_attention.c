@@ -1,6 +1,7 @@
 // The attention operators that ONNX Runtime's optimizer puts into transformers.
 #include "server/compiler/operators/attention.h"
 #include "server/compiler/operators/geometry.h"
+#include "server/compiler/operators/projection.h"
 
 struct fused_attention {
     struct value *queries, *keys, *values; // keys and values include the past
@@ -78,25 +79,27 @@ static struct tuple projection_widths(struct builder *b, const struct call *call
 }
 
 // The queries, keys and values, in that order.
-static void project(struct builder *b, const struct call *call, struct value **parts) {
-    struct value *x = input(call, 0), *weights = input(call, 1), *bias = optional_input(call, 2);
-    require_class(call, x, CLASS_FLOAT);
-    require_rank(call, x, 3, 3, "the input");
-    require_rank(call, weights, 2, 2, "the weight");
-    struct tuple widths = projection_widths(b, call, weights);
+static void project(struct builder *b, const struct call *call, struct quantized x,
+                    struct quantized weights, struct value **parts) {
+    require_rank(call, x.values, 3, 3, "the input");
+    require_rank(call, weights.values, 2, 2, "the weight");
+    struct tuple widths = projection_widths(b, call, weights.values);
     const struct expr *total = expr_add(expr_add(widths.at[0], widths.at[1]), widths.at[2]);
-    weights = expect_shape(b, weights, (struct tuple){2, {x->shape.at[2], total}}, "the weight");
+    weights.values = expect_shape(b, weights.values,
+                                  (struct tuple){2, {x.values->shape.at[2], total}}, "the weight");
+    weights = weights.scale ? quantized_weights(b, call, weights) : weights;
+    struct value *bias = optional_input(call, 2);
     bias = bias ? expect_shape(b, bias, (struct tuple){1, {total}}, "the bias") : NULL;
     const struct expr *start = size_of(b, 0);
     for (int i = 0; i < 3; start = expr_add(start, widths.at[i++])) {
-        struct value *part = matmul(b, x, slice(b, weights, 1, start, widths.at[i]));
+        struct value *part = apply_weights(b, x, weight_columns(b, weights, start, widths.at[i]));
         part = bias ? add(b, part, slice(b, bias, 0, start, widths.at[i])) : part;
         parts[i] = split_heads(b, part, int_attribute(call, "num_heads"));
     }
 }
 
-static struct value *half_of_past(struct builder *b, const struct call *call, int half) {
-    struct value *past = optional_input(call, 4);
+static struct value *half_of_past(struct builder *b, const struct call *call, struct value *past,
+                                  int half) {
     if (!past)
         return NULL;
     require_rank(call, past, 5, 5, "the past");
@@ -104,24 +107,42 @@ static struct value *half_of_past(struct builder *b, const struct call *call, in
     return squeeze(b, slice(b, past, 0, size_of(b, half), size_of(b, 1)), 0);
 }
 
-static struct value *lower_projected_attention(struct builder *b, struct call *call) {
+// `a` brings the mask and the bias. `past` stacks the keys and the values.
+static struct value *attend_to_parts(struct builder *b, struct call *call, struct value **parts,
+                                     struct value *past, struct fused_attention a) {
     if (int_attribute(call, "do_rotary"))
         refuse_feature(b, "do_rotary");
-    if (int_attribute(call, "past_present_share_buffer") || optional_input(call, 6))
-        refuse_feature(b, "past_present_share_buffer and past_sequence_length");
-    struct value *parts[3];
-    project(b, call, parts);
-    struct fused_attention a = {.queries = parts[0],
-                                .mask = optional_input(call, 3),
-                                .bias = optional_input(call, 5),
-                                .past = half_of_past(b, call, 0)};
+    if (int_attribute(call, "past_present_share_buffer"))
+        refuse_feature(b, "past_present_share_buffer");
+    a.queries = parts[0];
+    a.past = half_of_past(b, call, past, 0);
     a.keys = after_past(b, a.past, parts[1]);
-    a.values = after_past(b, half_of_past(b, call, 1), parts[2]);
+    a.values = after_past(b, half_of_past(b, call, past, 1), parts[2]);
     if (call->outputs.count > 1)
         set_output(call, 1,
                    concat(b, (struct value *[]){unsqueeze(b, a.keys, 0), unsqueeze(b, a.values, 0)},
                           2, 0));
     return finish(b, call, &a);
+}
+
+static struct value *lower_projected_attention(struct builder *b, struct call *call) {
+    if (optional_input(call, 6))
+        refuse_feature(b, "past_sequence_length");
+    require_class(call, input(call, 0), CLASS_FLOAT);
+    struct value *parts[3];
+    project(b, call, (struct quantized){input(call, 0)}, (struct quantized){input(call, 1)}, parts);
+    struct fused_attention a = {.mask = optional_input(call, 3), .bias = optional_input(call, 5)};
+    return attend_to_parts(b, call, parts, optional_input(call, 4), a);
+}
+
+// Only the projections are in integers.
+static struct value *lower_quantized_attention(struct builder *b, struct call *call) {
+    struct quantized x = {input(call, 0), scale_input(b, call, 3), scalar_input(b, call, 6)};
+    struct quantized weights = {input(call, 1), input(call, 4), optional_input(call, 7)};
+    struct value *parts[3];
+    project(b, call, x, weights, parts);
+    struct fused_attention a = {.mask = optional_input(call, 5)};
+    return attend_to_parts(b, call, parts, optional_input(call, 8), a);
 }
 
 // Keys and values that come with an axis of heads are a cache, which has had its bias added.
@@ -162,12 +183,12 @@ static struct value *lower_multi_head_attention(struct builder *b, struct call *
 }
 
 #define HEADS "mask_filter_value:f=-10000 num_heads:i! scale:f=0 unidirectional:i=0"
+#define PROJECTED HEADS " do_rotary:i=0 past_present_share_buffer:i=0"
 
 const struct definition fused_attention_operators[] = {
-    {"Attention", 1, 7,
-     HEADS
-     " do_rotary:i=0 past_present_share_buffer:i=0 qkv_hidden_sizes:I rotary_embedding_dim:i=0",
+    {"Attention", 1, 7, PROJECTED " qkv_hidden_sizes:I rotary_embedding_dim:i=0",
      lower_projected_attention},
     {"MultiHeadAttention", 1, 10, HEADS, lower_multi_head_attention},
+    {"QAttention", 1, 9, PROJECTED, lower_quantized_attention},
     {0},
 };

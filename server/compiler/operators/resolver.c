@@ -31,6 +31,7 @@ extern const struct definition microsoft_activation_operators[];
 extern const struct definition microsoft_quantization_operators[];
 extern const struct definition microsoft_quantized_layer_operators[];
 extern const struct definition microsoft_quantized_product_operators[];
+extern const struct definition microsoft_recurrent_operators[];
 extern const struct definition ngram_operators[];
 extern const struct definition normalization_operators[];
 extern const struct definition overlap_operators[];
@@ -106,6 +107,7 @@ static const struct family families[] = {
     {"com.microsoft", microsoft_quantization_operators},
     {"com.microsoft", microsoft_quantized_layer_operators},
     {"com.microsoft", microsoft_quantized_product_operators},
+    {"com.microsoft", microsoft_recurrent_operators},
 };
 // clang-format on
 
