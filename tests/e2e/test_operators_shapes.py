@@ -209,8 +209,8 @@ def test_sizes_that_contradict_in_one_run_fail_it(kiln):
     assert statuses == [RunStatus.BAD_DIMENSION, RunStatus.OK]
 
 
-def rounded_size(g):
-    scaled = g.Mul(g.Cast(g.Shape("y"), to=TensorProto.FLOAT), 0.7)
+def unbounded_size(g):
+    scaled = g.Mul(g.Cast(g.Shape("y"), to=TensorProto.FLOAT), g.ReduceSum("x", keepdims=0))
     return g.ConstantOfShape(g.Cast(scaled, to=TensorProto.INT64))
 
 
@@ -231,7 +231,7 @@ REFUSALS = {
     "delta is 0": lambda g: g.Range(0, 3, 0),
     "its delta is 0": lambda g: g.Range(0.0, 3.0, 0.0),
     "--bind k=": lambda g: g.Range(0, "k", 1),
-    "decides a shape": rounded_size,
+    "decides a shape": unbounded_size,
 }
 
 

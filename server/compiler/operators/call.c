@@ -2,6 +2,7 @@
 #include "server/compiler/operators/definition.h"
 
 #include "server/compiler/operators/advice.h"
+#include "server/compiler/primitives/bounds.h"
 #include "server/compiler/primitives/evaluate.h"
 
 // A list that decides a shape has an entry or two for each axis, or one for each part of a split.
@@ -57,18 +58,24 @@ static int64_t deciding_count(const struct call *call, size_t index) {
     return shape_max_count(x->shape);
 }
 
-struct sizes input_sizes(const struct call *call, size_t index) {
+typedef const struct expr *element_reader(struct builder *b, struct value *x, int64_t position);
+
+static struct sizes read_sizes(const struct call *call, size_t index, element_reader *read) {
     struct value *x = input(call, index);
     if (!dtype_is(x->dtype, CLASS_INTEGER))
         refuse(context_of(call), "input %zu should hold integers", index);
     struct sizes sizes = {0};
     for (int64_t i = 0, count = deciding_count(call, index); i < count; i++) {
-        const struct expr *size = known_element(call->builder, x, i);
+        const struct expr *size = read(call->builder, x, i);
         if (!size)
             refuse_unknown(call, index);
         push(context_of(call), &sizes, size);
     }
     return sizes;
+}
+
+struct sizes input_sizes(const struct call *call, size_t index) {
+    return read_sizes(call, index, bounded_element);
 }
 
 struct tuple input_shape(const struct call *call, size_t index) {
@@ -85,7 +92,7 @@ struct tuple input_shape(const struct call *call, size_t index) {
 
 struct integers input_integers(const struct call *call, size_t index) {
     struct integers integers = {0};
-    struct sizes sizes = input_sizes(call, index);
+    struct sizes sizes = read_sizes(call, index, known_element);
     for_each (size, sizes) {
         if (!expr_is_constant(size))
             refuse(context_of(call),

@@ -3,8 +3,11 @@
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/definition.h"
 #include "server/compiler/operators/lowering.h"
+#include "server/compiler/primitives/bounds.h"
 
-// How far back from a trip count, or from an appended sequence, its origin is sought.
+#include <math.h>
+
+// How far back from a condition, or from an appended sequence, its origin is sought.
 enum { MAX_TRACED_NODES = 8 };
 
 // How a value of the model goes round.
@@ -32,35 +35,15 @@ static struct value *scalar_of(struct builder *b, struct value *x, enum dtype dt
     return x ? reshape(b, x, (struct tuple){0}) : NULL;
 }
 
-// What a single integer can't exceed, as far as the minima that compute it show.
-static int64_t upper_bound(struct builder *b, struct value *x, int depth) {
-    if (shape_max_count(x->shape) != 1 || !shape_is_static(x->shape) ||
-        !dtype_is(x->dtype, CLASS_SIGNED))
-        return INT64_MAX;
-    const struct expr *known = known_element(b, x, 0);
-    const struct node *node = x->producer;
-    if (known || !node || depth == 0)
-        return known ? known->high : INT64_MAX;
-    bool is_map = node->kind == NODE_MAP;
-    bool widens = is_map && node->operation == OP_CAST && x->dtype == DTYPE_INT64;
-    if (widens || (node->kind == NODE_VIEW && !node->view->padded_axes))
-        return upper_bound(b, node->inputs.at[0], depth - 1);
-    if (!is_map || (node->operation != OP_MINIMUM && node->operation != OP_MAXIMUM))
-        return INT64_MAX;
-    int64_t left = upper_bound(b, node->inputs.at[0], depth - 1),
-            right = upper_bound(b, node->inputs.at[1], depth - 1);
-    return (left < right) == (node->operation == OP_MINIMUM) ? left : right;
-}
-
 // Exporters write a while loop with the largest trip count there is, which bounds nothing.
 static const struct expr *bounded_trips(struct builder *b, struct value *limit) {
     const struct expr *known = known_element(b, limit, 0);
     if (known && !expr_is_constant(known))
         return expr_at_least(known, 0);
-    int64_t most = upper_bound(b, limit, MAX_TRACED_NODES);
+    double most = fmax(element_bounds(b, limit, 0).high, 0);
     if (most >= INT32_MAX)
         return NULL;
-    return measure(b, maximum(b, limit, zero(b, DTYPE_INT64)), size_of(b, most > 0 ? most : 0));
+    return measure(b, maximum(b, limit, zero(b, DTYPE_INT64)), size_of(b, (int64_t)most));
 }
 
 static size_t count_uses(const struct region *region, const struct value *value) {
@@ -79,6 +62,89 @@ static size_t count_uses(const struct region *region, const struct value *value)
 static bool is_operator(const struct node *node, const char *type, size_t input_count) {
     return node && !*node->onnx->domain && string_equal(node->onnx->type, type) &&
            node->inputs.count == input_count;
+}
+
+static bool is_single_integer(const struct value *x) {
+    return x && !x->container && (x->dtype == DTYPE_INT32 || x->dtype == DTYPE_INT64) &&
+           shape_is_static(x->shape) && shape_max_count(x->shape) == 1;
+}
+
+static struct value *as_count(struct builder *b, struct value *x) {
+    return is_single_integer(x) ? reshape(b, cast(b, x, DTYPE_INT64), (struct tuple){0}) : NULL;
+}
+
+// An integer that the body takes from outside, as an int64 scalar, or null.
+static struct value *outer_count(struct builder *b, const struct region *body, struct value *x) {
+    if (!x || x->is_folded)
+        return as_count(b, x);
+    for_each (parameter, body->parameters) {
+        if (parameter == x)
+            return NULL;
+    }
+    return x->producer && x->producer->region == body ? NULL : as_count(b, x->image);
+}
+
+// The constant that each iteration adds to carried value i, or 0.
+static int64_t counter_step(struct builder *b, const struct region *body, size_t i) {
+    const struct node *sum = value_computer(body->results.at[1 + i]);
+    for (size_t side = 0; is_operator(sum, "Add", 2) && side < 2; side++) {
+        struct value *step = outer_count(b, body, sum->inputs.at[1 - side]);
+        if (step && step->is_constant && sum->inputs.at[side] == body->parameters.at[2 + i])
+            return known_element(b, step, 0)->constant;
+    }
+    return 0;
+}
+
+// The most iterations if each but the last has `counter < end + slack`, or null. The limits on the
+// numbers keep the counter from wrapping around.
+static struct value *trips_below(struct builder *b, const struct rounds *rounds,
+                                 const struct value *counter, struct value *end, int64_t slack) {
+    const struct region *body = rounds->body;
+    end = outer_count(b, body, end);
+    if (!end || element_bounds(b, end, 0).high > MAX_USEFUL_BOUND)
+        return NULL;
+    for (size_t i = 0; i < rounds->count; i++) {
+        bool is_before_step = counter == body->parameters.at[2 + i];
+        if (!is_before_step && counter != body->results.at[1 + i])
+            continue;
+        struct value *start = as_count(b, initial_value(rounds, i));
+        int64_t step = counter_step(b, body, i);
+        if (!start || step <= 0 || step > MAX_USEFUL_BOUND)
+            continue;
+        struct interval starts = element_bounds(b, start, 0);
+        if (starts.low < -MAX_USEFUL_BOUND || starts.high > MAX_USEFUL_BOUND)
+            continue;
+        struct value *span = subtract(b, maximum(b, end, start), start);
+        struct value *steps =
+            divide(b, plus(b, span, (double)(slack + step - 1)), integer(b, DTYPE_INT64, step));
+        return maximum(b, plus(b, steps, is_before_step), integer(b, DTYPE_INT64, 1));
+    }
+    return NULL;
+}
+
+// PyTorch writes `while i < n` and `for ... break` with the count in the body's condition.
+static struct value *counted_trips(struct builder *b, const struct rounds *rounds,
+                                   const struct value *condition, int depth) {
+    const struct node *node = condition ? value_computer(condition) : NULL;
+    if (!node || node->region != rounds->body || depth == MAX_TRACED_NODES)
+        return NULL;
+    struct value *const *operands = node->inputs.at;
+    if (is_operator(node, "Less", 2) || is_operator(node, "LessOrEqual", 2))
+        return trips_below(b, rounds, operands[0], operands[1], !is_operator(node, "Less", 2));
+    if (is_operator(node, "Greater", 2) || is_operator(node, "GreaterOrEqual", 2))
+        return trips_below(b, rounds, operands[1], operands[0], !is_operator(node, "Greater", 2));
+    struct value *trips = NULL;
+    if (is_operator(node, "And", 2) || is_operator(node, "Identity", 1))
+        for (size_t i = 0; !trips && i < node->inputs.count; i++)
+            trips = counted_trips(b, rounds, operands[i], depth + 1);
+    return trips;
+}
+
+static const struct expr *most_trips(struct builder *b, const struct rounds *rounds,
+                                     struct value *limit) {
+    const struct expr *trips = limit ? bounded_trips(b, limit) : NULL;
+    struct value *counted = trips ? NULL : counted_trips(b, rounds, rounds->body->results.at[0], 0);
+    return counted ? bounded_trips(b, limit ? minimum(b, limit, counted) : counted) : trips;
 }
 
 static bool is_only_appended_to(const struct region *body, size_t i) {
@@ -240,7 +306,7 @@ static struct value *lower_loop(struct builder *b, struct call *call) {
     struct rounds rounds = plan_rounds(b, call);
     struct value *limit = scalar_of(b, optional_input(call, 0), DTYPE_INT64, "the trip count");
     struct loop loop = {.limit = limit, .build = build_round, .argument = &rounds};
-    loop.trips = limit ? bounded_trips(b, limit) : NULL;
+    loop.trips = most_trips(b, &rounds, limit);
     loop.starts = scalar_of(b, optional_input(call, 1), DTYPE_BOOL, "the condition");
     loop.initial = initial_tensors(b, &rounds);
     int first_symbol = b->program->symbol_count;

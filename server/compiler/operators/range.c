@@ -1,45 +1,18 @@
 // Range, whose length comes from constants, from sizes, or from data that has a bound.
 #include "server/compiler/operators/advice.h"
 #include "server/compiler/operators/definition.h"
+#include "server/compiler/primitives/bounds.h"
 
 #include <math.h>
 
-// How far back the search for a bound goes, and the greatest one that is worth reserving room for.
-enum { MAX_SEARCH_DEPTH = 8, MAX_USEFUL_BOUND = 1 << 24 };
-
 static bool is_map(const struct node *node, enum operation operation) {
     return node && node->kind == NODE_MAP && node->operation == operation;
-}
-
-static bool is_single(const struct value *x) {
-    return shape_is_static(x->shape) && shape_max_count(x->shape) == 1;
 }
 
 static struct value *under_reshapes(struct value *x) {
     while (x->producer && x->producer->kind == NODE_VIEW && x->producer->view->has_inverse)
         x = x->producer->inputs.at[0];
     return x;
-}
-
-// No element of x is greater, unless one has wrapped around. `measure` catches that.
-static double upper_bound(struct builder *b, struct value *x, int depth) {
-    if (!dtype_is_native(x->dtype) || dtype_is(x->dtype, CLASS_FLOAT) || x->dtype == DTYPE_UINT64)
-        return INFINITY;
-    const struct expr *known = is_single(x) ? known_element(b, x, 0) : NULL;
-    double bound = (double)(known ? known->high : scalar_highest(x->dtype).integer);
-    const struct node *node = x->producer;
-    if (known || !node || node->inputs.count == 0 || depth == MAX_SEARCH_DEPTH)
-        return bound;
-    double first = upper_bound(b, node->inputs.at[0], depth + 1);
-    if (is_map(node, OP_CAST) || (node->kind == NODE_VIEW && !node->view->padded_axes))
-        return fmin(bound, first);
-    if (node->kind == NODE_REDUCE && node->operation == OP_ADD && is_single(x))
-        return fmin(bound, fmax(first, 0) * (double)shape_max_count(node->inputs.at[0]->shape));
-    if (is_map(node, OP_MINIMUM))
-        return fmin(first, upper_bound(b, node->inputs.at[1], depth + 1));
-    if (is_map(node, OP_MAXIMUM))
-        return fmax(first, upper_bound(b, node->inputs.at[1], depth + 1));
-    return bound;
 }
 
 // The known n of `limit = start + n`, as in the positions that follow a cache.
@@ -53,7 +26,10 @@ static const struct expr *added_to(struct builder *b, struct value *start, struc
 
 static const struct expr *bounded_limit(struct builder *b, const struct expr *first,
                                         struct value *limit) {
-    double bound = upper_bound(b, limit, 0);
+    const struct expr *size = bounded_element(b, limit, 0);
+    if (size)
+        return size;
+    double bound = element_bounds(b, limit, 0).high;
     if (first->low < 0 || bound > MAX_USEFUL_BOUND)
         return NULL;
     limit = maximum(b, limit, zero(b, limit->dtype));
@@ -81,7 +57,9 @@ static const struct expr *real_length(struct builder *b, struct value *start, st
         refuse(b->context, "its delta is 0");
     struct value *span = cast(b, subtract(b, limit, start), DTYPE_DOUBLE);
     struct value *steps = unary(b, OP_CEIL, divide(b, span, cast(b, delta, DTYPE_DOUBLE)));
-    return known_element(b, cast(b, steps, DTYPE_INT64), 0);
+    struct value *length = cast(b, steps, DTYPE_INT64);
+    const struct expr *known = known_element(b, length, 0);
+    return known ? known : bounded_element(b, maximum(b, length, zero(b, DTYPE_INT64)), 0);
 }
 
 static struct value *scalar_input(struct builder *b, const struct call *call, size_t index) {
