@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from fuzz.graphs import BOUNDS, Graph, make_model
 from harness.build import TIMEOUT, execute
@@ -28,9 +29,35 @@ def _build(artifact: Artifact, *flags: str) -> Path:
     return program
 
 
+class Reference:
+    """ONNX Runtime's outputs for one set of inputs, and how far another result may be from them."""
+
+    def __init__(self, session: InferenceSession, inputs: Tensors) -> None:
+        self._session, self._inputs = session, inputs
+        self.outputs = self._run(inputs)
+
+    def _run(self, inputs: Tensors) -> dict[str, Tensor]:
+        names = [output.name for output in self._session.get_outputs()]
+        return dict(zip(names, self._session.run(None, inputs), strict=True))
+
+    def check(self, name: str, got: Tensor, label: str) -> None:
+        wanted = self.outputs[name]
+        # An output that has cancelled to nearly 0 keeps the error of its terms, which are near 1.
+        bound = FLOAT_BOUND * float(np.abs(wanted).max(initial=1))
+        if not np.allclose(got, wanted, 0, bound):
+            # Some graphs magnify rounding, as the sine of a large sum does. They are allowed what
+            # the reference itself moves by when its inputs move by a few units in the last place.
+            nudged = {
+                key: np.asarray(x * np.float32(1 + 2**-20)) for key, x in self._inputs.items()
+            }
+            bound += float(np.abs(self._run(nudged)[name] - wanted).max())
+        np.testing.assert_allclose(got, wanted, 0, bound, equal_nan=False, err_msg=label)
+
+
 def _check_run(
-    program: Path, dimensions: Sequence[int], inputs: Tensors, expected: dict[str, Tensor]
+    program: Path, dimensions: Sequence[int], inputs: Tensors, reference: Reference
 ) -> None:
+    expected = reference.outputs
     sizes = np.array([*dimensions, *(tensor.nbytes for tensor in expected.values())], np.uintp)
     request = b"".join(tensor.tobytes() for tensor in (sizes, *inputs.values()))
     run = subprocess.run([program], input=request, capture_output=True, timeout=TIMEOUT)
@@ -41,9 +68,7 @@ def _check_run(
         shape = np.frombuffer(reply.read(wanted.ndim * sizes.itemsize), np.uintp)
         assert tuple(shape) == wanted.shape, f"{label}: {shape}, not {wanted.shape}"
         got = np.frombuffer(reply.read(wanted.nbytes), np.float32).reshape(wanted.shape)
-        # An output that has cancelled to nearly 0 keeps the error of its terms, which are near 1.
-        bound = FLOAT_BOUND * float(np.abs(wanted).max(initial=1))
-        np.testing.assert_allclose(got, wanted, 0, bound, equal_nan=False, err_msg=label)
+        reference.check(name, got, label)
 
 
 def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
@@ -53,7 +78,6 @@ def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
     model = make_model(graphs)
     path = kiln.save(model)
     session = open_session(model, optimize=False)
-    names = [output.name for output in model.graph.output]
     axes = (size for graph in graphs for value in graph.inputs for size in value.shape)
     free = list(dict.fromkeys(size for size in axes if isinstance(size, str)))
     options = [f"--dim={name}={BOUNDS[name][0]}..{BOUNDS[name][1]}" for name in free]
@@ -65,10 +89,10 @@ def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
     between = {name: low + batch % (high - low) for name, (low, high) in BOUNDS.items()}
     for sizes in (least, most, between) if free else (between,):
         inputs = random_inputs(model, batch, **sizes)
-        expected = dict(zip(names, session.run(None, inputs), strict=True))
-        _check_run(program, [sizes[name] for name in free], inputs, expected)
+        reference = Reference(session, inputs)
+        _check_run(program, [sizes[name] for name in free], inputs, reference)
 
     # With every input bound, the evaluator does the work and the artifact only copies.
     binds = zip(inputs, kiln.save_inputs(inputs), strict=True)
     folded = kiln.compile(path, *(f"--bind={name}={file}" for name, file in binds), emit="c")
-    _check_run(_build(folded), [], {}, expected)
+    _check_run(_build(folded), [], {}, reference)
