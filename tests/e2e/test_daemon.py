@@ -59,7 +59,7 @@ def test_cache_size_has_binary_units(start_daemon, size, expected):
 
 
 def test_it_listens_on_several_addresses(start_daemon, socket_path):
-    daemon = start_daemon("--listen", f"unix:{socket_path}", listen="localhost:0")
+    daemon = start_daemon("--listen", f"unix:{socket_path}", listen="127.0.0.1:0")
     assert Rpc(daemon).compile(matmul(), emit="c").cache == "MISS"
     daemon.address = daemon.wait_for_log(r"listening on (unix:\S+)")[1]
     assert Rpc(daemon).compile(matmul(), emit="c").cache == "HIT"

@@ -35,6 +35,8 @@ static void transform_body(struct emitter *e, const struct batch *batch, const v
     struct tuple index = use_batch(e, batch, 0);
     const struct code *line[MAX_TRANSFORM_SIZE] = {0},
                       *halfway[MAX_TRANSFORM_SIZE][MAX_TRANSFORM_SIZE] = {0};
+    if (matrix->columns < 1)
+        defect(e->context, "a transform has no columns");
     for (int second = 0; second < matrix->columns; second++) {
         for (int first = 0; first < matrix->columns; first++)
             line[first] = bind_local(

@@ -114,7 +114,7 @@ static void add_taps(struct emitter *e, const struct sliding *sliding, const str
 static void emit_channels(struct emitter *e, const struct strip *strip, const void *argument) {
     const struct sliding *sliding = argument;
     const struct expr *channel = use_vector(e, strip->lanes, strip->start[0], strip->active[0]);
-    const struct code *totals[MAX_RUN];
+    const struct code *totals[MAX_RUN] = {0};
     for (int i = 0; i < sliding->length; i++)
         totals[i] = declare_total(e, sliding->node->operation, sliding->input->dtype, strip->lanes);
     add_taps(e, sliding, channel, totals);

@@ -171,7 +171,7 @@ static bool is_typed(const struct statement *statement) {
         return code->dtype == statement->local->dtype &&
                code->lanes == (statement->index ? 1 : statement->local->lanes);
     if (statement->buffer)
-        return code->dtype == statement->buffer->dtype &&
+        return code && code->dtype == statement->buffer->dtype &&
                (code->lanes == 1 || code->dtype == DTYPE_FLOAT);
     return !code || code->lanes == 1;
 }

@@ -86,7 +86,10 @@ static void schedule_kernel(struct scheduler *scheduler, struct node *node) {
     struct step step = {.kind = STEP_KERNEL, .kernel = kernel};
     survey(scheduler, &e, node, &step.sources);
     sort_sources(&step.sources);
-    generators[e.anchor ? e.anchor->kind : NODE_MAP](&e);
+    enum node_kind kind = e.anchor ? e.anchor->kind : NODE_MAP;
+    if (!generators[kind])
+        defect(context, "a %s has no kernel", node_kind_name(kind));
+    generators[kind](&e);
     kernel_finish(context, kernel);
     for_each (input, kernel->inputs)
         push(context, &step.operands, input);

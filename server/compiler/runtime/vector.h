@@ -64,8 +64,8 @@ static inline void kiln_store_part(float *to, kiln_vector a, ptrdiff_t count) {
 /* == kiln_prefetch == */
 /* Into the second-level cache. The address is an integer, since it may lie past the array. */
 static inline void kiln_prefetch(const float *array, ptrdiff_t index) {
-    __builtin_prefetch((const void *)((uintptr_t)array + (uintptr_t)index * sizeof *array), 0,
-                       2); /* NOLINT */
+    uintptr_t address = (uintptr_t)array + (uintptr_t)index * sizeof *array;
+    __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* == kiln_select_vector == */
