@@ -1,51 +1,26 @@
 """Resize, Upsample, GridSample, AffineGrid and the pools over regions."""
 
+import itertools
 import math
-from fractions import Fraction
 
 import numpy as np
 import pytest
 
 from harness.batch import Batch, refusal
-from harness.models import normal
-from harness.reference import run_reference
+from harness.descriptor import Library
+from harness.models import normal, parse
+from harness.reference import open_session, run_reference
 
 TRANSFORMS = ["half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric"]
-HALF = Fraction(1, 2)
-ROUNDINGS = {
-    "round_prefer_floor": lambda x: math.ceil(x - HALF),
-    "round_prefer_ceil": lambda x: math.floor(x + HALF),
-    "floor": math.floor,
-    "ceil": math.ceil,
-}
+ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 
-def test_nearest_ties_round_as_exact_arithmetic_does(kiln):
-    batch, sources, size = Batch(19), [], 21
-    exact = {
-        "half_pixel": lambda i, n: (i + HALF) * n / size - HALF,
-        "align_corners": lambda i, n: Fraction(i * (n - 1), size - 1),
-    }
-    for transform, source in exact.items():
-        for mode, rounded in ROUNDINGS.items():
-            batch.add(
-                "Resize",
-                ("n",),
-                None,
-                None,
-                [size],
-                coordinate_transformation_mode=transform,
-                nearest_mode=mode,
-            )
-            sources.append((source, rounded))
-
-    def judge(_, inputs):
-        return [
-            x.take([rounded(source(i, len(x))) for i in range(size)], mode="clip")
-            for x, (source, rounded) in zip(inputs.values(), sources, strict=True)
-        ]
-
-    batch.check(kiln, judge, bound=0, n=[1, 6, 11, 14, 21, 35, 42, 63, 98])
+def test_nearest_ties_in_every_rounding(kiln):
+    batch = Batch(19)
+    for transform, mode in itertools.product(TRANSFORMS, ROUNDINGS):
+        how = {"coordinate_transformation_mode": transform, "nearest_mode": mode}
+        batch.add("Resize", ("n",), None, None, [21], **how)
+    batch.check(kiln, bound=0, n=[1, 6, 11, 14, 21, 35, 42, 63, 98])
 
 
 @pytest.mark.parametrize("mode", ["linear", "cubic"])
@@ -227,3 +202,26 @@ def test_wild_regions_are_safe(kiln):
 )
 def test_refusals(kiln, operator, operands, attributes, message):
     assert message in refusal(kiln, 20, operator, *operands, **attributes)
+
+
+@pytest.mark.parametrize(
+    ("transform", "rounding"),
+    [("asymmetric", "floor"), ("half_pixel", "round_prefer_floor"), ("pytorch_half_pixel", "ceil")],
+)
+def test_nearest_picks_as_onnx_runtime_does_at_every_size(kiln, transform, rounding):
+    how = f'<coordinate_transformation_mode = "{transform}", nearest_mode = "{rounding}">'
+    model = parse(
+        f"""(float[n] x, float[m] like) => (float[m] y, float[k] z) {{
+            size = Shape(like)
+            y = Resize{how}(x, "", "", size)
+            z = Resize{how}(x, "", scale)
+        }}""",
+        scale=np.array([0.6], np.float32),
+    )
+    library = Library(kiln.compile(model, "--dim=n=2..48", "--dim=m=1..48").path)
+    session = open_session(model, optimize=False)
+    for n, m in itertools.product(range(2, 49), range(1, 49)):
+        inputs = {"x": np.arange(n, dtype=np.float32), "like": np.zeros(m, np.float32)}
+        outputs = zip(library.bind(inputs, [n, m]).run(), session.run(None, inputs), strict=True)
+        for got, wanted in outputs:
+            np.testing.assert_array_equal(got[: len(wanted)], wanted, f"from {n} to {m}")

@@ -1,7 +1,8 @@
 // Resize and Upsample, one axis at a time.
 //
 // Scales and coordinates are fractions of integers, so that a coordinate that lies exactly between
-// two elements is known to, and the nearest element is an index that a view can hold.
+// two elements is known to, and at a simple scale the nearest element is an index that a view can
+// hold.
 #include "server/compiler/operators/indexing.h"
 #include "server/compiler/operators/sampling.h"
 
@@ -118,10 +119,36 @@ static struct value *round_coordinates(struct builder *b, struct value *x, enum 
     return unary(b, rounding == PREFER_FLOOR || rounding == CEIL ? OP_CEIL : OP_FLOOR, x);
 }
 
+// ONNX Runtime divides by the scale in float. Unless that is exact, its rounding decides which
+// element is nearest at a border, and models are validated against what it picks.
+static bool rounds_in_float(const struct resize *r, const struct resized_axis *a) {
+    bool is_simple =
+        expr_is(expr_mod(expr_times(a->scale.above, SIMPLE_DENOMINATOR), a->scale.below), 0);
+    return !is_simple && r->transform != ALIGN_CORNERS && r->transform != HALF_PIXEL_SYMMETRIC;
+}
+
+static struct value *float_coordinates(struct builder *b, const struct resize *r,
+                                       const struct resized_axis *a) {
+    struct value *above = size_as(b, a->scale.above, DTYPE_DOUBLE);
+    struct value *scale =
+        cast(b, divide(b, above, size_as(b, a->scale.below, DTYPE_DOUBLE)), DTYPE_FLOAT);
+    struct value *at = cast(b, positions(b, (struct tuple){1, {a->to}}, 0), DTYPE_FLOAT);
+    at = divide(b, plus(b, at, r->transform == ASYMMETRIC ? 0 : 0.5), scale);
+    if (r->transform == HALF_PIXEL || r->transform == PYTORCH_HALF_PIXEL)
+        at = plus(b, at, -0.5);
+    if (r->transform == PYTORCH_HALF_PIXEL)
+        at = multiply(
+            b, at,
+            size_as(b, expr_at_most(expr_at_least(expr_plus(a->to, -1), 0), 1), DTYPE_FLOAT));
+    return cast(b, at, DTYPE_DOUBLE);
+}
+
 static struct value *pick_nearest(struct builder *b, struct value *x, const struct resize *r,
                                   const struct resized_axis *a, enum rounding rounding) {
-    if (a->start)
-        return take_clamped(b, x, a->axis, round_coordinates(b, coordinates(b, r, a), rounding));
+    if (a->start || rounds_in_float(r, a)) {
+        struct value *source = a->start ? cropped_coordinates(b, a) : float_coordinates(b, r, a);
+        return take_clamped(b, x, a->axis, round_coordinates(b, source, rounding));
+    }
     const struct expr *at = round_fraction(exact_source(b, r, a, a->axis), rounding);
     at = expr_at_least(expr_min(at, expr_plus(a->from, -1)), 0);
     struct tuple shape = tuple_replace(x->shape, a->axis, a->to);
