@@ -69,8 +69,7 @@ static const char *domain_field(struct message message, uint32_t number) {
 }
 
 static const struct table *read_opsets(struct message owner, uint32_t number) {
-    struct table *opsets = NEW(owner.context, struct table);
-    opsets->context = owner.context;
+    struct table *opsets = table_new(owner.context);
     while (message_find(&owner, number)) {
         struct message opset = field_message(&owner, "OperatorSetIdProto");
         const char *domain = domain_field(opset, OPSET_DOMAIN);

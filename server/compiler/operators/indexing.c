@@ -29,7 +29,7 @@ static struct coordinates own_coordinates(struct builder *b, struct tuple shape,
 }
 
 // Adds axes of size 1 at the end, so that x broadcasts along them.
-static struct value *with_trailing_axes(struct builder *b, struct value *x, int count) {
+struct value *with_trailing_axes(struct builder *b, struct value *x, int count) {
     struct tuple shape = x->shape;
     for (int i = 0; i < count; i++)
         tuple_push(&shape, size_of(b, 1));

@@ -15,6 +15,9 @@ struct value *take(struct builder *b, struct value *x, struct value *indices, in
 struct value *take_along(struct builder *b, struct value *x, struct value *indices, int axis);
 struct value *flip(struct builder *b, struct value *x, int axis);
 
+// x with `count` more axes of size 1 at its end.
+struct value *with_trailing_axes(struct builder *b, struct value *x, int count);
+
 enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 
 // `before` and `after` have an entry for each axis, and a negative one crops. Only PAD_CONSTANT

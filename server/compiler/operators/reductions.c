@@ -1,5 +1,6 @@
 // Reductions, and the running sums and products.
 #include "server/compiler/operators/formulas.h"
+#include "server/compiler/operators/indexing.h"
 
 #include <float.h>
 
@@ -79,12 +80,6 @@ static struct value *lower_extreme_position(struct builder *b, struct call *call
     return apply_keepdims(b, call, y, 1U << axis);
 }
 
-static struct value *reversed(struct builder *b, struct value *x, int axis) {
-    struct tuple source = shape_index(x->shape);
-    source.at[axis] = expr_sub(expr_plus(x->shape.at[axis], -1), source.at[axis]);
-    return view(b, x, x->shape, source);
-}
-
 static struct value *delayed(struct builder *b, struct value *x, int axis, struct value *first) {
     struct tuple source = shape_index(x->shape);
     source.at[axis] = expr_plus(source.at[axis], -1);
@@ -94,11 +89,11 @@ static struct value *delayed(struct builder *b, struct value *x, int axis, struc
 static struct value *accumulate(struct builder *b, const struct call *call, int axis) {
     enum operation operation = (enum operation)call->variant;
     bool is_reversed = int_attribute(call, "reverse");
-    struct value *x = is_reversed ? reversed(b, input(call, 0), axis) : input(call, 0);
+    struct value *x = is_reversed ? flip(b, input(call, 0), axis) : input(call, 0);
     if (int_attribute(call, "exclusive"))
         x = delayed(b, x, axis, number(b, x->dtype, operation == OP_MULTIPLY));
     x = scan(b, operation, x, axis);
-    return is_reversed ? reversed(b, x, axis) : x;
+    return is_reversed ? flip(b, x, axis) : x;
 }
 
 // For an axis that only a run knows: goes along each, and picks. A bad axis is then a bad index.

@@ -1,6 +1,8 @@
 // Interpolation at coordinates that are data: GridSample, and the grids of AffineGrid.
 #include "server/compiler/operators/sampling.h"
 
+#include "server/compiler/operators/indexing.h"
+
 #include <math.h>
 
 static const double grid_sharpness = -0.75;
@@ -67,13 +69,6 @@ static struct taps find_taps(struct builder *b, struct value *coordinate, enum f
         subtract(b, cast(b, steps, base->dtype), subtract(b, coordinate, base));
     return (struct taps){add(b, cast(b, base, DTYPE_INT64), steps),
                          filter_weights(b, filter, distance, grid_sharpness)};
-}
-
-static struct value *with_trailing_axes(struct builder *b, struct value *x, int count) {
-    struct tuple shape = x->shape;
-    for (int i = 0; i < count; i++)
-        tuple_push(&shape, size_of(b, 1));
-    return reshape(b, x, shape);
 }
 
 struct value *sample(struct builder *b, struct value *x, struct tuple shape,
