@@ -1,0 +1,16 @@
+compiler_sources += files(
+  'element.c',
+  'emitter.c',
+  'emitter.h',
+  'generate_moves.c',
+  'generate_product.c',
+  'generate_reduce.c',
+  'generate_transform.c',
+  'generate_window.c',
+  'kernel.c',
+  'kernel.h',
+  'nest.c',
+  'plan_memory.c',
+  'schedule.c',
+  'schedule.h',
+)

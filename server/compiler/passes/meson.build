@@ -1,0 +1,17 @@
+compiler_sources += files(
+  'analysis.c',
+  'analysis.h',
+  'canonicalize.c',
+  'fuse.c',
+  'infer.c',
+  'layout.c',
+  'link.c',
+  'obstacles.c',
+  'obstacles.h',
+  'passes.h',
+  'quantization.c',
+  'select.c',
+  'select.h',
+  'specialize.c',
+  'winograd.c',
+)

@@ -1,0 +1,18 @@
+compiler_sources += files(
+  'bounds.c',
+  'bounds.h',
+  'builder.c',
+  'builder.h',
+  'builder_internal.h',
+  'conversion.c',
+  'conversion.h',
+  'evaluate.c',
+  'evaluate.h',
+  'evaluate_node.c',
+  'fractions.c',
+  'maps.c',
+  'sizes.c',
+  'sizes.h',
+  'structured.c',
+  'views.c',
+)
