@@ -37,7 +37,7 @@ const struct command hash_command = {
         "encoding of tensors don't change it; a weight, an attribute or an input's name does.",
     .examples = "  kiln hash resnet.onnx\n"
                 "  [ \"$(kiln hash old.onnx)\" = \"$(kiln hash new.onnx)\" ] && echo same model",
-    .flags = {daemon_flags},
+    .flags = {library_flags, daemon_flags},
     .first_operand = "MODEL",
     .run = run,
 };

@@ -1,4 +1,4 @@
-// Turns --target, --dim, --shape and --bind into a request's options and files.
+// Turns --target, --dim, --shape, --bind and --lib into a request's options and files.
 #include "client/cli/model_options.h"
 
 #include "client/base/error.h"
@@ -7,6 +7,14 @@
 #include <string.h>
 
 enum { TARGET, DIM, SHAPE, BIND };
+
+#define LIBRARY_FLAG                                                               \
+    {                                                                              \
+        .name = "lib", .value = "FILE",                                            \
+        .help = "a library of operators; repeats, and the first is searched first" \
+    }
+
+const struct flag library_flags[] = {LIBRARY_FLAG, {0}};
 
 const struct flag model_flags[] = {
     [TARGET] = {.name = "target",
@@ -21,6 +29,7 @@ const struct flag model_flags[] = {
     [BIND] = {.name = "bind",
               .value = "NAME=VALUE",
               .help = "make an input a constant: numbers, or a .npy or .pb file; repeats"},
+    LIBRARY_FLAG,
     {0},
 };
 
@@ -90,6 +99,8 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
         const struct given_flag *given = &arguments->flags[i];
         if (given->flag == &model_flags[BIND])
             added = add_binding(request, given->value, error);
+        else if (strcmp(given->flag->name, "lib") == 0)
+            added = kiln_request_add_library_file(request, given->value, error);
         else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE])
             added = kiln_request_add_option(request, given->flag->name, given->value, error);
     }

@@ -5,6 +5,7 @@
 #include "client/cli/command.h"
 
 extern const struct flag model_flags[];
+extern const struct flag library_flags[]; // --lib alone
 
 // Checks the syntax of those flags, and makes a request for the model in the first operand. What
 // their values mean is for the daemon to judge. The caller frees the request.

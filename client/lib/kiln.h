@@ -73,6 +73,15 @@ bool kiln_request_add_option(kiln_request *request, const char *name, const char
 bool kiln_request_bind_file(kiln_request *request, const char *input, const char *path,
                             struct kiln_error *error);
 
+/* Adds a library of definitions, in text or binary form. Those added first are searched first. */
+bool kiln_request_add_library_file(kiln_request *request, const char *path,
+                                   struct kiln_error *error);
+
+/* The same for a library in memory, which is borrowed until the request is freed. Diagnostics call
+ * it `name`. */
+bool kiln_request_add_library(kiln_request *request, const char *name, const void *library,
+                              size_t size, struct kiln_error *error);
+
 enum kiln_severity { KILN_SEVERITY_ERROR = 1, KILN_SEVERITY_WARNING = 2 };
 
 /* Callbacks run on the calling thread, and their strings last until they return. Of the client's

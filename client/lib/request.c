@@ -147,16 +147,39 @@ void kiln_request_free(kiln_request *request) {
     free(request);
 }
 
+static bool add_path(kiln_request *request, kiln_v1_File_Role role, const char *name,
+                     const char *path, struct kiln_error *error) {
+    struct contents contents;
+    bool added = contents_load(&contents, path, error) &&
+                 add_loaded_file(request, role, name, path, &contents, error);
+    contents_release(&contents);
+    return added;
+}
+
 bool kiln_request_bind_file(kiln_request *request, const char *input, const char *path,
                             struct kiln_error *error) {
     if (!input || !path)
         return fail(error, KILN_MISUSED, "a bound input's name or path is null");
-    struct contents contents;
-    bool added =
-        contents_load(&contents, path, error) &&
-        add_loaded_file(request, kiln_v1_File_Role_BOUND_INPUT, input, path, &contents, error);
-    contents_release(&contents);
-    return added;
+    return add_path(request, kiln_v1_File_Role_BOUND_INPUT, input, path, error);
+}
+
+bool kiln_request_add_library_file(kiln_request *request, const char *path,
+                                   struct kiln_error *error) {
+    if (!path)
+        return fail(error, KILN_MISUSED, "a library's path is null");
+    return add_path(request, kiln_v1_File_Role_LIBRARY, path, path, error);
+}
+
+bool kiln_request_add_library(kiln_request *request, const char *name, const void *library,
+                              size_t size, struct kiln_error *error) {
+    if (!name || (!library && size > 0))
+        return fail(error, KILN_MISUSED, "a library's name or pointer is null");
+    struct request_file *file = add_file(request, kiln_v1_File_Role_LIBRARY, name, NULL, error);
+    if (file) {
+        file->bytes = library;
+        file->size = size;
+    }
+    return file != NULL;
 }
 
 // `native` must mean this machine, not the daemon's.

@@ -56,7 +56,13 @@ struct compiler_settings {
     const char *const *entry_flags;  // the same for the entry file, which any CPU must run
 };
 
-enum compiler_role { COMPILER_MODEL, COMPILER_EXTERNAL_DATA, COMPILER_BOUND_INPUT };
+// Libraries are searched in the order of their files.
+enum compiler_role {
+    COMPILER_MODEL,
+    COMPILER_EXTERNAL_DATA,
+    COMPILER_BOUND_INPUT,
+    COMPILER_LIBRARY
+};
 
 // The bytes are borrowed until compiler_close.
 struct compiler_file {
@@ -102,8 +108,8 @@ enum compiler_status compiler_configure(struct compilation *compilation,
                                         const struct compiler_option *options, size_t count,
                                         struct compiler_settings *settings);
 
-// Imports and canonicalizes the model. The graph hash depends on the model and its external data,
-// and on neither the options nor the bound inputs.
+// Imports and canonicalizes the model. The graph hash depends on the model, its external data and
+// the definitions that it uses, and on neither the options nor the bound inputs.
 enum compiler_status compiler_load(struct compilation *compilation,
                                    const struct compiler_file *files, size_t count,
                                    struct digest *graph_hash);

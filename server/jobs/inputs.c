@@ -21,10 +21,12 @@ static bool parse_role(const kiln_v1_File *message, struct input_file *file,
         file->role = COMPILER_EXTERNAL_DATA;
     else if (message->role == kiln_v1_File_Role_BOUND_INPUT)
         file->role = COMPILER_BOUND_INPUT;
+    else if (message->role == kiln_v1_File_Role_LIBRARY)
+        file->role = COMPILER_LIBRARY;
     else
         return fail(failure, GRPC_INVALID_ARGUMENT,
                     "a file has role %d, which this daemon doesn't know as an input\n"
-                    "  the roles are MODEL, EXTERNAL_DATA and BOUND_INPUT",
+                    "  the roles are MODEL, EXTERNAL_DATA, BOUND_INPUT and LIBRARY",
                     (int)message->role);
     return true;
 }
@@ -52,10 +54,13 @@ static bool parse_file(struct wire_bytes encoded, struct input_file *file,
     return true;
 }
 
+// Libraries keep the client's order, which is the resolver's.
 static int compare_files(const void *a, const void *b) {
     const struct input_file *first = *(struct input_file *const *)a;
     const struct input_file *second = *(struct input_file *const *)b;
     int by_role = (int)first->role - (int)second->role;
+    if (by_role == 0 && first->role == COMPILER_LIBRARY)
+        return (first > second) - (first < second);
     return by_role ? by_role : strcmp(first->name, second->name);
 }
 

@@ -64,7 +64,7 @@ static void digest_files(struct digester *digester, const struct inputs *inputs,
         if (file->role != role)
             continue;
         digester_add_number(digester, role);
-        digester_add_string(digester, file->name);
+        digester_add_string(digester, role == COMPILER_LIBRARY ? "" : file->name);
         digester_add(digester, &file->digest, sizeof file->digest);
     }
 }
@@ -77,6 +77,7 @@ static struct cache_address graph_hash_address(const struct order *order) {
     digester_add(&digester, &compiler, sizeof compiler);
     digest_files(&digester, &order->inputs, COMPILER_MODEL);
     digest_files(&digester, &order->inputs, COMPILER_EXTERNAL_DATA);
+    digest_files(&digester, &order->inputs, COMPILER_LIBRARY);
     return (struct cache_address){order->namespace, CACHE_GRAPH_HASH, digester_finish(&digester)};
 }
 
