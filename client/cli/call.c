@@ -45,6 +45,13 @@ static bool check_time_left(const struct call *call, uint64_t *left, struct kiln
     return true;
 }
 
+bool call_probe(kiln_client *client, void *user, struct kiln_error *error) {
+    (void)user;
+    kiln_list *stats = kiln_stats(client, error);
+    kiln_list_free(stats);
+    return stats != NULL;
+}
+
 bool call_stop(kiln_client *client, void *user, struct kiln_error *error) {
     (void)user;
     return kiln_stop(client, error);

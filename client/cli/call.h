@@ -17,6 +17,9 @@ void call_catch_signals(void);
 // Dies of a signal that was caught, so that a shell or make sees it and stops too.
 void call_reraise_signal(void);
 
+// A `perform` that only sees the daemon answer.
+bool call_probe(kiln_client *client, void *user, struct kiln_error *error);
+
 // A `perform` that stops the daemon.
 bool call_stop(kiln_client *client, void *user, struct kiln_error *error);
 

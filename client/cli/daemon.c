@@ -42,6 +42,14 @@ bool daemon_call(const struct arguments *arguments, struct call call, struct kil
     return perform(arguments, call, private_daemon_call, error);
 }
 
+bool daemon_start(const struct arguments *arguments, struct kiln_error *error) {
+    bool done =
+        perform(arguments, (struct call){.perform = call_probe}, private_daemon_start, error);
+    if (done && named_address(arguments))
+        puts(named_address(arguments));
+    return done;
+}
+
 bool daemon_stop(const struct arguments *arguments, struct kiln_error *error) {
     return perform(arguments, (struct call){.perform = call_stop}, private_daemon_stop, error);
 }

@@ -10,6 +10,7 @@ extern const struct flag daemon_flags[];
 // Sets the call's deadline from the flags, and performs it.
 bool daemon_call(const struct arguments *arguments, struct call call, struct kiln_error *error);
 
+bool daemon_start(const struct arguments *arguments, struct kiln_error *error);
 bool daemon_stop(const struct arguments *arguments, struct kiln_error *error);
 
 #endif

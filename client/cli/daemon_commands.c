@@ -93,6 +93,17 @@ const struct command targets_command = {
     .run = run_targets,
 };
 
+const struct command start_command = {
+    .name = "start",
+    .summary = "start the private daemon, and print its address",
+    .usage = "[FLAGS]",
+    .description = "Starts the private daemon unless it is running, and prints its address, for\n"
+                   "clients that start none themselves. A daemon that is named only has to answer.",
+    .examples = "  kiln start",
+    .flags = {daemon_flags},
+    .run = daemon_start,
+};
+
 const struct command stop_command = {
     .name = "stop",
     .summary = "end the daemon once its work is done",

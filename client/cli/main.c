@@ -17,6 +17,7 @@ static const struct command *const commands[] = {
     &hash_command,    //
     &stats_command,   //
     &targets_command, //
+    &start_command,   //
     &stop_command,
 };
 

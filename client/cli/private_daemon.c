@@ -133,15 +133,8 @@ static void remove_stale_sockets(const struct rendezvous *rendezvous) {
     closedir(listing);
 }
 
-static bool ask_for_stats(kiln_client *client, void *user, struct kiln_error *error) {
-    (void)user;
-    kiln_list *stats = kiln_stats(client, error);
-    kiln_list_free(stats);
-    return stats != NULL;
-}
-
 static bool probe(const struct rendezvous *rendezvous, bool *running, struct kiln_error *error) {
-    struct call stats = {.perform = ask_for_stats, .deadline = rendezvous->call->deadline};
+    struct call stats = {.perform = call_probe, .deadline = rendezvous->call->deadline};
     *running = call_socket(rendezvous, rendezvous->launch.socket, &stats, error);
     return *running || error->status == KILN_UNAVAILABLE;
 }
@@ -218,13 +211,25 @@ static void leave(const struct rendezvous *rendezvous) {
         close(rendezvous->folder);
 }
 
-bool private_daemon_call(const struct call *call, struct kiln_error *error) {
-    struct rendezvous rendezvous = {.call = call, .folder = -1, .turn = -1};
-    bool done = locate_folder(&rendezvous, error) && make_folder(&rendezvous, error) &&
-                open_folder(&rendezvous, error) && launch_identify(&rendezvous.launch, error) &&
-                call_with_retries(&rendezvous, error);
-    leave(&rendezvous);
+static bool meet(struct rendezvous *rendezvous, struct kiln_error *error) {
+    bool done = locate_folder(rendezvous, error) && make_folder(rendezvous, error) &&
+                open_folder(rendezvous, error) && launch_identify(&rendezvous->launch, error) &&
+                call_with_retries(rendezvous, error);
+    leave(rendezvous);
     return done;
+}
+
+bool private_daemon_call(const struct call *call, struct kiln_error *error) {
+    return meet(&(struct rendezvous){.call = call, .folder = -1, .turn = -1}, error);
+}
+
+bool private_daemon_start(const struct call *call, struct kiln_error *error) {
+    struct rendezvous rendezvous = {.call = call, .folder = -1, .turn = -1};
+    if (!meet(&rendezvous, error))
+        return false;
+    printf("unix:%s/%s/%s\n", rendezvous.launch.cache, path_name(rendezvous.folder_path),
+           rendezvous.launch.socket);
+    return true;
 }
 
 static bool stop_until_gone(struct rendezvous *rendezvous, struct kiln_error *error) {

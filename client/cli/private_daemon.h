@@ -7,6 +7,9 @@
 // Performs the call, starting or replacing the daemon if need be.
 bool private_daemon_call(const struct call *call, struct kiln_error *error);
 
+// The same, and then prints the daemon's address.
+bool private_daemon_start(const struct call *call, struct kiln_error *error);
+
 // Ends whichever private daemon has the cache folder, and waits for its process. Starts none.
 bool private_daemon_stop(const struct call *call, struct kiln_error *error);
 

@@ -76,7 +76,13 @@ void kiln_session_close(kiln_session *session);
 bool kiln_session_run(kiln_session *session, const struct kiln_array *inputs, size_t count,
                       struct kiln_error *error);
 
-/* An output of the last run, valid until the next. Null past the last, or if that run failed. */
+/* The same, with the outputs in the caller's memory. The caller sets each one's `data`, with room
+ * for the shape that the inputs give it, or for `max_shape` if it has a computed axis. The run sets
+ * the other fields, and the shapes last until the next. */
+bool kiln_session_run_into(kiln_session *session, const struct kiln_array *inputs, size_t count,
+                           struct kiln_array *outputs, struct kiln_error *error);
+
+/* An output of kiln_session_run, valid until the next run. Null past the last, or on failure. */
 const struct kiln_array *kiln_session_output(const kiln_session *session, size_t index);
 
 #ifdef __cplusplus

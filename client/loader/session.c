@@ -40,7 +40,6 @@ static bool allocate_outputs(kiln_session *session, struct kiln_error *error) {
         if (!array)
             return false;
         session->outputs[i] = array;
-        session->output_data[i] = array->data;
         session->output_shapes[i] = (size_t *)array->shape;
     }
     return true;
@@ -128,8 +127,8 @@ static bool check_run_code(int code, struct kiln_error *error) {
     }
 }
 
-bool kiln_session_run(kiln_session *session, const struct kiln_array *inputs, size_t count,
-                      struct kiln_error *error) {
+static bool run(kiln_session *session, const struct kiln_array *inputs, size_t count,
+                struct kiln_error *error) {
     session->has_outputs = false;
     if (!signature_match(session->descriptor, inputs, count, session->dimensions, error))
         return false;
@@ -145,9 +144,26 @@ bool kiln_session_run(kiln_session *session, const struct kiln_array *inputs, si
         .output_shapes = session->output_shapes,
         .threads = session->threads,
     };
-    session->has_outputs = check_run_code(session->descriptor->run(&call), error) &&
-                           check_output_shapes(session, error);
+    return check_run_code(session->descriptor->run(&call), error) &&
+           check_output_shapes(session, error);
+}
+
+bool kiln_session_run(kiln_session *session, const struct kiln_array *inputs, size_t count,
+                      struct kiln_error *error) {
+    for (size_t i = 0; i < session->descriptor->output_count; i++)
+        session->output_data[i] = session->outputs[i]->data;
+    session->has_outputs = run(session, inputs, count, error);
     return session->has_outputs;
+}
+
+bool kiln_session_run_into(kiln_session *session, const struct kiln_array *inputs, size_t count,
+                           struct kiln_array *outputs, struct kiln_error *error) {
+    for (size_t i = 0; i < session->descriptor->output_count; i++) {
+        session->output_data[i] = outputs[i].data;
+        outputs[i] = *session->outputs[i];
+        outputs[i].data = session->output_data[i];
+    }
+    return run(session, inputs, count, error);
 }
 
 const struct kiln_array *kiln_session_output(const kiln_session *session, size_t index) {

@@ -12,7 +12,7 @@ from harness.client import Kiln
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
 
-COMMANDS = ["compile", "run", "bench", "check", "hash", "stats", "targets", "stop"]
+COMMANDS = ["compile", "run", "bench", "check", "hash", "stats", "targets", "start", "stop"]
 
 
 def layer():

@@ -90,6 +90,13 @@ def test_daemon_is_started_once_and_its_cache_outlives_it(private):
     assert private.compile() == "hit"
 
 
+def test_start_prints_an_address_that_serves_from_any_folder(private):
+    address = private("start", KILN_CACHE_DIR="cache").stdout.strip()
+    assert private("start").stdout.strip() == address
+    execute(private.program, "stats", "--server", address, cwd="/")
+    assert private.starts == 1
+
+
 def test_stop_starts_nothing(private):
     private("stop")
     assert not private.cache.exists()
