@@ -28,9 +28,7 @@ static void normalize_process(void) {
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    server_block_signals();
 }
 
 // Children run in other folders. Links stay unresolved, so that retargeting one is noticed.
@@ -94,15 +92,6 @@ static enum exit_status fail_to_start(void) {
     return EXIT_BROKEN;
 }
 
-// Closing the signal handles restores the default action, which would cut the clean-up short.
-static void block_stop_signals(void) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGINT);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-}
-
 static enum exit_status serve(struct daemon *daemon) {
     if (uv_loop_init(&daemon->loop) != 0)
         return fail_to_start();
@@ -115,7 +104,6 @@ static enum exit_status serve(struct daemon *daemon) {
         uv_run(&daemon->loop, UV_RUN_DEFAULT);
     }
     service_close(&daemon->service);
-    block_stop_signals();
     server_close(&daemon->server);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);
     uv_loop_close(&daemon->loop);

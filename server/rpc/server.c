@@ -5,6 +5,7 @@
 #include "server/rpc/connection.h"
 #include "server/rpc/listener.h"
 
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -27,13 +28,20 @@ void server_drain(struct server *server, const char *reason) {
     log_line("stopping: %s", reason);
 }
 
-static void on_signal(uv_signal_t *handle, int number) {
-    struct server *server = handle->data;
+static void obey_signal(struct server *server, uint32_t number) {
     if (server->is_draining) {
         log_line("abandoning the remaining requests");
         each_connection(server, connection_close);
     }
     server_drain(server, number == SIGINT ? "SIGINT" : "SIGTERM");
+}
+
+static void on_signals(uv_poll_t *watcher, int status, int events) {
+    (void)status, (void)events;
+    struct server *server = watcher->data;
+    struct signalfd_siginfo received;
+    while (read(server->signal_descriptor, &received, sizeof received) == sizeof received)
+        obey_signal(server, received.ssi_signo);
 }
 
 static void on_tick(uv_timer_t *timer) {
@@ -52,12 +60,29 @@ static void flush_connections(uv_prepare_t *handle) {
         connection_flush(TAILQ_FIRST(&server->unflushed));
 }
 
-static bool watch_signal(struct server *server, uv_signal_t *handle, int number) {
-    if (uv_signal_init(server->loop, handle) != 0)
+static sigset_t obeyed_signals(void) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGINT);
+    return signals;
+}
+
+void server_block_signals(void) {
+    sigset_t signals = obeyed_signals();
+    pthread_sigmask(SIG_SETMASK, &signals, NULL);
+}
+
+static bool watch_signals(struct server *server) {
+    sigset_t signals = obeyed_signals();
+    uv_poll_t *watcher = &server->signal_watcher;
+    server->signal_descriptor = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (server->signal_descriptor < 0 ||
+        uv_poll_init(server->loop, watcher, server->signal_descriptor) != 0)
         return false;
-    handle->data = server;
-    uv_unref((uv_handle_t *)handle);
-    return uv_signal_start(handle, on_signal, number) == 0;
+    watcher->data = server;
+    uv_unref((uv_handle_t *)watcher);
+    return uv_poll_start(watcher, UV_READABLE, on_signals) == 0;
 }
 
 bool server_open(struct server *server, uv_loop_t *loop, struct service *service,
@@ -77,17 +102,17 @@ bool server_open(struct server *server, uv_loop_t *loop, struct service *service
     uv_timer_start(&server->ticker, on_tick, TICK_MILLISECONDS, TICK_MILLISECONDS);
     uv_unref((uv_handle_t *)&server->flusher);
     uv_unref((uv_handle_t *)&server->ticker);
-    return watch_signal(server, &server->signals[0], SIGTERM) &&
-           watch_signal(server, &server->signals[1], SIGINT);
+    return watch_signals(server);
 }
 
 void server_close(struct server *server) {
     listeners_close(server);
     uv_close((uv_handle_t *)&server->flusher, NULL);
     uv_close((uv_handle_t *)&server->ticker, NULL);
-    for (size_t i = 0; i < sizeof server->signals / sizeof *server->signals; i++)
-        if (server->signals[i].data)
-            uv_close((uv_handle_t *)&server->signals[i], NULL);
+    if (server->signal_watcher.data)
+        uv_close((uv_handle_t *)&server->signal_watcher, NULL);
+    if (server->signal_descriptor >= 0)
+        close(server->signal_descriptor);
 }
 
 // Closing a socket that has unread bytes would reset it instead of ending it.

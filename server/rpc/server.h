@@ -25,9 +25,14 @@ struct server {
 
     uv_prepare_t flusher;
     uv_timer_t ticker;
-    uv_signal_t signals[2];
+    int signal_descriptor;
+    uv_poll_t signal_watcher;
     char read_buffer[SERVER_READ_SIZE]; // shared, because a read is consumed at once
 };
+
+// Call it before there is a second thread. The loop reads the signals from a descriptor, so no
+// handler ever runs, and one that comes while the daemon starts or ends just waits.
+void server_block_signals(void);
 
 // Once it has listeners, the loop runs until the server has drained. Whatever the result,
 // server_close follows.

@@ -9,6 +9,8 @@ from typing import Self
 
 from harness.build import TIMEOUT, Argument, assert_no_sanitizer_report, environment
 
+_STOP_TIMEOUT = 120  # seconds; a draining daemon waits 30 for a silent client
+
 
 class Daemon:
     """A running kilnd, with its cache and log in `folder`. A later one may reuse the folder."""
@@ -66,7 +68,9 @@ class Daemon:
             return
         self.process.terminate()
         try:
-            status = self.process.wait(TIMEOUT)
+            status = self.process.wait(_STOP_TIMEOUT)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"kilnd did not stop:\n{self.log}") from None
         finally:
             self.kill()
         assert status == 0, f"kilnd ended with {status}:\n{self.log}"
