@@ -40,13 +40,14 @@ loader_code = static_library(
   'loader/artifact.c',
   'loader/element_type.c',
   'loader/elf_scan.c',
+  'loader/pool.c',
   'loader/session.c',
   'loader/signature.c',
   'loader/tensor_file.c',
   'loader/tensor_proto.c',
   include_directories: public_include,
   link_with: client_base_lib,
-  dependencies: [common_dep, dl_dep],
+  dependencies: [common_dep, dl_dep, threads_dep],
   pic: true,
 )
 
@@ -54,7 +55,7 @@ loader_code = static_library(
 client_dep = declare_dependency(
   include_directories: public_include,
   link_with: [libkiln_code, loader_code, client_base_lib],
-  dependencies: [proto_dep, nghttp2_dep, dl_dep],
+  dependencies: [proto_dep, nghttp2_dep, dl_dep, threads_dep],
 )
 
 libraries = {
@@ -70,7 +71,7 @@ libraries = {
     'code': loader_code,
     'header': 'loader/kiln_loader.h',
     'description': 'Opens and runs models that kiln compiled',
-    'dependencies': [dl_dep],
+    'dependencies': [dl_dep, threads_dep],
     'sealed_in': [client_base_lib, common_lib],
     'requires': [],
   },

@@ -1,11 +1,18 @@
 /* The descriptor that every kiln artifact exports as NAME_kiln_descriptor. Generated headers carry
- * a copy of this text, so that they stand alone. Within one ABI version these definitions are
- * fixed, except that the two size-prefixed structs may grow at their ends. */
+ * a copy of this text, so that they stand alone.
+ *
+ * Within one ABI version, a program and an artifact of different ages work together. Only
+ * kiln_call and kiln_descriptor grow, at their ends, and a field that is missing or zero keeps the
+ * old meaning. The structs that stand in arrays are fixed: more about their subjects comes as a
+ * further array in the descriptor. Any result but 0 is an error, whether it is listed or not. */
 #ifndef KILN_ARTIFACT_ABI
 #define KILN_ARTIFACT_ABI 1
 
 #include <stddef.h>
 #include <stdint.h>
+
+/* Whether a kiln_call or kiln_descriptor is long enough to have a field. */
+#define KILN_HAS_FIELD(type, pointer, field) ((pointer)->size > offsetof(type, field))
 
 /* What a run returns. After an error the outputs hold unspecified values. */
 enum {
@@ -30,6 +37,10 @@ struct kiln_tensor {
     const size_t *max_shape; /* each axis at its largest */
     /* For each axis, the index of the kiln_dimension that it equals, or KILN_AXIS_*. */
     const int32_t *axes;
+    /* An element q stands for scale * (q - zero_point). The scale is 0 unless the tensor is
+     * quantized with one such pair. */
+    float scale;
+    int32_t zero_point;
 };
 
 enum {
@@ -37,7 +48,8 @@ enum {
     KILN_AXIS_COMPUTED = -2 /* outputs only: the run reports it in output_shapes */
 };
 
-/* Calls task(argument, i) once for each i below count, on any threads, and waits for them all. */
+/* Calls task(argument, i) once for each i below count, and waits for them all. It may use any
+ * threads and any order, since no task waits for another. `count` is at most the call's threads. */
 typedef void kiln_parallel_for(void *pool, void (*task)(void *argument, size_t index),
                                void *argument, size_t count);
 
@@ -46,12 +58,12 @@ struct kiln_call {
     size_t size; /* sizeof(struct kiln_call) */
     const void *const *inputs;
     void *const *outputs;
-    void *workspace; /* 64-byte aligned */
+    void *workspace; /* 64-byte aligned, of the size that the descriptor gives for `threads` */
     const size_t *dimensions;
-    size_t *const *output_shapes; /* null, or for each output room for `rank` actual sizes */
-    size_t threads;               /* the most that the artifact may use; 0 means 1 */
-    kiln_parallel_for *parallel_for;
-    void *pool;
+    size_t *const *output_shapes;    /* null, or for each output room for `rank` actual sizes */
+    size_t threads;                  /* the most that the artifact may use; 0 means 1 */
+    kiln_parallel_for *parallel_for; /* null keeps the run on this thread */
+    void *pool;                      /* its first argument */
     const void *driver; /* an accelerator's driver, for an artifact that has regions on one */
 };
 

@@ -8,21 +8,17 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 1024 };
-
 static const size_t unnamed = SIZE_MAX;
 
 const struct flag runner_flags[] = {
-    {.name = "threads",
-     .value = "N",
-     .help = "the most threads that a run may use; artifacts use one today"},
+    {.name = "threads", .value = "N", .help = "the most threads that a run may use; default 1"},
     {0},
 };
 
 bool runner_open(struct runner *runner, const struct arguments *arguments,
                  struct kiln_error *error) {
     *runner = (struct runner){.threads = 1};
-    if (!arguments_count(arguments, "threads", 1, MAX_THREADS, &runner->threads, error))
+    if (!arguments_count(arguments, "threads", 1, KILN_MAX_THREADS, &runner->threads, error))
         return false;
     runner->artifact = kiln_artifact_open(arguments->operands[0], error);
     if (!runner->artifact)

@@ -62,7 +62,8 @@ static bool load(kiln_artifact *artifact, const char *path, struct kiln_error *e
 
 static bool check_abi(const struct kiln_descriptor *descriptor, const char *path,
                       struct kiln_error *error) {
-    if (descriptor->abi == KILN_ARTIFACT_ABI && descriptor->size >= sizeof *descriptor)
+    if (descriptor->abi == KILN_ARTIFACT_ABI &&
+        KILN_HAS_FIELD(struct kiln_descriptor, descriptor, run))
         return true;
     return fail(error, KILN_REFUSED,
                 "'%s' has artifact ABI %u, and this loader runs ABI %d\n"

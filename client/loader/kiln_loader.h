@@ -61,14 +61,33 @@ kiln_artifact *kiln_artifact_open(const char *path, struct kiln_error *error);
 void kiln_artifact_close(kiln_artifact *artifact);
 const struct kiln_descriptor *kiln_artifact_descriptor(const kiln_artifact *artifact);
 
+/* ---- Threads ---- */
+
+enum { KILN_MAX_THREADS = 1024 };
+
+/* Threads that wait for work: spinning for a millisecond after the last, and then asleep. */
+typedef struct kiln_pool kiln_pool;
+
+/* `threads` counts the caller, which works too; 0 means 1. */
+kiln_pool *kiln_pool_open(size_t threads, struct kiln_error *error);
+void kiln_pool_close(kiln_pool *pool);
+
+/* Takes a kiln_pool. Any threads may call it: one that finds the pool busy does its tasks alone. */
+kiln_parallel_for kiln_pool_parallel_for;
+
 /* ---- Sessions ---- */
 
 /* The workspace and the outputs for one run at a time. */
 typedef struct kiln_session kiln_session;
 
-/* `threads` is the most that a run may use; 0 means 1. */
+/* `threads` is the most that a run may use; 0 means 1. The session has a pool of its own. */
 kiln_session *kiln_session_open(const kiln_artifact *artifact, size_t threads,
                                 struct kiln_error *error);
+
+/* The same on the caller's threads, such as a kiln_pool for many sessions, which outlives them. */
+kiln_session *kiln_session_open_on(const kiln_artifact *artifact, size_t threads,
+                                   kiln_parallel_for *parallel_for, void *pool,
+                                   struct kiln_error *error);
 void kiln_session_close(kiln_session *session);
 
 /* Checks the inputs, which come in the descriptor's order, takes the free dimensions from their

@@ -10,6 +10,9 @@ enum { WORKSPACE_ALIGNMENT = 64 };
 struct kiln_session {
     const struct kiln_descriptor *descriptor;
     size_t threads;
+    kiln_parallel_for *parallel_for;
+    void *pool;
+    kiln_pool *own_pool;
     void *workspace;
     size_t *dimensions;
     const void **input_data;
@@ -57,8 +60,9 @@ static bool allocate_workspace(kiln_session *session, struct kiln_error *error) 
     return true;
 }
 
-kiln_session *kiln_session_open(const kiln_artifact *artifact, size_t threads,
-                                struct kiln_error *error) {
+kiln_session *kiln_session_open_on(const kiln_artifact *artifact, size_t threads,
+                                   kiln_parallel_for *parallel_for, void *pool,
+                                   struct kiln_error *error) {
     kiln_session *session = calloc(1, sizeof *session);
     if (!session) {
         fail_memory(error);
@@ -66,6 +70,8 @@ kiln_session *kiln_session_open(const kiln_artifact *artifact, size_t threads,
     }
     session->descriptor = kiln_artifact_descriptor(artifact);
     session->threads = threads ? threads : 1;
+    session->parallel_for = parallel_for;
+    session->pool = pool;
     if (allocate_tables(session, error) && allocate_outputs(session, error) &&
         allocate_workspace(session, error))
         return session;
@@ -73,9 +79,22 @@ kiln_session *kiln_session_open(const kiln_artifact *artifact, size_t threads,
     return NULL;
 }
 
+kiln_session *kiln_session_open(const kiln_artifact *artifact, size_t threads,
+                                struct kiln_error *error) {
+    kiln_pool *pool = kiln_pool_open(threads, error);
+    kiln_session *session =
+        pool ? kiln_session_open_on(artifact, threads, kiln_pool_parallel_for, pool, error) : NULL;
+    if (session)
+        session->own_pool = pool;
+    else
+        kiln_pool_close(pool);
+    return session;
+}
+
 void kiln_session_close(kiln_session *session) {
     if (!session)
         return;
+    kiln_pool_close(session->own_pool);
     for (size_t i = 0; session->outputs && i < session->descriptor->output_count; i++)
         kiln_array_free(session->outputs[i]);
     free(session->workspace);
@@ -143,6 +162,8 @@ static bool run(kiln_session *session, const struct kiln_array *inputs, size_t c
         .dimensions = session->dimensions,
         .output_shapes = session->output_shapes,
         .threads = session->threads,
+        .parallel_for = session->parallel_for,
+        .pool = session->pool,
     };
     return check_run_code(session->descriptor->run(&call), error) &&
            check_output_shapes(session, error);

@@ -18,6 +18,7 @@ Suite *unit_suite(void) {
     suite_add_tcase(suite, host_cpu_tests());
     suite_add_tcase(suite, npy_tests());
     suite_add_tcase(suite, onnx_wire_tests());
+    suite_add_tcase(suite, pool_tests());
     suite_add_tcase(suite, tensor_proto_tests());
     return suite;
 }

@@ -11,6 +11,7 @@ TCase *external_data_tests(void);
 TCase *host_cpu_tests(void);
 TCase *npy_tests(void);
 TCase *onnx_wire_tests(void);
+TCase *pool_tests(void);
 TCase *tensor_proto_tests(void);
 
 // A heap copy with no slack, so that AddressSanitizer sees a read past its end. The caller frees

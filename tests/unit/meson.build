@@ -10,6 +10,7 @@ unit_areas += {
       'host_cpu_test.c',
       'npy_test.c',
       'onnx_wire_test.c',
+      'pool_test.c',
       'tensor_proto_test.c',
     ),
     'dependencies': [client_dep],

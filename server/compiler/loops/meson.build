@@ -13,4 +13,6 @@ compiler_sources += files(
   'plan_memory.c',
   'schedule.c',
   'schedule.h',
+  'work.c',
+  'work.h',
 )

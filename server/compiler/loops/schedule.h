@@ -30,11 +30,18 @@ struct step {
     size_t end;           // of an if or loop: its STEP_END
 };
 
-enum place_kind { PLACE_NONE, PLACE_INPUT, PLACE_OUTPUT, PLACE_WEIGHT, PLACE_WORKSPACE };
+enum place_kind {
+    PLACE_NONE,
+    PLACE_INPUT,
+    PLACE_OUTPUT,
+    PLACE_WEIGHT,
+    PLACE_WORKSPACE,
+    PLACE_SCRATCH, // the running thread's own; a task must write what it reads there
+};
 
 struct place {
     enum place_kind kind;
-    size_t at; // the position among the inputs, outputs or weights; or the offset in the workspace
+    size_t at; // the position among the inputs, outputs or weights; else an offset
 };
 
 struct schedule {
@@ -43,8 +50,18 @@ struct schedule {
     // Set by plan_memory.
     struct place *places; // by value
     struct values weights;
-    size_t workspace_bytes;
+    size_t workspace_bytes, scratch_bytes; // multiples of BUFFER_ALIGNMENT
 };
+
+// The caller's workspace on one thread: the buffers, and then that thread's scratch.
+static inline size_t schedule_workspace_size(const struct schedule *schedule) {
+    return schedule->workspace_bytes + schedule->scratch_bytes;
+}
+
+// What each further thread adds: a cache line for its share of the tasks, and its scratch.
+static inline size_t schedule_thread_size(const struct schedule *schedule) {
+    return BUFFER_ALIGNMENT + schedule->scratch_bytes;
+}
 
 // Generates a kernel for each stored value.
 void schedule_kernels(struct program *program);

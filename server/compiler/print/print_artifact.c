@@ -132,9 +132,10 @@ void print_artifact(struct program *program, const struct digest *key,
     const char *exports[] = {format(context, "%s_run", printer.name),
                              format(context, "%s_workspace_size", printer.name),
                              format(context, "%s_kiln_descriptor", printer.name), NULL};
-    *product = (struct compiler_product){.exports = duplicate(context, exports, 1, sizeof exports),
-                                         .workspace_bytes = program->schedule->workspace_bytes,
-                                         .weight_bytes = printer.weight_bytes};
+    *product =
+        (struct compiler_product){.exports = duplicate(context, exports, 1, sizeof exports),
+                                  .workspace_bytes = schedule_workspace_size(program->schedule),
+                                  .weight_bytes = printer.weight_bytes};
     if (!printer.is_source)
         list_kernel_units(&printer, product);
 }

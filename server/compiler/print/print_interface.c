@@ -47,6 +47,17 @@ static const char *max_shape_text(struct context *context, struct tuple shape) {
     return format(context, "{%s}", or_zero(&text));
 }
 
+// All zero unless the tensor has one usable scale.
+static struct quantization quantization_at(struct side side, size_t i) {
+    struct quantization quantization = side.declarations->at[i].quantization;
+    bool is_usable = quantization.scale > 0 && isfinite(quantization.scale);
+    return is_usable ? quantization : (struct quantization){0};
+}
+
+static const char *scale_text(struct context *context, struct quantization quantization) {
+    return c_number(context, DTYPE_FLOAT, (union scalar){.real = quantization.scale});
+}
+
 static const char *run_prototype(const struct printer *printer) {
     struct text text = {.context = printer->context};
     text_add(&text, "int %s_run(", printer->name);
@@ -75,10 +86,9 @@ static void add_tensor_constants(struct text *text, const struct printer *printe
     text_line(text, "#define %s_SHAPE %s", prefix, max_shape_text(context, value->shape));
     text_line(text, "#define %s_ELEMENTS %zu", prefix,
               value_max_bytes(context, value) / dtype_size(value->dtype));
-    struct quantization quantization = side.declarations->at[i].quantization;
-    if (quantization.scale > 0 && isfinite(quantization.scale)) {
-        text_line(text, "#define %s_SCALE %s", prefix,
-                  c_number(context, DTYPE_FLOAT, (union scalar){.real = quantization.scale}));
+    struct quantization quantization = quantization_at(side, i);
+    if (quantization.scale > 0) {
+        text_line(text, "#define %s_SCALE %s", prefix, scale_text(context, quantization));
         text_line(text, "#define %s_ZERO_POINT (%" PRId64 ")", prefix, quantization.zero_point);
     }
 }
@@ -92,7 +102,10 @@ static void add_constants(struct text *text, const struct printer *printer) {
         text_add_item(&flags, " ", flag);
     text_line(text, "/* The flags that the target's C source must be compiled with. */");
     text_line(text, "#define %s_CFLAGS \"%s\"", upper, text_string(&flags));
-    text_line(text, "#define %s_WORKSPACE_SIZE %zu", upper, program->schedule->workspace_bytes);
+    text_line(text, "#define %s_WORKSPACE_SIZE %zu", upper,
+              schedule_workspace_size(program->schedule));
+    text_line(text, "#define %s_WORKSPACE_SIZE_PER_THREAD %zu", upper,
+              schedule_thread_size(program->schedule));
     text_line(text, "#define %s_WORKSPACE_ALIGNMENT %d", upper, BUFFER_ALIGNMENT);
     struct free_dimensions dimensions = list_free_dimensions(program);
     for (size_t i = 0; i < dimensions.count; i++) {
@@ -166,12 +179,14 @@ static void add_failure(struct text *text, const char *condition, const char *co
 static void add_argument_checks(struct text *text, const struct printer *printer) {
     struct context *context = printer->context;
     const struct program *program = printer->program;
-    add_failure(text, "!call || call->size < offsetof(struct kiln_call, threads)", "BAD_ARGUMENT");
-    if (program->schedule->workspace_bytes > 0)
-        add_failure(text,
-                    format(context, "!call->workspace || (uintptr_t)call->workspace %% %d != 0",
-                           BUFFER_ALIGNMENT),
-                    "BAD_ARGUMENT");
+    add_failure(text, "!call || !KILN_HAS_FIELD(struct kiln_call, call, driver)", "BAD_ARGUMENT");
+    const char *unusable = format(
+        context, "!call->workspace || (uintptr_t)call->workspace %% %d != 0", BUFFER_ALIGNMENT);
+    add_failure(text,
+                schedule_workspace_size(program->schedule) > 0
+                    ? unusable
+                    : format(context, "call->threads > 1 && (%s)", unusable),
+                "BAD_ARGUMENT");
     struct free_dimensions dimensions = list_free_dimensions(program);
     if (dimensions.count > 0)
         add_failure(text, "!call->dimensions", "BAD_ARGUMENT");
@@ -273,11 +288,13 @@ static void add_tables(struct text *text, const struct printer *printer) {
         text_line(text, "static const struct kiln_tensor %ss[] = {", side.word);
         for (size_t i = 0; i < side.values->count; i++) {
             const struct value *value = side.values->at[i];
-            text_line(text, "{%s, %d, %zu, %d, (const size_t[])%s, (const int32_t[]){%s}},",
-                      c_string(context, side.declarations->at[i].name), value->dtype,
-                      dtype_size(value->dtype), value->shape.rank,
-                      max_shape_text(context, value->shape),
-                      axes_text(context, value->shape, &dimensions));
+            text_line(
+                text,
+                "{%s, %d, %zu, %d, (const size_t[])%s, (const int32_t[]){%s}, %s, %" PRId64 "},",
+                c_string(context, side.declarations->at[i].name), value->dtype,
+                dtype_size(value->dtype), value->shape.rank, max_shape_text(context, value->shape),
+                axes_text(context, value->shape, &dimensions),
+                scale_text(context, quantization_at(side, i)), quantization_at(side, i).zero_point);
         }
         text_line(text, "};\n");
     }
@@ -307,6 +324,8 @@ static void add_descriptor(struct text *text, const struct printer *printer,
     text_line(text, ".outputs = outputs,");
     text_line(text, ".dimensions = %s,", dimension_count > 0 ? "dimensions" : "0");
     text_line(text, ".workspace_size = %s_WORKSPACE_SIZE,", printer->upper_name);
+    text_line(text, ".workspace_size_per_thread = %s_WORKSPACE_SIZE_PER_THREAD,",
+              printer->upper_name);
     text_line(text, ".weight_size = %zu,", printer->weight_bytes);
     text_line(text, ".run = run_call,");
     text_line(text, "};");

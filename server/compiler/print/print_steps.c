@@ -1,4 +1,5 @@
 // Prints the schedule: the calls of the kernels, and the control flow around them.
+#include "server/compiler/loops/work.h"
 #include "server/compiler/print/print.h"
 
 #include <inttypes.h>
@@ -10,6 +11,7 @@ struct step_printer {
     const struct printer *printer;
     struct context *context;
     struct text text;
+    struct text shared_steps; // a function for each step that threads may share
 };
 
 const char *describe_step(struct context *context, const struct step *step) {
@@ -51,6 +53,8 @@ static const char *pointer_text(const struct step_printer *p, const struct value
         return format(p->context, "(%s *)call->outputs[%zu]", type, place.at);
     if (place.kind == PLACE_WORKSPACE)
         return format(p->context, "(%s *)(workspace + %zu)", type, place.at);
+    if (place.kind == PLACE_SCRATCH)
+        return format(p->context, "(%s *)(workspace + scratch + %zu)", type, place.at);
     if (!p->printer->weight_at)
         return format(p->context, "weight_%zu", place.at);
     if (p->printer->is_source)
@@ -70,14 +74,44 @@ static void print_failure(struct step_printer *p, const char *condition) {
     text_line(&p->text, "    return KILN_RUN_BAD_DIMENSION;");
 }
 
-static void print_call(struct step_printer *p, const struct step *step, const char *name) {
+static const char *kernel_call(const struct step_printer *p, size_t index, const char *tasks) {
+    const struct step *step = &p->printer->program->schedule->steps.at[index];
     struct text arguments = {.context = p->context};
     for_each (operand, step->operands)
         text_add(&arguments, "%s, ", pointer_text(p, operand));
     for_each (symbol, step->kernel->symbols)
         text_add(&arguments, "%s, ", size_text(symbol));
-    const char *call = format(p->context, "%s(%s0, %s)", name, text_string(&arguments),
-                              size_text(step->kernel->tasks));
+    return format(p->context, "%s(%s%s)", p->printer->kernel_of_step[index]->name,
+                  text_string(&arguments), tasks);
+}
+
+static void open_workspace(struct text *text) {
+    text_line(text, "unsigned char *const workspace = (unsigned char *)call->workspace;");
+    text_line(text, "(void)workspace, (void)scratch, (void)size;");
+}
+
+// Defines a kiln_step, and returns the call that spreads its tasks over the threads.
+static const char *shared_call(struct step_printer *p, size_t index, const char *tasks,
+                               const struct expr *grains) {
+    text_line(&p->shared_steps,
+              "static int step_%zu(const struct kiln_call *call, const ptrdiff_t *size, "
+              "size_t scratch, ptrdiff_t first, ptrdiff_t end) {",
+              index);
+    open_workspace(&p->shared_steps);
+    text_line(&p->shared_steps, "return %s;", kernel_call(p, index, "first, end"));
+    text_line(&p->shared_steps, "}\n");
+    return format(
+        p->context,
+        "kiln_spread(call, size, step_%zu, %s, %s, scratch, %s_WORKSPACE_SIZE_PER_THREAD)", index,
+        tasks, size_text(grains), p->printer->upper_name);
+}
+
+static void print_call(struct step_printer *p, size_t index) {
+    const struct step *step = &p->printer->program->schedule->steps.at[index];
+    const struct expr *grains = step_grains(p->context, step);
+    const char *tasks = size_text(step->kernel->tasks);
+    const char *call = grains ? shared_call(p, index, tasks, grains)
+                              : kernel_call(p, index, format(p->context, "0, %s", tasks));
     text_line(&p->text, "%s", c_comment(p->context, describe_step(p->context, step)));
     if (step->kernel->can_fail) {
         text_line(&p->text, "if ((status = %s) != 0)", call);
@@ -115,7 +149,7 @@ static void print_loop(struct step_printer *p, const struct step *step) {
 static void print_step(struct step_printer *p, size_t index) {
     const struct step *step = &p->printer->program->schedule->steps.at[index];
     switch (step->kind) {
-    case STEP_KERNEL: print_call(p, step, p->printer->kernel_of_step[index]->name); break;
+    case STEP_KERNEL: print_call(p, index); break;
     case STEP_COPY: print_copy(p, step); break;
     case STEP_REQUIRE: print_failure(p, format(p->context, "%s < 0", size_text(step->expr))); break;
     case STEP_MEASURE: print_measure(p, step); break;
@@ -133,9 +167,9 @@ static size_t print_part(struct step_printer *p, size_t number, size_t first) {
         &p->text,
         "KILN_NO_INLINE static int run_part_%zu(const struct kiln_call *call, ptrdiff_t *size) {",
         number);
-    text_line(&p->text, "unsigned char *const workspace = (unsigned char *)call->workspace;");
+    text_line(&p->text, "const size_t scratch = %zu;", schedule->workspace_bytes);
+    open_workspace(&p->text);
     text_line(&p->text, "int status = KILN_RUN_OK;");
-    text_line(&p->text, "(void)workspace, (void)size;");
     size_t step = first;
     while (step < schedule->steps.count && (step < first + STEPS_IN_PART || p->text.depth > 1))
         print_step(p, step++);
@@ -145,7 +179,8 @@ static size_t print_part(struct step_printer *p, size_t number, size_t first) {
 }
 
 const char *print_steps(const struct printer *printer) {
-    struct step_printer p = {printer, printer->context, {.context = printer->context}};
+    struct step_printer p = {
+        printer, printer->context, {.context = printer->context}, {.context = printer->context}};
     size_t parts = 0, step = 0;
     do
         step = print_part(&p, parts++, step);
@@ -156,5 +191,5 @@ const char *print_steps(const struct printer *printer) {
         text_line(&p.text, "status = status != 0 ? status : run_part_%zu(call, size);", part);
     text_line(&p.text, "return status;");
     text_line(&p.text, "}");
-    return text_string(&p.text);
+    return format(p.context, "%s%s", text_string(&p.shared_steps), text_string(&p.text));
 }

@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from ctypes import POINTER, c_char_p, c_int, c_int32, c_size_t, c_uint32, c_void_p
+from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint32, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
@@ -36,6 +36,8 @@ class _Tensor(ctypes.Structure):
         ("rank", c_size_t),
         ("max_shape", POINTER(c_size_t)),
         ("axes", POINTER(c_int32)),
+        ("scale", c_float),
+        ("zero_point", c_int32),
     )
 
 
@@ -86,18 +88,21 @@ class Library:
         self.outputs = self.descriptor.outputs[: self.descriptor.output_count]
         self.dimensions = self.descriptor.dimensions[: self.descriptor.dimension_count]
 
-    def bind(self, inputs: Tensors, dimensions: Sequence[int] = ()) -> "Call":
-        return Call(self, inputs, dimensions)
+    def bind(self, inputs: Tensors, dimensions: Sequence[int] = (), threads: int = 1) -> "Call":
+        return Call(self, inputs, dimensions, threads)
 
 
 class Call:
     """The memory for runs on one set of inputs. An output whose size is computed has its bound."""
 
-    def __init__(self, library: Library, inputs: Tensors, dimensions: Sequence[int]) -> None:
+    def __init__(
+        self, library: Library, inputs: Tensors, dimensions: Sequence[int], threads: int
+    ) -> None:
         assert len(dimensions) == len(library.dimensions)
         self.inputs = [_allocate(tensor, dimensions) for tensor in library.inputs]
         self.outputs = [_allocate(tensor, dimensions) for tensor in library.outputs]
-        self.workspace = _aligned_bytes(library.descriptor.workspace_size)
+        further = (threads - 1) * library.descriptor.workspace_size_per_thread
+        self.workspace = _aligned_bytes(library.descriptor.workspace_size + further)
         for tensor, values in zip(self.inputs, inputs.values(), strict=True):
             np.copyto(tensor, values, casting="no")
         self.arguments = _Call(
@@ -106,6 +111,7 @@ class Call:
             outputs=_addresses(self.outputs),
             workspace=self.workspace.ctypes.data,
             dimensions=(c_size_t * len(dimensions))(*dimensions),
+            threads=threads,
         )
         self._entry = library.descriptor.run
         self._pointer = ctypes.pointer(self.arguments)

@@ -36,15 +36,15 @@ static const int32_t axes[] = {0, KILN_AXIS_FIXED}, computed[] = {KILN_AXIS_COMP
 static const struct kiln_dimension dimensions[] = {{"rows", 0, MAX_ROWS}};
 
 static const struct kiln_tensor inputs[] = {
-    {"table", TYPE, SIZE, 2, shape, axes},
-    {"table=\"column\"", TYPE, SIZE, 1, shape, axes},
-    {"count", INT64, 8, 0, NULL, NULL},
+    {"table", TYPE, SIZE, 2, shape, axes, 0, 0},
+    {"table=\"column\"", TYPE, SIZE, 1, shape, axes, 0, 0},
+    {"count", INT64, 8, 0, NULL, NULL, 0, 0},
 };
 
 static const struct kiln_tensor outputs[] = {
-    {"same", TYPE, SIZE, 2, shape, axes},
-    {"head", TYPE, SIZE, 1, shape, computed},
-    {"length", INT64, 8, 0, NULL, NULL},
+    {"same", TYPE, SIZE, 2, shape, axes, 0, 0},
+    {"head", TYPE, SIZE, 1, shape, computed, 0, 0},
+    {"length", INT64, 8, 0, NULL, NULL, 0, 0},
 };
 
 const struct kiln_descriptor copy_kiln_descriptor = {
