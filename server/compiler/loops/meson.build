@@ -1,4 +1,6 @@
 compiler_sources += files(
+  'aliases.c',
+  'aliases.h',
   'element.c',
   'emitter.c',
   'emitter.h',

@@ -1,6 +1,7 @@
 // The pass `schedule`: turns the fused graph into steps, and generates each kernel.
 #include "server/compiler/loops/schedule.h"
 
+#include "server/compiler/loops/aliases.h"
 #include "server/compiler/loops/emitter.h"
 #include "server/compiler/passes/analysis.h"
 
@@ -12,12 +13,15 @@ struct scheduler {
     struct schedule *schedule;
     size_t outer;
     struct value **surveyed_for; // by value: the root of the last kernel found to compute it
+    struct aliases aliases;
 };
 
 static size_t add_step(struct scheduler *scheduler, struct step step, struct value *const *operands,
                        size_t count) {
     for (size_t i = 0; i < count; i++)
         push(scheduler->context, &step.operands, operands[i]);
+    for (size_t i = 0; i < step.operands.count; i++)
+        step.operands.at[i] = memory_of(&scheduler->aliases, step.operands.at[i]);
     step.outer = scheduler->outer;
     push(scheduler->context, &scheduler->schedule->steps, step);
     return scheduler->schedule->steps.count - 1;
@@ -179,7 +183,8 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
             schedule_if(scheduler, node);
         else if (node->kind == NODE_LOOP)
             schedule_loop(scheduler, node);
-        else if (stores_anything(node))
+        else if (stores_anything(node) &&
+                 !scheduler->aliases.needs_no_kernel[node->outputs.at[0]->id])
             schedule_kernel(scheduler, node);
         blame_end(&blame);
     }
@@ -188,7 +193,11 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
 void schedule_kernels(struct program *program) {
     program->schedule = NEW(program->context, struct schedule);
     struct scheduler scheduler = {
-        program, program->context, program->schedule, NO_STEP,
-        NEW_ARRAY(program->context, struct value *, program->graph.value_count)};
+        program,
+        program->context,
+        program->schedule,
+        NO_STEP,
+        NEW_ARRAY(program->context, struct value *, program->graph.value_count),
+        find_aliases(program)};
     schedule_region(&scheduler, program->graph.body);
 }
