@@ -1,4 +1,4 @@
-// Turns --target, --dim, --shape, --bind and --lib into a request's options and files.
+// Turns the flags that say how to compile a model into a request's options and files.
 #include "client/cli/model_options.h"
 
 #include "client/base/error.h"
@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TARGET, DIM, SHAPE, BIND };
+enum { TARGET, DIM, SHAPE, BIND, BACKEND };
 
 #define LIBRARY_FLAG                                                               \
     {                                                                              \
@@ -29,6 +29,10 @@ const struct flag model_flags[] = {
     [BIND] = {.name = "bind",
               .value = "NAME=VALUE",
               .help = "make an input a constant: numbers, or a .npy or .pb file; repeats"},
+    [BACKEND] =
+        {.name = "backend",
+         .value = "NAME|FILE",
+         .help = "hand matching operators to cmsis-nn, or to the back end that a file describes"},
     LIBRARY_FLAG,
     {0},
 };
@@ -101,7 +105,8 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
             added = add_binding(request, given->value, error);
         else if (strcmp(given->flag->name, "lib") == 0)
             added = kiln_request_add_library_file(request, given->value, error);
-        else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE])
+        else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE] ||
+                 given->flag == &model_flags[BACKEND])
             added = kiln_request_add_option(request, given->flag->name, given->value, error);
     }
     return added;

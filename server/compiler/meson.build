@@ -6,6 +6,7 @@ subdir('import')
 subdir('operators')
 subdir('primitives')
 subdir('passes')
+subdir('backends')
 subdir('loops')
 subdir('print')
 

@@ -1,6 +1,7 @@
 // Checks the compile options, and puts them in the normal form that the key covers.
 #include "server/compiler/pipeline.h"
 
+#include "server/compiler/backends/backend.h"
 #include "server/compiler/base/text.h"
 
 #include <ctype.h>
@@ -90,7 +91,7 @@ static void set_once(struct context *context, const char **setting,
 
 static void read_options(struct context *context, const struct compiler_option *given, size_t count,
                          struct options *options) {
-    const char *form = NULL, *name = NULL, *target = NULL;
+    const char *form = NULL, *name = NULL, *target = NULL, *backend = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct compiler_option option = {given[i].name,
                                                format(context, "%s", given[i].value)};
@@ -100,6 +101,8 @@ static void read_options(struct context *context, const struct compiler_option *
             set_once(context, &name, &option);
         else if (string_equal(option.name, "target"))
             set_once(context, &target, &option);
+        else if (string_equal(option.name, "backend"))
+            set_once(context, &backend, &option);
         else if (string_equal(option.name, "dim"))
             push(context, &options->dims, parse_sizes(context, &option, false));
         else if (string_equal(option.name, "shape"))
@@ -107,15 +110,16 @@ static void read_options(struct context *context, const struct compiler_option *
         else if (string_equal(option.name, "bind"))
             push(context, &options->binds, split_assignment(context, &option, "sr=16000"));
         else
-            refuse(
-                context,
-                "unknown option '%s'\n  this daemon takes emit, name, target, dim, shape and bind",
-                printable(context, option.name));
+            refuse(context,
+                   "unknown option '%s'\n  this daemon takes emit, name, target, backend, dim, "
+                   "shape and bind",
+                   printable(context, option.name));
     }
     options->form = parse_form(context, form ? form : "so");
     options->name = parse_name(context, name ? name : "model");
     check_header_name(context, options);
     options->target = target_parse(context, target ? target : "generic");
+    options->backend = backend ? builtin_backend(context, backend) : NULL;
 }
 
 static void list_size_options(struct context *context, const char *kind,
@@ -139,6 +143,8 @@ static struct digest identify(struct context *context, const struct options *opt
     push(context, &lines,
          format(context, "emit %s name %s target %s", form_names[options->form], options->name,
                 options->target->name));
+    if (options->backend)
+        push(context, &lines, format(context, "backend %s", options->backend->name));
     list_size_options(context, "dim", &options->dims, &lines);
     list_size_options(context, "shape", &options->shapes, &lines);
     for_each (bind, options->binds)

@@ -26,6 +26,7 @@ static const struct pass back_passes[] = {
     {"infer", infer_types, .finds_obstacles = true},
     {"simplify", simplify_operators},
     {"quantization", find_quantization, .preserves = USES},
+    {"partition", partition_graph},
     {"lower", lower_operators},
     {"select", select_algorithms},
     {"layout", choose_layouts, .preserves = USES},

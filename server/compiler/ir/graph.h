@@ -163,6 +163,7 @@ struct node {
     const struct small_matrix *transform;
     const struct routine *routine;
     struct onnx_operator *onnx;
+    struct offload *offload; // that it stands for; see backends/backend.h
 };
 
 // Nodes come after those that they depend on, and may use the values of enclosing regions.

@@ -21,6 +21,7 @@ struct options {
     enum compiler_form form;
     const char *name;
     const struct target *target;
+    const struct backend *backend; // null if kiln computes everything
     struct size_options dims, shapes;
     struct LIST_OF(struct compiler_option) binds;
 };
@@ -80,6 +81,7 @@ struct program {
     struct LIST_OF(struct dimension) dimensions;
     int symbol_count; // the dimensions, and then the sizes that depend on data
 
+    struct partition *partition; // see backends/partition.h
     struct schedule *schedule;
     const void *analyses[ANALYSIS_COUNT]; // the results that still hold; see passes/analysis.h
 };

@@ -2,10 +2,15 @@
 #include "server/compiler/operators/lowering.h"
 
 #include "server/compiler/operators/containers.h"
-#include "server/compiler/operators/definition.h"
 
-static struct value *image_of(struct value *value) {
+struct value *lowered_form(struct value *value) {
     return !value || value->is_folded ? value : value->image;
+}
+
+struct call call_of(struct builder *b, const struct node *node) {
+    const struct definition *definition = node->onnx->definition;
+    return (struct call){
+        .builder = b, .node = node, .version = definition->since, .variant = definition->variant};
 }
 
 static void set_image(struct value *value, struct value *image) {
@@ -41,12 +46,12 @@ static void lower_node(void *argument) {
     blame_node(b->context, &blame, node);
     b->source = node;
     for_each (value, node->inputs) {
-        if (value && !image_of(value)->container)
+        if (value && !lowered_form(value)->container)
             check_supported(b->context, value);
         else if (value && !(definition->flags & TAKES_CONTAINERS))
             refuse(b->context, "input %zu should be a tensor, but is %s", call->inputs.count,
-                   kind_text(image_of(value)));
-        push(b->context, &call->inputs, image_of(value));
+                   kind_text(lowered_form(value)));
+        push(b->context, &call->inputs, lowered_form(value));
     }
     while (call->outputs.count < node->outputs.count)
         push(b->context, &call->outputs, NULL);
@@ -64,7 +69,7 @@ static void lower_node(void *argument) {
 }
 
 static bool is_lost(struct value *value, const struct region *region) {
-    return value && !image_of(value) && value->producer && value->producer->region == region;
+    return value && !lowered_form(value) && value->producer && value->producer->region == region;
 }
 
 // A value that only a subgraph uses counts too.
@@ -94,7 +99,7 @@ static void lower_or_note(struct call *call, struct strings *faults) {
 // Containers may leave an operator's subgraph, but not the model's graph.
 static struct value *checked_result(struct builder *b, struct value *result,
                                     struct strings *faults) {
-    struct value *image = image_of(result);
+    struct value *image = lowered_form(result);
     if (image && !image->container)
         check_supported(b->context, result);
     if (!image || !image->container || b->source)
@@ -120,11 +125,7 @@ struct values lower_region(struct builder *b, const struct region *region, struc
         set_image(region->parameters.at[i], arguments.at[i]);
     for_each (node, region->nodes) {
         check_cancelled(b->context);
-        const struct definition *definition = node->onnx->definition;
-        struct call call = {.builder = b,
-                            .node = node,
-                            .version = definition->since,
-                            .variant = definition->variant};
+        struct call call = call_of(b, node);
         if (faults)
             lower_or_note(&call, faults);
         else

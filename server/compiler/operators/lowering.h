@@ -2,7 +2,12 @@
 #ifndef KILN_COMPILER_LOWERING_H
 #define KILN_COMPILER_LOWERING_H
 
-#include "server/compiler/primitives/builder.h"
+#include "server/compiler/operators/definition.h"
+
+// The primitive value that an operator's value has become. Null stays null.
+struct value *lowered_form(struct value *value);
+// A use of the node's definition, with no inputs or outputs yet.
+struct call call_of(struct builder *b, const struct node *node);
 
 // Builds the region's nodes with `arguments` as its parameters, and returns its results. Each
 // operator value gets its type, and its primitive value as its image.
