@@ -1,0 +1,98 @@
+"""Compiles, checks and hashes models."""
+
+import ctypes
+import itertools
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from kiln import _native
+from kiln._errors import Diagnostic, RefusedError, UsageError
+from kiln._model import Model
+from kiln._native import Handle, StrPath
+from kiln._request import Options, Request, Source
+from kiln._scratch import Scratch
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """A compiled model's files, and how they came about. The facts are those of `--json`."""
+
+    path: Path
+    """The shared object, the archive, or the folder of C source."""
+    emit: str
+    files: tuple[Path, ...]
+    key: str
+    graph_hash: str
+    cache: str
+    uploaded_bytes: int
+    downloaded_bytes: int
+    kernels_compiled: int
+    kernels_reused: int
+    workspace_bytes: int
+    weight_bytes: int
+    _scratch: Scratch | None = field(default=None, repr=False, compare=False)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def load(self, *, threads: int = 1) -> Model:
+        """Load the shared object, as `kiln.load` does."""
+        if self.emit != "so":
+            raise UsageError(f'only emit="so" can be loaded, not emit="{self.emit}"')
+        return Model(self, threads=threads)
+
+
+def compile(
+    model: Source,
+    output: StrPath | None = None,
+    *,
+    emit: Literal["so", "a", "c"] = "so",
+    name: str = "model",
+    **options: Unpack[Options],
+) -> Artifact:
+    """Compile a model, given as a path, bytes or a ModelProto, or fetch it from the cache.
+
+    `output` is the binary's path, or the folder for C source. Without one the files are temporary,
+    and last as long as the result or a model loaded from it. `name` starts each C symbol.
+    """
+    request = Request(model, options)
+    request.add_option("emit", emit)
+    request.add_option("name", name)
+    scratch = None
+    if output is None:
+        scratch = Scratch()
+        output = scratch.path if emit == "c" else scratch.path / f"model.{emit}"
+    path = Path(output).absolute()
+    result = request.send(
+        lambda client, handle: Handle(
+            _native.compile(client, handle, _native.encode(path)), _native.result_free
+        )
+    )
+    return Artifact(path, emit, **_read_result(result), _scratch=scratch)
+
+
+def _read_result(result: Handle) -> dict[str, Any]:
+    files = itertools.takewhile(bool, (_native.result_file(result, i) for i in itertools.count()))
+    return {
+        "files": tuple(Path(_native.decode(file)) for file in files),
+        **{name: _native.decode(read(result)) for name, read in _native.result_texts.items()},
+        **{name: read(result) for name, read in _native.result_numbers.items()},
+    }
+
+
+def check(model: Source, **options: Unpack[Options]) -> list[Diagnostic]:
+    """Return every obstacle to compiling the model with these options. Nothing is compiled."""
+    request = Request(model, options)
+    try:
+        request.send(_native.check)
+    except RefusedError as refusal:
+        return [diagnostic for diagnostic in refusal.diagnostics if diagnostic.severity == "error"]
+    return []
+
+
+def graph_hash(model: Source, **options: Unpack[Options]) -> str:
+    """Return a hash of what the model computes, which ignores node order and internal names."""
+    digits = ctypes.create_string_buffer(_native.HASH_SIZE)
+    Request(model, options).send(lambda client, handle: _native.hash(client, handle, digits))
+    return digits.value.decode()

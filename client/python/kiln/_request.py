@@ -1,0 +1,157 @@
+"""Turns a model and keyword arguments into libkiln's request, and sends it."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, Protocol, TypedDict, TypeVar
+
+import numpy as np
+
+from kiln import _arrays, _native, _server
+from kiln._errors import Diagnostic, Error, UsageError, warn, with_diagnostics
+from kiln._native import Handle, StrPath, encode
+from kiln._scratch import Scratch
+from kiln._server import Server
+
+T = TypeVar("T")
+
+
+class Proto(Protocol):
+    """A protobuf message, such as `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+Source = StrPath | bytes | bytearray | memoryview | Proto
+Extent = int | tuple[int, int]
+
+
+class Options(TypedDict, total=False):
+    """The keyword arguments of every function that sends a model to the daemon."""
+
+    target: str | Sequence[str] | None
+    """From `Server.targets`. The default is "native", or "generic" for C source."""
+    dims: Mapping[str, Extent] | None
+    """For a named dimension, its size or its least and greatest: {"seq": (1, 512)}."""
+    shapes: Mapping[str, Sequence[Extent]] | None
+    """The same for each axis of an input: {"x": [(1, 8), 3, 48, 192]}."""
+    bind: Mapping[str, Any] | None
+    """Inputs to make constant, as arrays, numbers, lists or the paths of tensor files."""
+    options: Mapping[str, str] | None
+    """Further options for the daemon, by name."""
+    folder: StrPath | None
+    """Where a model in memory has its external data."""
+    server: str | Server | None
+    """The daemon. The default is $KILN_SERVER, or else a private one."""
+    timeout: float | None
+    """The most seconds that the call may take."""
+    progress: Callable[[str, int, int], object] | None
+    """Called with a stage, its steps done, and its steps in all or 0."""
+
+
+class Request:
+    """A model with its options."""
+
+    def __init__(self, model: Source, options: Options) -> None:
+        if unknown := options.keys() - Options.__optional_keys__:
+            raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+        self._options = options
+        self._borrowed: list[object] = []
+        self.handle = Handle(self._open(model), _native.request_free, self._borrowed)
+        for name, value in _spell_options(options):
+            self.add_option(name, value)
+        for name, value in (options.get("bind") or {}).items():
+            self._bind(name, value)
+
+    def add_option(self, name: str, value: str) -> None:
+        _native.request_add_option(self.handle, encode(name), encode(value))
+
+    def send(self, perform: Callable[[Handle, Handle], T]) -> T:
+        """Return `perform(client, request)`. Warnings are issued, or go with the exception."""
+        server, events = self._options.get("server"), _server.Events()
+        diagnostics = self._listen(events)
+
+        def attempt(client: Handle) -> T:
+            diagnostics.clear()
+            return perform(client, self.handle)
+
+        server = server if isinstance(server, Server) else Server(server)
+        try:
+            result = _server.call(server, attempt, self._options.get("timeout"), events)
+        except Error as error:
+            raise (with_diagnostics(error, diagnostics) if diagnostics else error) from None
+        for diagnostic in diagnostics:
+            warn(diagnostic)
+        return result
+
+    def _open(self, model: Source) -> Any:
+        if isinstance(model, str | os.PathLike):
+            return _native.request_from_file(encode(model))
+        data, folder = serialize(model, "the model"), self._options.get("folder")
+        self._borrowed.append(data)
+        return _native.request_from_memory(
+            data, len(data), None if folder is None else encode(folder)
+        )
+
+    def _bind(self, name: str, value: Any) -> None:
+        if isinstance(value, str | os.PathLike):
+            _native.request_bind_file(self.handle, encode(name), encode(value))
+        elif isinstance(value, int | float | list | tuple):  # these take the input's type
+            numbers = np.array(value, object).ravel()
+            self.add_option("bind", f"{name}={','.join(str(n).lower() for n in numbers)}")
+        else:
+            self._borrowed.append(scratch := Scratch())
+            _arrays.write_tensor(np.asarray(value), path := scratch.path / "tensor.pb")
+            self._bind(name, path)
+
+    def _listen(self, events: _server.Events) -> list[Diagnostic]:
+        """Set the callbacks, and return the list that the diagnostics will join."""
+        diagnostics: list[Diagnostic] = []
+
+        def on_diagnostic(_: int, severity: int, text: bytes) -> None:
+            is_error = severity == _native.SEVERITY_ERROR
+            diagnostics.append(
+                Diagnostic("error" if is_error else "warning", _native.readable(text))
+            )
+
+        self._borrowed.append(callback := _native.DiagnosticCallback(on_diagnostic))
+        _native.request_on_diagnostic(self.handle, callback, None)
+        if progress := self._options.get("progress"):
+
+            def on_progress(_: int, stage: bytes, done: int, total: int) -> None:
+                events.put(partial(progress, _native.readable(stage), done, total))
+
+            self._borrowed.append(callback := _native.ProgressCallback(on_progress))
+            _native.request_on_progress(self.handle, callback, None)
+        return diagnostics
+
+
+def serialize(source: object, role: str) -> bytes:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if hasattr(source, "SerializeToString"):
+        return bytes(source.SerializeToString())
+    raise TypeError(f"{role} must be a path, bytes or a ModelProto, not {type(source).__name__}")
+
+
+def _spell_options(options: Options) -> Iterator[tuple[str, str]]:
+    if target := options.get("target"):
+        yield "target", target if isinstance(target, str) else ",".join(target)
+    for name, extent in (options.get("dims") or {}).items():
+        yield "dim", f"{name}={_spell_extent(name, extent)}"
+    for name, shape in (options.get("shapes") or {}).items():
+        yield "shape", f"{name}={'x'.join(_spell_extent(name, extent) for extent in shape)}"
+    yield from (options.get("options") or {}).items()
+
+
+def _spell_extent(name: str, extent: Extent) -> str:
+    try:
+        low, high = map(
+            operator.index, extent if isinstance(extent, tuple | list) else [extent] * 2
+        )
+        if 0 <= low <= high:
+            return f"{low}..{high}"
+    except (TypeError, ValueError):
+        pass
+    raise UsageError(f"a size of '{name}' must be like 128 or (1, 512), not {extent!r}")

@@ -1,0 +1,162 @@
+"""Chooses a daemon, and makes a blocking call to it in a way that Ctrl-C can end."""
+
+import math
+import os
+import queue
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from kiln import _native
+from kiln._errors import TimedOutError, UnavailableError, UsageError, error_for
+from kiln._native import Handle
+
+T = TypeVar("T")
+
+# What libkiln's callbacks leave for the calling thread to do. None marks the end of the call.
+Events = queue.SimpleQueue[Callable[[], object] | None]
+
+# A private daemon may leave at any moment, when it is idle or another build of kiln replaces it.
+_PRIVATE_ATTEMPTS = 3
+_MAX_SOCKET_PATH = 107
+# A signal that another thread takes wakes nobody, so the waiting thread looks this often.
+_SIGNAL_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Server:
+    """A daemon at HOST:PORT or unix:PATH. The default is $KILN_SERVER, or else a private one."""
+
+    address: str | None = None
+
+    def stats(self, *, timeout: float | None = None) -> dict[str, Any]:
+        """Return the daemon's version and counters."""
+        return _read_list(call(self, _native.stats, timeout))
+
+    def targets(self, *, timeout: float | None = None) -> dict[str, str]:
+        """Return the targets that the daemon compiles for, with their descriptions."""
+        return _read_list(call(self, _native.targets, timeout))
+
+    def stop(self, *, timeout: float | None = None) -> None:
+        """End the daemon once its work is done, and wait for that."""
+        if _named_address(self):
+            call(self, _native.stop, timeout)
+        else:
+            _command("stop", _deadline(timeout))
+
+
+def _read_list(pointer: int) -> dict[str, Any]:
+    listing, entries = Handle(pointer, _native.list_free), {}
+    for i in range(_native.list_count(listing)):
+        text = _native.list_text(listing, i)
+        value = _native.list_number(listing, i) if text is None else _native.decode(text)
+        entries[_native.decode(_native.list_name(listing, i))] = value
+    return entries
+
+
+def _named_address(server: Server) -> str | None:
+    return server.address or os.environ.get("KILN_SERVER")
+
+
+def _deadline(timeout: float | None) -> float:
+    if timeout is not None and not timeout > 0:
+        raise UsageError(f"timeout must be a positive number of seconds, not {timeout}")
+    return time.monotonic() + (timeout or math.inf)
+
+
+def _seconds_left(deadline: float) -> float | None:
+    return None if deadline == math.inf else max(deadline - time.monotonic(), 0.001)
+
+
+def _command(name: str, deadline: float) -> str:
+    """Run the `kiln` command, which looks after the private daemon, and return its output."""
+    try:
+        done = subprocess.run(
+            [_native.folder() / "kiln", name],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_seconds_left(deadline),
+        )
+    except subprocess.TimeoutExpired:
+        raise TimedOutError("timed out waiting for the private daemon") from None
+    if done.returncode != 0:
+        message = _native.readable(done.stderr).strip().removeprefix("error: ")
+        raise error_for(done.returncode, message or f"kiln {name} ended with {done.returncode}")
+    return _native.decode(done.stdout).removesuffix("\n")
+
+
+@contextmanager
+def _private_address(deadline: float) -> Iterator[str]:
+    """A path too long for a socket's address is reached through a descriptor for its folder."""
+    path = _command("start", deadline).removeprefix("unix:")
+    if len(_native.encode(path)) <= _MAX_SOCKET_PATH:
+        yield f"unix:{path}"
+        return
+    folder = os.open(os.path.dirname(path), os.O_PATH)
+    try:
+        yield f"unix:/proc/self/fd/{folder}/{os.path.basename(path)}"
+    finally:
+        os.close(folder)
+
+
+def call(
+    server: Server,
+    perform: Callable[[Handle], T],
+    timeout: float | None,
+    events: Events | None = None,
+) -> T:
+    """Return `perform(client)`, which may run again if the private daemon has gone."""
+    deadline, events = _deadline(timeout), events or Events()
+    if address := _named_address(server):
+        return _call_at(address, perform, deadline, events)
+    attempts = _PRIVATE_ATTEMPTS
+    while True:
+        with _private_address(deadline) as address:
+            try:
+                return _call_at(address, perform, deadline, events)
+            except UnavailableError:
+                if not (attempts := attempts - 1):
+                    raise
+
+
+def _call_at(address: str, perform: Callable[[Handle], T], deadline: float, events: Events) -> T:
+    """Python handles no signal while C has the thread, so the call gets a thread of its own."""
+    client = Handle(_native.client_open(_native.encode(address)), _native.client_close)
+    _native.client_set_timeout(client, math.ceil(1000 * (_seconds_left(deadline) or 0)))
+    outcome = Future[T]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(perform(client))
+        except BaseException as error:
+            outcome.set_exception(error)
+        events.put(None)
+
+    worker = threading.Thread(target=work, name="kiln")
+    try:
+        worker.start()
+        _dispatch(events)
+    except BaseException:
+        _native.client_cancel(client)
+        raise
+    finally:
+        if worker.ident is not None:
+            worker.join()
+            client.close()
+    return outcome.result()
+
+
+def _dispatch(events: Events) -> None:
+    while True:
+        try:
+            event = events.get(timeout=_SIGNAL_SECONDS)
+        except queue.Empty:
+            continue
+        if event is None:
+            return
+        event()
