@@ -10,7 +10,7 @@ import pytest
 from harness.batch import Batch, Weight
 from harness.build import execute
 from harness.models import type_code
-from harness.toolchain import WARNINGS, build_shared_object, needed_flags
+from harness.toolchain import WARNINGS, build_shared_object, needed_flags, skip_unless_cpu_runs
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 NARROW = [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e8m0fnu]
@@ -67,6 +67,9 @@ def integer_edges():
         for name, rule in (("Abs", abs), ("Neg", operator.neg), ("BitwiseNot", operator.invert)):
             batch.add(name, x)
             expected.append(wrapped(map(rule, x.tolist()), dtype))
+        for name, rule in (("Equal", np.equal), ("Less", np.less), ("LessOrEqual", np.less_equal)):
+            batch.add(name, x, y)
+            expected.append(rule(x, y))
         batch.add("ReduceProd", edges[:3], keepdims=1)
         expected.append(wrapped([math.prod(edges[:3].tolist())], dtype))
     return batch, expected
@@ -74,11 +77,40 @@ def integer_edges():
 
 def cast_edges():
     batch, expected = Batch(21), []
-    edges = [math.nan, math.inf, 3e38, 2.0**64, 2.0**63, 2.0**31, 256.5, 0.9]
+    edges = [math.nan, math.inf, 3e38, 2.0**64, 2.0**63, 2.0**31, 3e9, 7e9, 256.5, 0.9]
     for x in (np.array(edges + [-edge for edge in edges], real) for real in ("f4", "f8")):
         for dtype in INTEGERS:
             batch.add("Cast", x, to=type_code(dtype))
             expected.append(wrapped([truncated(a, dtype) for a in x.tolist()], dtype))
+    return batch, expected
+
+
+def narrow_casts():
+    """Each result is widened in the same kernel, so that no store hides a lane's upper bits."""
+    batch, expected = Batch(21), []
+    for source in (*INTEGERS[:6], bool):
+        x = wrapped([sign * 2**bit - 1 for sign in (1, -1) for bit in range(33)], source)
+        for dtype in (*INTEGERS[:6], bool):
+            batch.add("Cast", *batch.add("Cast", x, to=type_code(dtype)), to=type_code(np.float32))
+            del batch.model.graph.output[-2]
+            expected.append(x.astype(dtype).astype(np.float32))
+    return batch, expected
+
+
+def half_casts():
+    """Every number of 16 bits, and the floats at and around the middle of each two neighbours."""
+    batch, expected = Batch(21), []
+    for dtype in NARROW[:2]:
+        x = np.arange(2**16 - 1).astype(np.uint16).view(dtype)
+        with np.errstate(all="ignore"):
+            wide = x.astype(np.float32)
+            middles = np.append(wide[:-1] / 2 + wide[1:] / 2, np.float32([65520, 3.4e38]))
+            around = np.concatenate(
+                [np.nextafter(middles, to) for to in (-np.inf, middles, np.inf)]
+            )
+            expected += [wide, around.astype(dtype)]
+        batch.add("Cast", x, to=type_code(np.float32))
+        batch.add("Cast", around, to=type_code(dtype))
     return batch, expected
 
 
@@ -99,6 +131,19 @@ def test_edges_are_defined(kiln, make_batch):
     batch.compare(batch.evaluate(kiln), expected)
 
 
+@pytest.mark.heavy
+@pytest.mark.parametrize("target", ["generic", "x86-64", "x86-64-v3", "x86-64-v4"])
+@pytest.mark.parametrize("make_batch", [integer_edges, cast_edges, narrow_casts, half_casts])
+def test_edges_are_the_same_on_every_target(kiln, make_batch, target):
+    skip_unless_cpu_runs(target)
+    batch, expected = make_batch()
+    artifact = kiln.compile(batch.model, "--target", target, emit="c")
+    actual = kiln.run(artifact, batch.inputs())
+    for output, got, wanted in zip(batch.model.graph.output, actual, expected, strict=True):
+        with np.errstate(invalid="ignore"):
+            np.testing.assert_array_equal(got.astype(float), wanted.astype(float), output.name)
+
+
 FLOAT_FUNCTIONS = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu
 IsInf IsNaN Log Mish Neg Reciprocal Round Sign Sin Sinh Softplus Sqrt Tan Tanh"""
 
@@ -113,7 +158,7 @@ def add_comparisons(batch, x):
     batch.add("ArgMax", x)
 
 
-@pytest.mark.parametrize("target", ["generic", "x86-64-v3"])
+@pytest.mark.parametrize("target", ["generic", "x86-64", "x86-64-v3", "x86-64-v4"])
 def test_every_operation_and_type_is_free_of_warnings(kiln, target):
     batch = Batch(26)
     tensors = {dtype: np.ones(19, dtype) for dtype in (*INTEGERS, np.float32, np.float64, bool)}

@@ -21,6 +21,14 @@ static float vector_rint(float a) {
     return kiln_rint_vector(kiln_splat(a))[3];
 }
 
+static float vector_floor(float a) {
+    return kiln_floor_vector(kiln_splat(a))[0];
+}
+
+static float vector_ceil(float a) {
+    return kiln_ceil_vector(kiln_splat(a))[1];
+}
+
 static const struct function {
     const char *name;
     float (*actual)(float);
@@ -32,6 +40,8 @@ static const struct function {
     {"tanh", vector_tanh, tanh, 3e-7, 0},
     {"erf", vector_erf, erf, 3e-7, FLT_TRUE_MIN},
     {"rint", vector_rint, rint, 0, 0},
+    {"floor", vector_floor, floor, 0, 0},
+    {"ceil", vector_ceil, ceil, 0, 0},
 };
 
 static int is_close(const struct function *function, float a) {

@@ -66,6 +66,14 @@ bool dtype_is_native(enum dtype dtype) {
     return dtype != DTYPE_NONE && dtypes[dtype].storage == dtype;
 }
 
+bool dtype_is_half(enum dtype dtype) {
+    return dtype == DTYPE_FLOAT16 || dtype == DTYPE_BFLOAT16;
+}
+
+bool dtype_has_vectors(enum dtype dtype) {
+    return dtypes[dtype].bits <= 32;
+}
+
 union scalar scalar_load(enum dtype dtype, const void *elements, size_t index) {
     size_t size = dtype_size(dtype);
     const char *at = (const char *)elements + index * size;

@@ -70,6 +70,10 @@ size_t dtype_size(enum dtype dtype);
 size_t dtype_listed_bits(enum dtype dtype);
 bool dtype_is(enum dtype dtype, enum dtype_class classes);
 bool dtype_is_native(enum dtype dtype);
+// float16 or bfloat16, which a cast converts to and from float.
+bool dtype_is_half(enum dtype dtype);
+// Whether kernels hold it in vectors. Those of 64 bits they take a lane at a time.
+bool dtype_has_vectors(enum dtype dtype);
 
 // One element. Native floats are in `real`; all else is in `integer`, extended from its storage.
 union scalar {

@@ -1,6 +1,8 @@
 // The table of element operations, and what each computes.
 #include "server/compiler/ir/operation.h"
 
+#include "server/compiler/runtime/scalar.h"
+
 #include <math.h>
 
 static const struct operation_info operations[OP_COUNT] = {
@@ -139,7 +141,19 @@ static double integer_to_real(int64_t integer, enum dtype from, enum dtype to) {
     return to == DTYPE_FLOAT ? (float)integer : (double)integer;
 }
 
+static union scalar convert_half(enum dtype from, enum dtype to, union scalar scalar) {
+    if (to == DTYPE_FLOAT16)
+        return (union scalar){.integer = kiln_float16_of_float((float)scalar.real)};
+    if (to == DTYPE_BFLOAT16)
+        return (union scalar){.integer = kiln_bfloat16_of_float((float)scalar.real)};
+    uint16_t bits = (uint16_t)scalar.integer;
+    return (union scalar){.real = from == DTYPE_FLOAT16 ? kiln_float_of_float16(bits)
+                                                        : kiln_float_of_bfloat16(bits)};
+}
+
 static union scalar convert(enum dtype from, enum dtype to, union scalar scalar) {
+    if (dtype_is_half(from) || dtype_is_half(to))
+        return convert_half(from, to, scalar);
     bool is_real = dtype_is(from, CLASS_FLOAT);
     if (to == DTYPE_BOOL)
         return (union scalar){.integer = is_real ? scalar.real != 0 : scalar.integer != 0};

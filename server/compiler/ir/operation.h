@@ -29,7 +29,7 @@ enum operation {
     OP_SHIFT_LEFT,
     OP_SHIFT_RIGHT,
     OP_SELECT, // condition, then, otherwise
-    OP_CAST,
+    OP_CAST,   // between native types, or between float and a float of 16 bits
     OP_BITCAST,
     OP_POWER, // integers: towards zero, and 0 for a negative power of 0
     OP_FLOOR,

@@ -81,5 +81,5 @@ const struct target *target_parse(struct context *context, const char *text) {
 }
 
 int target_lanes(const struct target *target, enum dtype dtype) {
-    return dtype == DTYPE_FLOAT ? target->lanes : 1;
+    return dtype_has_vectors(dtype) ? target->lanes : 1;
 }

@@ -45,7 +45,7 @@ const struct code *emit_load(struct emitter *e, struct value *buffer, const stru
                            scalar_load(buffer->dtype, constant_data(e->context, buffer), 0));
     if (!varies(offset))
         return code_new(e, load);
-    if (buffer->dtype == DTYPE_FLOAT && is_contiguous(e, offset)) {
+    if (dtype_has_vectors(buffer->dtype) && is_contiguous(e, offset)) {
         load.index = at_first_lane(offset);
         load.lanes = e->lanes;
         load.active = e->active;
@@ -68,7 +68,7 @@ void emit_store(struct emitter *e, struct value *buffer, const struct expr *offs
         push(e->context, e->accesses, offset);
     struct scope scope = scope_begin(e);
     bool is_vector = varies(offset) || code->lanes > 1;
-    if (is_vector && buffer->dtype == DTYPE_FLOAT && is_contiguous(e, offset)) {
+    if (is_vector && dtype_has_vectors(buffer->dtype) && is_contiguous(e, offset)) {
         store.index = at_first_lane(offset);
         store.active = e->active;
         store.code = code_splat(e, code, e->lanes);
@@ -137,7 +137,7 @@ static const struct code *compute_padded(struct emitter *e, const struct node *n
     enum dtype dtype = node->outputs.at[0]->dtype;
     bool is_vector = tuple_varies(index);
     struct exprs guards = {0};
-    if ((is_vector && dtype != DTYPE_FLOAT) || !list_guards(e, node, source, &guards))
+    if ((is_vector && !dtype_has_vectors(dtype)) || !list_guards(e, node, source, &guards))
         return compute_by_lane(e, node, index);
     const struct code *is_inside = code_test(e, guards);
     if (!is_inside)

@@ -194,7 +194,7 @@ const struct code *code_apply(struct emitter *e, enum operation operation, enum 
         apply.operands[i] = operands[i];
         apply.lanes = operands[i]->lanes > apply.lanes ? operands[i]->lanes : apply.lanes;
     }
-    if (apply.lanes > 1 && !has_vector_form(operation, operands[arity - 1]->dtype))
+    if (apply.lanes > 1 && !has_vector_form(operation, operands[arity - 1]->dtype, dtype))
         return apply_by_lane(e, apply);
     for (int i = 0; i < arity; i++)
         apply.operands[i] = code_splat(e, operands[i], apply.lanes);

@@ -172,7 +172,7 @@ static bool is_typed(const struct statement *statement) {
                code->lanes == (statement->index ? 1 : statement->local->lanes);
     if (statement->buffer)
         return code && code->dtype == statement->buffer->dtype &&
-               (code->lanes == 1 || code->dtype == DTYPE_FLOAT);
+               (code->lanes == 1 || dtype_has_vectors(code->dtype));
     return !code || code->lanes == 1;
 }
 
@@ -212,29 +212,37 @@ void kernel_verify(struct context *context, const struct kernel *kernel) {
     verify_block(&visitor, &kernel->body);
 }
 
-bool has_vector_form(enum operation operation, enum dtype dtype) {
+bool has_vector_form(enum operation operation, enum dtype from, enum dtype to) {
+    if (!dtype_has_vectors(from) || !dtype_has_vectors(to))
+        return false;
     switch (operation) {
     case OP_AND:
     case OP_OR:
     case OP_XOR:
-    case OP_NOT: return dtype == DTYPE_BOOL;
+    case OP_NOT:
+    case OP_SHIFT_LEFT:
+    case OP_SHIFT_RIGHT:
     case OP_ADD:
     case OP_SUBTRACT:
     case OP_MULTIPLY:
-    case OP_DIVIDE:
     case OP_MINIMUM:
     case OP_MAXIMUM:
     case OP_NEGATE:
     case OP_ABS:
+    case OP_CAST:
+    case OP_BITCAST: return true;
     case OP_EQUAL:
     case OP_LESS:
     case OP_LESS_EQUAL:
-    case OP_SELECT:
+    case OP_SELECT: return from != DTYPE_BOOL;
+    case OP_DIVIDE:
+    case OP_FLOOR:
+    case OP_CEIL:
     case OP_ROUND:
     case OP_SQRT:
     case OP_EXP:
     case OP_ERF:
-    case OP_TANH: return dtype == DTYPE_FLOAT;
+    case OP_TANH: return from == DTYPE_FLOAT;
     default: return false;
     }
 }

@@ -19,10 +19,15 @@ enum code_kind {
     CODE_INDEX, // `index` as an int64
     CODE_TEST,  // whether `index` is at least 0
     CODE_LOCAL,
-    CODE_LANE,  // lane `index` of a local
-    CODE_LOAD,  // from `buffer` at `index`; a vector reads `active` elements, and is 0 past them
+    CODE_LANE, // lane `index` of a local
+    // From `buffer` at `index`; a vector reads `active` elements, and is 0 past them. As int32, it
+    // may read a buffer of bytes, four to an element.
+    CODE_LOAD,
     CODE_SPLAT, // the operand in every lane
     CODE_APPLY,
+    // On vectors of int32: operand 0, plus the products of the `group` numbers in each lane of the
+    // other two. One fits in an int16. Four are bytes: unsigned in operand 1, and signed in 2.
+    CODE_DOT,
 };
 
 // An expression without effects.
@@ -36,6 +41,7 @@ struct code {
     struct local *local;
     struct value *buffer;
     enum operation operation;
+    int group;
     const struct code *operands[MAX_OPERANDS];
 };
 
@@ -81,7 +87,8 @@ void kernel_finish(struct context *context, struct kernel *kernel);
 // Reports a defect unless every name is used in its scope, and types and lanes agree.
 void kernel_verify(struct context *context, const struct kernel *kernel);
 
-// Whether the printer can write `operation` on whole vectors. `dtype` is the last operand's.
-bool has_vector_form(enum operation operation, enum dtype dtype);
+// Whether the printer can write `operation` on whole vectors. `from` is the last operand's type,
+// and `to` the result's.
+bool has_vector_form(enum operation operation, enum dtype from, enum dtype to);
 
 #endif

@@ -51,7 +51,7 @@ static bool is_plain_3x3(const struct node *node) {
 
 bool winograd_pays(const struct target *target, const struct node *node) {
     int lanes = target_lanes(target, node->outputs.at[0]->dtype);
-    if (lanes == 1 || !is_plain_3x3(node))
+    if (lanes == 1 || node->outputs.at[0]->dtype != DTYPE_FLOAT || !is_plain_3x3(node))
         return false;
     struct tuple shape = node->outputs.at[0]->shape;
     double batch = shape.at[0]->low > 1 ? (double)shape.at[0]->low : 1;

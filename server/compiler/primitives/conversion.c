@@ -27,6 +27,8 @@ static const struct format formats[DTYPE_COUNT] = {
     [DTYPE_FLOAT4_E2M1] = {1, 1, 0x7, 0, 0x8},
 };
 
+enum { BYTE_CODES = 256 };
+
 // float8e8m0 is a float's exponent and no more.
 enum { E8M0_BIAS = 127, E8M0_LARGEST = 0xfe, E8M0_NAN = 0xff };
 
@@ -79,8 +81,7 @@ static struct value *decode_float(struct builder *b, struct value *x) {
     const struct format *format = &formats[x->dtype];
     int64_t sign = sign_bit(x->dtype);
     struct value *bits = cast(b, bitcast(b, x, dtype_info(x->dtype)->storage), DTYPE_UINT32);
-    if (x->dtype == DTYPE_BFLOAT16)
-        return bitcast(b, with(b, OP_SHIFT_LEFT, bits, 16), DTYPE_FLOAT);
+
     struct value *code = with(b, OP_AND, bits, sign - 1), *y = decode_magnitude(b, code, format);
     if (format->nan < sign)
         y = replace_where(b, exceeds(b, code, format->largest), y, nan);
@@ -107,9 +108,9 @@ static struct value *decode_bits(struct builder *b, struct value *x) {
 }
 
 // The evaluator takes a pass over a weight for each map, so a table saves it most of its time.
-static struct value *decode_by_table(struct builder *b, struct value *x, int64_t code_count) {
+static struct value *decode_by_table(struct builder *b, struct value *x) {
     enum dtype storage = dtype_info(x->dtype)->storage;
-    struct value *codes = positions(b, (struct tuple){1, {size_of(b, code_count)}}, 0);
+    struct value *codes = positions(b, (struct tuple){1, {size_of(b, BYTE_CODES)}}, 0);
     struct value *table = decode_bits(b, bitcast(b, cast_native(b, codes, storage), x->dtype));
     struct value *index = cast_native(b, bitcast(b, x, storage), DTYPE_INT64);
     return gather(b, table, x->shape, &index);
@@ -121,9 +122,10 @@ static struct value *decode(struct builder *b, struct value *x) {
         return x;
     if (dtype_is(x->dtype, CLASS_INTEGER))
         return bitcast(b, x, dtype_info(x->dtype)->storage);
-    int64_t code_count = INT64_C(1) << (8 * dtype_size(x->dtype));
-    bool is_large_weight = x->is_folded && shape_max_count(x->shape) >= 2 * code_count;
-    return is_large_weight ? decode_by_table(b, x, code_count) : decode_bits(b, x);
+    if (dtype_is_half(x->dtype))
+        return cast_native(b, x, DTYPE_FLOAT);
+    bool is_large_weight = x->is_folded && shape_max_count(x->shape) >= 2 * BYTE_CODES;
+    return is_large_weight ? decode_by_table(b, x) : decode_bits(b, x);
 }
 
 // A float or double that rounds to a narrow float as x would. An integer too long for a double
@@ -217,13 +219,16 @@ struct value *convert(struct builder *b, struct value *x, enum dtype dtype,
     x = decode(b, x);
     if (dtype_is_native(dtype))
         return cast_native(b, x, dtype);
+    x = dtype_is(dtype, CLASS_FLOAT) ? without_rounding(b, x) : x;
+    if (dtype_is_half(dtype) && x->dtype == DTYPE_FLOAT)
+        return cast_native(b, x, dtype);
     struct value *bits;
     if (dtype_is(dtype, CLASS_INTEGER))
         bits = encode_integer(b, x, dtype);
     else if (dtype == DTYPE_FLOAT8_E8M0)
-        bits = encode_exponent(b, without_rounding(b, x), narrowing);
+        bits = encode_exponent(b, x, narrowing);
     else
-        bits = encode_float(b, without_rounding(b, x), dtype, narrowing);
+        bits = encode_float(b, x, dtype, narrowing);
     return bitcast(b, cast_native(b, bits, dtype_info(dtype)->storage), dtype);
 }
 

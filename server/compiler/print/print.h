@@ -50,6 +50,8 @@ void write_file(struct context *context, const char *name, const void *bytes, si
 // parentheses to be an operand itself.
 const char *c_operation(struct context *context, const struct code *code, const char *const *x,
                         bool *is_infix);
+// The type of a vector of `dtype`, which has vectors.
+const char *c_vector_type(enum dtype dtype);
 // Whether c_operation puts the operands where they need parentheses if they are infix.
 bool c_operation_binds_operands(const struct code *code);
 

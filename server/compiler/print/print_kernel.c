@@ -61,11 +61,23 @@ static const char *test_text(struct kernel_printer *p, const struct expr *test) 
 
 static const char *spell(struct kernel_printer *p, const struct code *code, bool is_operand);
 
+// What runtime/integers.h calls the load or store of a type. Only a load must know the sign.
+static const char *access_name(struct kernel_printer *p, enum dtype dtype, bool is_load) {
+    bool is_named = dtype == DTYPE_BOOL || (is_load && dtype_size(dtype) < 4);
+    return is_named ? dtype_name(dtype_info(dtype)->storage)
+                    : format(p->context, "%zu", 8 * dtype_size(dtype));
+}
+
 static const char *load_text(struct kernel_printer *p, const struct code *code) {
-    if (code->lanes == 1)
+    if (code->lanes == 1 && code->dtype == code->buffer->dtype)
         return format(p->context, "%s[%s]", buffer_name(p, code->buffer),
                       index_text(p, code->index));
     const char *pointer = pointer_text(p, code->buffer, code->index);
+    if (code->lanes == 1)
+        return format(p->context, "kiln_load_word(%s)", pointer);
+    if (code->dtype != DTYPE_FLOAT)
+        return format(p->context, "kiln_load_%s(%s, %s)", access_name(p, code->dtype, true),
+                      pointer, index_text(p, code->active));
     return expr_is(code->active, code->lanes)
                ? format(p->context, "kiln_load(%s)", pointer)
                : format(p->context, "kiln_load_part(%s, %s)", pointer, index_text(p, code->active));
@@ -76,6 +88,14 @@ static const char *apply_text(struct kernel_printer *p, const struct code *code,
     for (int i = 0; i < operation_info(code->operation)->arity; i++)
         operands[i] = spell(p, code->operands[i], c_operation_binds_operands(code));
     return c_operation(p->context, code, operands, is_infix);
+}
+
+static const char *lane_text(struct kernel_printer *p, const struct code *code) {
+    const char *lane = format(p->context, "%s[%s]", code->local->name, index_text(p, code->index));
+    if (code->dtype == DTYPE_BOOL)
+        return format(p->context, "%s & 1", lane);
+    bool is_widened = code->dtype != DTYPE_FLOAT && dtype_has_vectors(code->dtype);
+    return is_widened ? format(p->context, "(%s)%s", c_type(code->dtype), lane) : lane;
 }
 
 static const char *bare_text(struct kernel_printer *p, const struct code *code, bool *is_infix) {
@@ -89,14 +109,18 @@ static const char *bare_text(struct kernel_printer *p, const struct code *code, 
     case CODE_INDEX: *is_infix = code->index->size > 1; return index_text(p, code->index);
     case CODE_TEST: *is_infix = true; return test_text(p, code->index);
     case CODE_LOCAL: return code->local->name;
-    case CODE_LANE:
-        *is_infix = code->dtype == DTYPE_BOOL;
-        return format(context, "%s[%s]%s", code->local->name, index_text(p, code->index),
-                      *is_infix ? " & 1" : "");
+    case CODE_LANE: *is_infix = code->dtype == DTYPE_BOOL; return lane_text(p, code);
     case CODE_LOAD: return load_text(p, code);
     case CODE_SPLAT:
-        return format(context, "kiln_splat%s(%s)", code->dtype == DTYPE_BOOL ? "_mask" : "",
+        return format(context, "kiln_splat%s(%s)",
+                      code->dtype == DTYPE_FLOAT  ? ""
+                      : code->dtype == DTYPE_BOOL ? "_mask"
+                                                  : "_integers",
                       spell(p, code->operands[0], false));
+    case CODE_DOT:
+        return format(context, "kiln_dot_%d(%s, %s, %s)", code->group,
+                      spell(p, code->operands[0], false), spell(p, code->operands[1], false),
+                      spell(p, code->operands[2], false));
     default: return apply_text(p, code, is_infix);
     }
 }
@@ -107,14 +131,13 @@ static const char *spell(struct kernel_printer *p, const struct code *code, bool
     return is_infix && is_operand ? format(p->context, "(%s)", text) : text;
 }
 
-// Vectors of other types than these two are arrays, and only ever used a lane at a time.
+// Vectors of 64-bit types are arrays, and only ever used a lane at a time.
 static void print_declaration(struct kernel_printer *p, const struct local *local,
                               const struct code *initial) {
     bool is_vector = local->lanes > 1;
-    const char *type = !is_vector                    ? c_type(local->dtype)
-                       : local->dtype == DTYPE_FLOAT ? "kiln_vector"
-                       : local->dtype == DTYPE_BOOL  ? "kiln_mask"
-                                                     : NULL;
+    const char *type = !is_vector                        ? c_type(local->dtype)
+                       : dtype_has_vectors(local->dtype) ? c_vector_type(local->dtype)
+                                                         : NULL;
     if (!type)
         text_line(&p->text, "%s %s[%d] = {0};", c_type(local->dtype), local->name, local->lanes);
     else
@@ -138,12 +161,25 @@ static void print_assignment(struct kernel_printer *p, const struct statement *s
         text_line(&p->text, "%s = %s;", local->name, spell(p, code, false));
 }
 
+// A store of a vector keeps the low bits of each lane, and so does any cast between integers.
+static const struct code *without_narrowing(const struct code *code) {
+    while (code->lanes > 1 && code->kind == CODE_APPLY &&
+           (code->operation == OP_CAST || code->operation == OP_BITCAST) &&
+           dtype_is(code->dtype, CLASS_INTEGER) &&
+           dtype_is(code->operands[0]->dtype, CLASS_INTEGER))
+        code = code->operands[0];
+    return code;
+}
+
 static void print_store(struct kernel_printer *p, const struct statement *store) {
-    const char *code = spell(p, store->code, false),
+    const char *code = spell(p, without_narrowing(store->code), false),
                *pointer = pointer_text(p, store->buffer, store->index);
     if (store->code->lanes == 1)
         text_line(&p->text, "%s[%s] = %s;", buffer_name(p, store->buffer),
                   index_text(p, store->index), code);
+    else if (store->code->dtype != DTYPE_FLOAT)
+        text_line(&p->text, "kiln_store_%s(%s, %s, %s);", access_name(p, store->code->dtype, false),
+                  pointer, code, index_text(p, store->active));
     else if (expr_is(store->active, store->code->lanes))
         text_line(&p->text, "kiln_store(%s, %s);", pointer, code);
     else
@@ -208,8 +244,10 @@ static void print_block(struct kernel_printer *p, const struct block *block) {
         case STATEMENT_ASSIGN: print_assignment(p, statement); break;
         case STATEMENT_STORE: print_store(p, statement); break;
         case STATEMENT_PREFETCH:
-            text_line(&p->text, "kiln_prefetch(%s, %s);", buffer_name(p, statement->code->buffer),
-                      index_text(p, statement->code->index));
+            text_line(
+                &p->text, "kiln_prefetch(%s, %s);", buffer_name(p, statement->code->buffer),
+                index_text(p, expr_times(statement->code->index,
+                                         (int64_t)dtype_size(statement->code->buffer->dtype))));
             break;
         case STATEMENT_FOR: print_loop(p, statement); break;
         case STATEMENT_IF: print_branch(p, statement); break;

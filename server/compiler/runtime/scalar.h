@@ -2,10 +2,20 @@
  *
  * The files in this folder are C99, and are copied into artifacts a section at a time. A section
  * runs from one marker to the next, and is copied if the code mentions the name in its marker. */
+#ifndef KILN_RUNTIME_SCALAR_H
+#define KILN_RUNTIME_SCALAR_H
+
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
+
+/* == kiln_load_word == */
+static inline int32_t kiln_load_word(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return word;
+}
 
 /* == kiln_floor_divide == */
 static inline ptrdiff_t kiln_floor_divide(ptrdiff_t a, ptrdiff_t b) {
@@ -186,6 +196,41 @@ static inline double kiln_double_of_bits(uint64_t bits) {
     return a;
 }
 
+/* == kiln_float_of_bfloat16 == */
+static inline float kiln_float_of_bfloat16(uint16_t a) {
+    return kiln_float_of_bits((uint32_t)a << 16);
+}
+
+/* == kiln_bfloat16_of_float == */
+/* Adding just under a half, and the last bit that stays, rounds halves to even. */
+static inline uint16_t kiln_bfloat16_of_float(float a) {
+    uint32_t bits = kiln_bits_of_float(a), high = bits >> 16;
+    return (uint16_t)(a != a ? high | 0x40 : (bits + 0x7fff + (high & 1)) >> 16);
+}
+
+/* == kiln_float_of_float16 == */
+/* The exponents' biases differ by 112. A NaN keeps its payload and becomes quiet, as on x86. */
+static inline float kiln_float_of_float16(uint16_t a) {
+    uint32_t code = a & 0x7fffU, bits = (code << 13) + ((uint32_t)112 << 23);
+    if (code >= 0x7c00)
+        bits |= code > 0x7c00 ? 0x7fc00000 : 0x7f800000;
+    if (code < 0x400)
+        bits = kiln_bits_of_float((float)code * 0x1p-24f);
+    return kiln_float_of_bits(bits | (uint32_t)(a & 0x8000) << 16);
+}
+
+/* == kiln_float16_of_float == */
+static inline uint16_t kiln_float16_of_float(float a) {
+    uint32_t bits = kiln_bits_of_float(a), size = bits & 0x7fffffff;
+    uint32_t code = (size - ((uint32_t)112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    /* The last bit of 0.5 is worth the least subnormal, so adding it does the rounding. */
+    if (size < (uint32_t)113 << 23)
+        code = kiln_bits_of_float(kiln_float_of_bits(size) + 0.5f) - 0x3f000000;
+    if (code > 0x7c00)
+        code = a != a ? 0x7e00 | (size >> 13 & 0x3ff) : 0x7c00;
+    return (uint16_t)(code | (bits >> 16 & 0x8000));
+}
+
 /* == kiln_exp_float == */
 /* Within a relative 2e-7. Calling expf would tie a program to glibc 2.27 or later. */
 static inline float kiln_exp_float(float a) {
@@ -202,3 +247,4 @@ static inline float kiln_exp_float(float a) {
 }
 
 /* == end == */
+#endif

@@ -3,6 +3,9 @@
  * These are GCC's vector extensions, which clang has too. <immintrin.h> would add 0.4 s to each run
  * of the C compiler. The polynomials are minimax fits; tests/unit/vector_test.c holds their errors.
  */
+#ifndef KILN_RUNTIME_VECTOR_H
+#define KILN_RUNTIME_VECTOR_H
+
 #include <math.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -16,6 +19,10 @@
 
 /* == kiln_vector == */
 typedef float kiln_vector __attribute__((vector_size(4 * KILN_LANES)));
+#ifdef __clang__
+/* Some of the functions below are called only for other instruction sets. */
+#pragma clang diagnostic ignored "-Wunused-function"
+#endif
 
 /* == kiln_mask == */
 /* Truth values: every bit of a lane set, or none. */
@@ -32,39 +39,56 @@ static inline kiln_mask kiln_splat_mask(int32_t truth) {
 }
 
 /* == kiln_load == */
-static inline kiln_vector kiln_load(const float *from) {
+static inline kiln_vector kiln_load(const void *from) {
     kiln_vector a;
     memcpy(&a, from, sizeof a);
     return a;
 }
 
 /* == kiln_store == */
-static inline void kiln_store(float *to, kiln_vector a) {
+static inline void kiln_store(void *to, kiln_vector a) {
     memcpy(to, &a, sizeof a);
 }
 
+/* == kiln_first_lanes == */
+/* AVX-512's mask of the first `count` lanes, for a count below 16. */
+static inline uint16_t kiln_first_lanes(ptrdiff_t count) {
+    return (uint16_t)(count > 0 ? (1U << count) - 1 : 0);
+}
+
 /* == kiln_load_part == */
-static inline kiln_vector kiln_load_part(const float *from, ptrdiff_t count) {
+/* A copy of a few bytes into a vector stalls its next use, so masks do it where they exist. */
+static inline kiln_vector kiln_load_part(const void *from, ptrdiff_t count) {
     kiln_vector a = {0};
     if (count >= KILN_LANES)
         return kiln_load(from);
+#if KILN_LANES == 16 && defined(__AVX512F__)
+    a = __builtin_ia32_loadups512_mask(from, a, kiln_first_lanes(count));
+#elif KILN_LANES == 8 && defined(__AVX2__)
+    a = __builtin_ia32_maskloadps256(from, (kiln_mask){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)count);
+#else
     if (count > 0)
-        memcpy(&a, from, (size_t)count * sizeof *from);
+        memcpy(&a, from, (size_t)count * sizeof(float));
+#endif
     return a;
 }
 
 /* == kiln_store_part == */
-static inline void kiln_store_part(float *to, kiln_vector a, ptrdiff_t count) {
+static inline void kiln_store_part(void *to, kiln_vector a, ptrdiff_t count) {
     if (count >= KILN_LANES)
         kiln_store(to, a);
     else if (count > 0)
-        memcpy(to, &a, (size_t)count * sizeof *to);
+#if KILN_LANES == 16 && defined(__AVX512F__)
+        __builtin_ia32_storeups512_mask(to, a, kiln_first_lanes(count));
+#else
+        memcpy(to, &a, (size_t)count * sizeof(float));
+#endif
 }
 
 /* == kiln_prefetch == */
 /* Into the second-level cache. The address is an integer, since it may lie past the array. */
-static inline void kiln_prefetch(const float *array, ptrdiff_t index) {
-    uintptr_t address = (uintptr_t)array + (uintptr_t)index * sizeof *array;
+static inline void kiln_prefetch(const void *array, ptrdiff_t offset) {
+    uintptr_t address = (uintptr_t)array + (uintptr_t)offset;
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
@@ -130,8 +154,25 @@ static inline kiln_vector kiln_with_sign(kiln_vector magnitude, kiln_vector sign
 
 /* == kiln_rint_vector == */
 static inline kiln_vector kiln_rint_vector(kiln_vector a) {
+#if KILN_LANES == 16 && defined(__AVX512F__)
+    return __builtin_ia32_rndscaleps_mask(a, 8, a, -1, 4);
+#elif KILN_LANES == 8 && defined(__AVX__)
+    return __builtin_ia32_roundps256(a, 8);
+#else
     kiln_vector size = kiln_abs_vector(a);
     return kiln_select_vector(size < 0x1p23f, kiln_with_sign((size + 0x1p23f) - 0x1p23f, a), a);
+#endif
+}
+
+/* == kiln_floor_vector == */
+static inline kiln_vector kiln_floor_vector(kiln_vector a) {
+    kiln_vector nearest = kiln_rint_vector(a);
+    return kiln_select_vector(a < nearest, nearest - 1.0f, nearest);
+}
+
+/* == kiln_ceil_vector == */
+static inline kiln_vector kiln_ceil_vector(kiln_vector a) {
+    return -kiln_floor_vector(-a);
 }
 
 /* == kiln_sqrt_vector == */
@@ -189,3 +230,4 @@ static inline kiln_vector kiln_erf_vector(kiln_vector a) {
 
 /* == end == */
 /* NOLINTEND(misc-redundant-expression) */
+#endif
