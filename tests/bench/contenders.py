@@ -1,67 +1,46 @@
-"""The ways of running a model that the benchmark compares, each on one thread."""
+"""The ways of running a model that the benchmark compares."""
 
-from collections.abc import Callable
+import importlib.metadata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from functools import partial
 
-import numpy as np
-import onnxruntime
+from bench.kiln_runners import KilnRunners
+from bench.onnxruntime_runner import onnxruntime_runner
+from bench.peer_runners import iree_runner, openvino_runner, tvm_runner
+from bench.runner import Runner
+from bench.workloads import Workload
+from harness.build import Build
 
-from harness.client import Kiln
-from harness.descriptor import Library
-from harness.models import Tensor, Tensors
-from harness.reference import open_session
-
-
-@dataclass(frozen=True)
-class Workload:
-    model: Path
-    inputs: Tensors
-    dimensions: dict[str, int]  # the model's free dimensions, by name
+KILN, ONNXRUNTIME, OPENVINO, IREE, TVM = "kiln", "ONNX Runtime", "OpenVINO", "IREE", "TVM"
+KILN_TWO, ONNXRUNTIME_TWO = "kiln, two threads", "ONNX Runtime, two threads"
+DYNAMIC, GENERIC = "kiln, seq=1..512", "kiln, generic C"
 
 
 @dataclass(frozen=True)
-class Runner:
-    """A model with all its memory in place. Each call of `run` fills `outputs`."""
-
-    run: Callable[[], object]
-    outputs: list[Tensor]
-
-
-class Contender(Protocol):
+class Contender:
     name: str
+    prepare: Callable[[Workload], Runner]
+    package: str | None = None  # a peer's
 
-    def prepare(self, workload: Workload) -> Runner: ...
-
-
-class KilnContender:
-    def __init__(self, kiln: Kiln, target: str) -> None:
-        self.name = f"kiln {target}"
-        self.kiln = kiln
-        self.target = target
-
-    def prepare(self, workload: Workload) -> Runner:
-        options = ["--target", self.target]
-        for name, size in workload.dimensions.items():
-            options += ["--dim", f"{name}={size}"]
-        call = Library(self.kiln.compile(workload.model, *options).path).bind(workload.inputs)
-        return Runner(call.run, call.outputs)
+    @property
+    def version(self) -> str:
+        try:
+            return importlib.metadata.version(self.package or "")
+        except importlib.metadata.PackageNotFoundError:
+            return "(not installed)"
 
 
-class OnnxRuntimeContender:
-    """With every graph optimization, and with inputs and outputs bound so that none is copied."""
-
-    name = f"ONNX Runtime {onnxruntime.__version__}"
-
-    def prepare(self, workload: Workload) -> Runner:
-        session = open_session(workload.model, optimize=True)
-        outputs = [np.zeros_like(output) for output in session.run(None, dict(workload.inputs))]
-        binding = session.io_binding()
-        for name, tensor in workload.inputs.items():
-            binding.bind_cpu_input(name, tensor)
-        for value, tensor in zip(session.get_outputs(), outputs, strict=True):
-            binding.bind_output(
-                value.name, "cpu", 0, tensor.dtype, tensor.shape, tensor.ctypes.data
-            )
-        return Runner(lambda: session.run_with_iobinding(binding), outputs)
+def all_contenders(build: Build, options: Sequence[str]) -> list[Contender]:
+    kiln = KilnRunners(build, options)
+    return [
+        Contender(KILN, kiln.static),
+        Contender(ONNXRUNTIME, onnxruntime_runner, "onnxruntime"),
+        Contender(OPENVINO, openvino_runner, "openvino"),
+        Contender(IREE, iree_runner, "iree-base-compiler"),
+        Contender(TVM, tvm_runner, "apache-tvm"),
+        Contender(KILN_TWO, partial(kiln.static, threads=2)),
+        Contender(ONNXRUNTIME_TWO, partial(onnxruntime_runner, threads=2), "onnxruntime"),
+        Contender(DYNAMIC, kiln.dynamic),
+        Contender(GENERIC, kiln.generic),
+    ]

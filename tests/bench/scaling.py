@@ -51,6 +51,11 @@ def skips(count: int) -> Nodes:
     return down + up
 
 
+def peak_memory(daemon: Daemon) -> int:
+    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+
+
 def measure(build: Build, nodes: Nodes) -> tuple[float, float]:
     """Return seconds and megabytes, after checking the result."""
     ends = [
@@ -65,10 +70,10 @@ def measure(build: Build, nodes: Nodes) -> tuple[float, float]:
         start = time.monotonic()
         artifact = kiln.compile(path)
         seconds = time.monotonic() - start
-        status = Path(f"/proc/{daemon.process.pid}/status").read_text()
+        memory = peak_memory(daemon)
         inputs = random_inputs(model)
         assert_close(kiln.run(artifact, inputs), run_onnxruntime(path, inputs), 1e-3)
-    return seconds, int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) / 1024
+    return seconds, memory / 2**20
 
 
 def main() -> None:
