@@ -25,6 +25,7 @@ libkiln_code = static_library(
   'lib/exchange.c',
   'lib/external_data.c',
   'lib/query.c',
+  'lib/report.c',
   'lib/request.c',
   'lib/source.c',
   'lib/stream.c',

@@ -107,8 +107,9 @@ static bool well_formed(struct wire_bytes bytes, const pb_msgdesc_t *fields);
 // elements. No encoder writes that, so `seen` records their tags to refuse it.
 static bool field_well_formed(pb_istream_t *input, const pb_field_t *field, pb_wire_type_t type,
                               uint64_t *seen) {
+    bool is_double = PB_LTYPE(field->type) == PB_LTYPE_FIXED64;
     if (is_number(field) && !is_repeated(field))
-        return type == PB_WT_VARINT && pb_skip_field(input, type);
+        return type == (is_double ? PB_WT_64BIT : PB_WT_VARINT) && pb_skip_field(input, type);
     struct wire_bytes bytes;
     if (type != PB_WT_STRING || !take_delimited(input, &bytes))
         return false;

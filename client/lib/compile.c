@@ -1,6 +1,5 @@
 // The Compile, Hash and Check calls, and a compile's result.
 #include "client/base/error.h"
-#include "client/base/host_cpu.h"
 #include "client/lib/download.h"
 #include "client/lib/exchange.h"
 
@@ -73,12 +72,6 @@ static bool on_compile_answer(void *user, const kiln_v1_CompileResponse *respons
     return true;
 }
 
-static const char *default_target(const struct compile *compile) {
-    if (request_option(compile->request, "target", NULL))
-        return NULL;
-    return compile->download.is_source ? "generic" : host_cpu_target();
-}
-
 static bool fetch_artifact(struct compile *compile, kiln_client *client, struct kiln_error *error) {
     struct download *download = &compile->download;
     if (!client_begin(client, error) || !download_survey(download, client_waiter(client), error))
@@ -86,7 +79,7 @@ static bool fetch_artifact(struct compile *compile, kiln_client *client, struct 
     struct exchange exchange = {
         .path = "/kiln.v1.Compiler/Compile",
         .request = compile->request,
-        .default_target = default_target(compile),
+        .default_target = request_default_target(compile->request),
         .held_digests = WIRE_LIST(download->held_digests, download->held_digest_count),
         .on_answer = on_compile_answer,
         .user = compile,

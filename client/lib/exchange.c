@@ -79,7 +79,8 @@ static bool send_start(struct conversation *conversation) {
         .kind.start = {.files = WIRE_LIST(conversation->files, request->file_count),
                        .options = WIRE_LIST(options, count),
                        .held_digests = exchange->held_digests,
-                       .dump = request->on_dump != NULL},
+                       .dump = request->on_dump != NULL,
+                       .analyses = exchange->analyses},
     };
     conversation->started =
         stream_send(&conversation->stream, kiln_v1_CompileRequest_fields, &message);

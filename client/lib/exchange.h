@@ -1,4 +1,4 @@
-// The conversation that Compile, Hash and Check share: digests first, files on request, and reports
+// The conversation that the calls with a model share: digests first, files on request, and reports
 // along the way. What differs between methods is left to `on_answer`.
 #ifndef KILN_CLIENT_LIB_EXCHANGE_H
 #define KILN_CLIENT_LIB_EXCHANGE_H
@@ -11,6 +11,7 @@ struct exchange {
     const kiln_request *request;
     const char *default_target; // for a request that names none, or null
     struct wire_list held_digests;
+    struct wire_bytes analyses;
     // Gets each response that is not an upload, progress, a diagnostic or a dump. May be null.
     bool (*on_answer)(void *user, const kiln_v1_CompileResponse *response,
                       struct kiln_error *error);

@@ -131,6 +131,54 @@ bool kiln_hash(kiln_client *client, const kiln_request *request, char hash[KILN_
  * to the diagnostic callback as an error, and the status is then KILN_REFUSED. */
 bool kiln_check(kiln_client *client, const kiln_request *request, struct kiln_error *error);
 
+/* ---- Analyses ---- */
+
+/* Tables of typed columns. kiln_report.h adds profiles to a report, and formats it. */
+typedef struct kiln_report kiln_report;
+
+enum kiln_column_type {
+    KILN_COLUMN_INTEGER = 1,
+    KILN_COLUMN_REAL = 2,
+    KILN_COLUMN_TEXT = 3,
+    KILN_COLUMN_TRUTH = 4
+};
+
+/* Unless it is empty, the column's type says which field holds it. A truth value is an integer. */
+struct kiln_cell {
+    bool is_set;
+    int64_t integer;
+    double real;
+    const char *text; /* UTF-8 */
+};
+
+struct kiln_column {
+    const char *table;
+    const char *name;  /* unique in the table */
+    const char *group; /* the analysis that it belongs to */
+    const char *description;
+    enum kiln_column_type type;
+    size_t count;
+    const struct kiln_cell *cells; /* one for each row */
+};
+
+/* Gives the views of the analyses, whose names are separated by commas, and always that of "graph".
+ * They describe the artifact that kiln_compile would make of the request, but compile nothing. */
+kiln_report *kiln_analyze(kiln_client *client, const kiln_request *request, const char *analyses,
+                          struct kiln_error *error);
+
+/* A report without columns. */
+kiln_report *kiln_report_new(struct kiln_error *error);
+void kiln_report_free(kiln_report *report);
+
+/* Null past the last, or if there is none of that name. A column lasts until it is replaced. */
+const struct kiln_column *kiln_report_column(const kiln_report *report, size_t index);
+const struct kiln_column *kiln_report_find(const kiln_report *report, const char *table,
+                                           const char *name);
+
+/* Adds a copy of the column, in place of the one with the same table and name. */
+bool kiln_report_put(kiln_report *report, const struct kiln_column *column,
+                     struct kiln_error *error);
+
 /* ---- The daemon ---- */
 
 /* Named values, each a text or a number. */

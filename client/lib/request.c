@@ -248,6 +248,12 @@ const char *request_option(const kiln_request *request, const char *name, const 
     return fallback;
 }
 
+const char *request_default_target(const kiln_request *request) {
+    if (request_option(request, "target", NULL))
+        return NULL;
+    return strcmp(request_option(request, "emit", "so"), "c") == 0 ? "generic" : host_cpu_target();
+}
+
 bool request_open_file(const kiln_request *request, size_t index, struct source *source,
                        struct kiln_error *error) {
     const struct request_file *file = &request->files[index];

@@ -33,6 +33,9 @@ struct kiln_request {
 // The last value of an option, or `fallback`.
 const char *request_option(const kiln_request *request, const char *name, const char *fallback);
 
+// The target to add to a request that names none; else null.
+const char *request_default_target(const kiln_request *request);
+
 bool request_open_file(const kiln_request *request, size_t index, struct source *source,
                        struct kiln_error *error);
 

@@ -1,6 +1,7 @@
 // The compiler's interface, and the one place where its failures become statuses.
 #include "server/compiler/compiler.h"
 
+#include "server/compiler/analyses/report.h"
 #include "server/compiler/base/text.h"
 #include "server/compiler/passes/obstacles.h"
 #include "server/compiler/pipeline.h"
@@ -25,6 +26,8 @@ struct request {
     struct compiler_settings *settings;
     const struct digest *key;
     struct compiler_product *product;
+    const char *analyses;
+    struct compiler_report *report;
     bool is_check;
 };
 
@@ -113,6 +116,24 @@ enum compiler_status compiler_check(struct compilation *compilation,
                                     const struct compiler_file *files, size_t count) {
     return run(compilation, load,
                (struct request){.files = files, .count = count, .is_check = true});
+}
+
+static void analyze(void *argument) {
+    const struct request *request = argument;
+    request->program->report = report_new(request->program, request->analyses);
+    load(argument);
+    *request->report = report_finish(request->program->report);
+}
+
+enum compiler_status compiler_analyze(struct compilation *compilation,
+                                      const struct compiler_file *files, size_t count,
+                                      const char *analyses, struct compiler_report *report) {
+    return run(compilation, analyze,
+               (struct request){.files = files,
+                                .count = count,
+                                .analyses = analyses,
+                                .report = report,
+                                .is_check = true});
 }
 
 static void generate(void *argument) {

@@ -5,7 +5,7 @@
 // only compiler_close may follow:
 //
 //     compiler_open, [compiler_configure], [compiler_load, [compiler_generate]], compiler_close
-//     compiler_open, compiler_configure, compiler_check, compiler_close
+//     compiler_open, compiler_configure, compiler_check or compiler_analyze, compiler_close
 //
 // Every pointer that it hands out stays valid until compiler_close.
 #ifndef KILN_COMPILER_H
@@ -32,7 +32,8 @@ struct compiler_host {
     void (*report)(void *user, enum compiler_severity severity, const char *text);
     void (*progress)(void *user, const char *stage);
     bool (*cancelled)(void *user);
-    // Receives the program after each stage. It costs time, so leave it null unless asked.
+    // Receives the program after each stage. It also turns on the checks of the debug mode.
+    // Both cost time, so leave it null unless asked.
     void (*dump)(void *user, const char *stage, const char *text, size_t size);
     // Appends to the generated file `name`, a plain file name. Files come one after another, each
     // in at least one call. Returning false ends the compilation.
@@ -93,6 +94,32 @@ struct compiler_product {
     uint64_t workspace_bytes, weight_bytes;
 };
 
+enum compiler_type { COMPILER_INTEGER, COMPILER_REAL, COMPILER_TEXT, COMPILER_TRUTH };
+
+enum { COMPILER_MAX_CELL_TEXT = 1 << 16 }; // bytes, past which a text ends in "..."
+
+struct compiler_cell {
+    bool is_set;
+    union {
+        int64_t integer; // or a truth value
+        double real;
+        const char *text; // valid UTF-8
+    };
+};
+
+// The columns of one table have the same count. The group is the analysis that fills it.
+struct compiler_column {
+    const char *table, *group, *name, *description;
+    enum compiler_type type;
+    const struct compiler_cell *cells;
+    size_t count;
+};
+
+struct compiler_report {
+    const struct compiler_column *columns;
+    size_t column_count;
+};
+
 struct compilation;
 
 // Copies `host`. Returns NULL when memory has run out.
@@ -122,6 +149,12 @@ enum compiler_status compiler_generate(struct compilation *compilation, const st
 // at the first stage that refuses, this goes on to report all the errors that it can find.
 enum compiler_status compiler_check(struct compilation *compilation,
                                     const struct compiler_file *files, size_t count);
+
+// Imports the model, and runs as many stages as the views of `analyses` need. Those are names,
+// separated by commas.
+enum compiler_status compiler_analyze(struct compilation *compilation,
+                                      const struct compiler_file *files, size_t count,
+                                      const char *analyses, struct compiler_report *report);
 
 // A digest of the compiler's sources. A graph hash is valid only for the compiler that made it.
 struct digest compiler_identity(void);

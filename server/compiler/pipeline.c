@@ -1,19 +1,12 @@
 // The list of passes, and the manager that runs, verifies and dumps each.
 #include "server/compiler/pipeline.h"
 
+#include "server/compiler/analyses/report.h"
 #include "server/compiler/import/import.h"
-#include "server/compiler/passes/analysis.h"
 #include "server/compiler/passes/passes.h"
 #include "server/compiler/print/print.h"
 
-enum { USES = ANALYSIS_BIT(ANALYSIS_USES), LIVENESS = ANALYSIS_BIT(ANALYSIS_LIVENESS) };
-
-struct pass {
-    const char *name;
-    void (*run)(struct program *program);
-    unsigned needs, preserves; // analyses
-    bool finds_obstacles;      // and so runs although there are some already
-};
+enum { USES = USES_ANALYSIS, LIVENESS = LIVENESS_ANALYSIS };
 
 static const struct pass front_passes[] = {
     {"import", import_model},
@@ -49,21 +42,31 @@ static void dump(struct program *program, const struct pass *pass) {
     host->dump(host->user, pass->name, text, strlen(text));
 }
 
-static void run_passes(struct program *program, const struct pass *passes, size_t count) {
+// A compile with dumps is the debug mode, in which no claim to preserve an analysis is trusted.
+static void run_pass(struct program *program, const struct pass *pass) {
+    unsigned claims = program->context->host.dump ? pass->preserves : 0;
+    announce_stage(program->context, pass->name);
+    analysis_compute(program, pass->needs | claims);
+    pass->run(program);
+    if (program->obstacles.count > 0)
+        return;
+    analysis_end_pass(program, pass->name, pass->preserves);
+    analysis_recheck(program, claims);
+    if (program->schedule)
+        schedule_verify(program);
+    else
+        graph_verify(&program->graph);
+    dump(program, pass);
+    if (program->report)
+        report_end_pass(program->report, pass->name);
+}
+
+void run_passes(struct program *program, const struct pass *passes, size_t count) {
     for (const struct pass *pass = passes; pass < passes + count; pass++) {
-        if (program->obstacles.count > 0 && !pass->finds_obstacles)
-            continue;
-        announce_stage(program->context, pass->name);
-        analysis_compute(program, pass->needs);
-        pass->run(program);
-        analysis_keep_only(program, pass->preserves);
-        if (program->obstacles.count > 0)
-            continue;
-        if (program->schedule)
-            schedule_verify(program);
-        else
-            graph_verify(&program->graph);
-        dump(program, pass);
+        if (program->report && report_is_complete(program->report))
+            return;
+        if (program->obstacles.count == 0 || pass->finds_obstacles)
+            run_pass(program, pass);
     }
 }
 

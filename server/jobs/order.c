@@ -14,7 +14,10 @@ struct order *order_create(struct service *service, const char *namespace,
     }
     *order = (struct order){.service = service, .namespace = namespace, .dump = start->dump};
     STAILQ_INIT(&order->import_warnings);
-    if (inputs_parse(&order->inputs, start, service->settings.memory_limit, failure))
+    order->analyses = strndup(start->analyses.size ? (const char *)start->analyses.data : "",
+                              start->analyses.size);
+    if ((order->analyses || fail_for_memory(failure)) &&
+        inputs_parse(&order->inputs, start, service->settings.memory_limit, failure))
         return order;
     order_discard(order);
     return NULL;
@@ -25,6 +28,7 @@ static void empty_order(struct task *task) {
     if (order->compilation)
         compiler_close(order->compilation);
     free(order->compiler_files);
+    free(order->analyses);
     inputs_free(&order->inputs);
     toolchain_release(order->toolchain);
     notes_free(&order->import_warnings);
@@ -124,6 +128,14 @@ void order_check(struct order *order, struct reporter *reporter) {
         list_compiler_files(order, &reporter->failure))
         reporter_accept(reporter, compiler_check(order->compilation, order->compiler_files,
                                                  order->inputs.file_count));
+}
+
+void order_analyze(struct order *order, struct reporter *reporter, struct compiler_report *report) {
+    if (inputs_verify(&order->inputs, &reporter->failure) &&
+        list_compiler_files(order, &reporter->failure))
+        reporter_accept(reporter,
+                        compiler_analyze(order->compilation, order->compiler_files,
+                                         order->inputs.file_count, order->analyses, report));
 }
 
 static bool choose_toolchain(struct order *order, bool may_probe, struct failure *failure) {

@@ -14,6 +14,7 @@ struct order {
     const char *namespace;
     struct inputs inputs;
     bool dump;
+    char *analyses;
 
     struct compilation *compilation;
     struct compiler_settings settings;
@@ -40,6 +41,8 @@ void order_recall(struct order *order);
 bool order_import(struct order *order, struct reporter *reporter);
 // Verifies the uploaded files, and reports every obstacle to compiling them.
 void order_check(struct order *order, struct reporter *reporter);
+// Verifies the uploaded files, and analyzes them. The report lasts as long as the order.
+void order_analyze(struct order *order, struct reporter *reporter, struct compiler_report *report);
 // Sets the key, from the graph hash and today's toolchain. If that needs a probe, which is slow,
 // and `may_probe` is false, it does nothing.
 void order_make_key(struct order *order, bool may_probe, struct reporter *reporter);

@@ -4,10 +4,11 @@
 #include "server/jobs/delivery.h"
 #include "server/jobs/job.h"
 #include "server/jobs/log.h"
+#include "server/jobs/report.h"
 
 #include <stdlib.h>
 
-enum phase { STARTING, LOOKING_UP, UPLOADING, IMPORTING, WAITING, DELIVERING, FINISHED };
+enum phase { STARTING, LOOKING_UP, UPLOADING, IMPORTING, WAITING, DELIVERING, REPORTING, FINISHED };
 
 enum { HEADLINE_SIZE = 256 };
 
@@ -27,6 +28,7 @@ struct request {
     struct reporter reporter;
     struct order *order;
     struct delivery delivery;
+    struct report_reader report;
 
     struct waiter waiter;
     kiln_v1_CompileResponse_Artifact_Cache outcome;
@@ -171,7 +173,7 @@ static void run_lookup(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
     if (!order_configure(request->order, &request->reporter))
         return;
-    if (!request->order->dump && request->kind != REQUEST_CHECK)
+    if (!request->order->dump && request->kind != REQUEST_CHECK && request->kind != REQUEST_ANALYZE)
         order_recall(request->order);
     find_artifact(request, false);
 }
@@ -191,6 +193,11 @@ static void run_check(struct task *task) {
     order_check(request->order, &request->reporter);
 }
 
+static void run_analysis(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    order_analyze(request->order, &request->reporter, &request->report.report);
+}
+
 static void run_read(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
     delivery_read(&request->delivery, &request->reporter.failure);
@@ -208,7 +215,21 @@ static void deliver(struct request *request) {
         submit(request, request->service->readers, run_read, deliver);
 }
 
+static void send_report(struct request *request) {
+    kiln_v1_Cell cells[REPORT_PART_CELLS];
+    kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_column_tag};
+    request->phase = REPORTING;
+    while (request->phase == REPORTING && request->peer.has_room(request->peer.user)) {
+        if (report_next_part(&request->report, cells, &message.kind.column))
+            send_message(request, &message);
+        else
+            finish(request, GRPC_OK);
+    }
+}
+
 void request_resume(struct request *request) {
+    if (request->phase == REPORTING)
+        send_report(request);
     if (request->phase == DELIVERING && !request->pool)
         deliver(request);
 }
@@ -292,6 +313,8 @@ static void import_if_uploaded(struct request *request) {
     request->phase = IMPORTING;
     if (request->kind == REQUEST_CHECK)
         submit(request, request->service->importers, run_check, pass_check);
+    else if (request->kind == REQUEST_ANALYZE)
+        submit(request, request->service->importers, run_analysis, send_report);
     else
         submit(request, request->service->importers, run_import, decide);
 }

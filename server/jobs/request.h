@@ -1,12 +1,12 @@
-// One Compile, Hash or Check exchange, from its first message to its status. It knows the messages,
-// but nothing of how they travel. Only the loop's thread may call.
+// One Compile, Hash, Check or Analyze exchange, from its first message to its status. It knows the
+// messages, but nothing of how they travel. Only the loop's thread may call.
 #ifndef KILN_JOBS_REQUEST_H
 #define KILN_JOBS_REQUEST_H
 
 #include "proto/kiln.pb.h"
 #include "server/jobs/service.h"
 
-enum request_kind { REQUEST_COMPILE, REQUEST_HASH, REQUEST_CHECK };
+enum request_kind { REQUEST_COMPILE, REQUEST_HASH, REQUEST_CHECK, REQUEST_ANALYZE };
 
 // Where a request's answers go. None of these may call back into the request, and none is called
 // after `finish` or request_close.

@@ -41,6 +41,10 @@ static void open_check(struct call *call) {
     open_request(call, REQUEST_CHECK);
 }
 
+static void open_analyze(struct call *call) {
+    open_request(call, REQUEST_ANALYZE);
+}
+
 static void receive(struct call *call, struct wire_bytes message) {
     request_receive(call->state, message);
 }
@@ -124,6 +128,7 @@ const struct method compiler_methods[] = {
     {"/kiln.v1.Compiler/Compile", open_compile, receive, end_input, resume, NULL, close_request},
     {"/kiln.v1.Compiler/Hash", open_hash, receive, end_input, resume, NULL, close_request},
     {"/kiln.v1.Compiler/Check", open_check, receive, end_input, resume, NULL, close_request},
+    {"/kiln.v1.Compiler/Analyze", open_analyze, receive, end_input, resume, NULL, close_request},
     {.path = "/kiln.v1.Compiler/Stats", .receive = answer_stats},
     {.path = "/kiln.v1.Compiler/Targets", .receive = answer_targets},
     {.path = "/kiln.v1.Compiler/Stop", .receive = answer_stop},

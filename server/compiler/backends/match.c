@@ -1,8 +1,8 @@
 // Finds where a back end's patterns match, and why they nearly do.
 #include "server/compiler/backends/partition.h"
 
+#include "server/compiler/analyses/uses.h"
 #include "server/compiler/operators/lowering.h"
-#include "server/compiler/passes/analysis.h"
 
 struct matcher {
     struct program *program;

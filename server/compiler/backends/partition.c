@@ -18,29 +18,6 @@ void note_near_miss(struct context *context, struct placement *placement,
     placement->near_misses.at[at].reason = reason;
 }
 
-static void add_reads(struct context *context, const struct values *values, struct values *read) {
-    for_each (value, *values) {
-        if (value && !value->is_folded)
-            push(context, read, value);
-    }
-}
-
-static void add_reads_of_node(struct context *context, const struct node *node,
-                              struct values *read) {
-    add_reads(context, &node->inputs, read);
-    for_each (region, node->regions) {
-        for_each (inner, region->nodes)
-            add_reads_of_node(context, inner, read);
-        add_reads(context, &region->results, read);
-    }
-}
-
-struct values values_read_by(struct context *context, const struct node *node) {
-    struct values read = {0};
-    add_reads_of_node(context, node, &read);
-    return read;
-}
-
 struct edges {
     struct program *program;
     const struct partition *partition;

@@ -2,6 +2,7 @@
 #ifndef KILN_COMPILER_PARTITION_H
 #define KILN_COMPILER_PARTITION_H
 
+#include "server/compiler/analyses/region_tree.h"
 #include "server/compiler/backends/backend.h"
 
 // Why a pattern, or the offload that it would have been part of, left an operator with kiln.
@@ -28,8 +29,6 @@ struct placement *placement_of(const struct partition *partition, const struct n
 // Replaces what was noted before for that pattern.
 void note_near_miss(struct context *context, struct placement *placement,
                     const struct pattern *pattern, const char *reason);
-// The values that it reads, in its subgraphs too, but for constants.
-struct values values_read_by(struct context *context, const struct node *node);
 
 // Gives the placements their composites.
 void match_patterns(struct program *program, struct partition *partition);

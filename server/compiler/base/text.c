@@ -105,11 +105,12 @@ static size_t printable_length(const unsigned char *bytes) {
     return point >= least[length] && point <= 0x10ffff && !is_surrogate ? length : 0;
 }
 
-const char *printable(struct context *context, const char *string) {
+static const char *escape(struct context *context, const char *string, size_t limit,
+                          bool keeps_controls) {
     struct text text = {.context = context};
     const unsigned char *at = (const unsigned char *)string;
-    while (*at && text.size < PRINTABLE_LIMIT) {
-        size_t length = printable_length(at);
+    while (*at && text.size < limit) {
+        size_t length = keeps_controls && *at < 0x80 ? 1 : printable_length(at);
         if (length > 0)
             text_add_bytes(&text, at, length);
         else
@@ -119,6 +120,14 @@ const char *printable(struct context *context, const char *string) {
     if (*at)
         text_add(&text, "...");
     return text_string(&text);
+}
+
+const char *printable(struct context *context, const char *string) {
+    return escape(context, string, PRINTABLE_LIMIT, false);
+}
+
+const char *valid_text(struct context *context, const char *string, size_t limit) {
+    return escape(context, string, limit, true);
 }
 
 const char *shell_word(struct context *context, const char *string) {

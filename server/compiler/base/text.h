@@ -29,7 +29,9 @@ bool string_equal(const char *a, const char *b);
 // A user's string made safe for a message: valid UTF-8, on one line and of modest length.
 const char *printable(struct context *context, const char *string);
 
-// The same, quoted if a shell would need that, for a flag that a message suggests.
+// The same with ASCII's control characters kept, and cut only past `limit` bytes.
+const char *valid_text(struct context *context, const char *string, size_t limit);
+// A printable string, quoted if a shell would need that, for a flag that a message suggests.
 const char *shell_word(struct context *context, const char *string);
 
 #endif

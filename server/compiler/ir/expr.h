@@ -103,5 +103,7 @@ struct expr_style {
 const char *expr_spell(const struct expr *expr, const struct expr_style *style);
 // For messages and dumps. A long size shows as its range.
 const char *expr_text(const struct expr *expr);
+// The same at any length.
+const char *expr_full_text(const struct expr *expr);
 
 #endif

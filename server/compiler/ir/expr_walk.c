@@ -165,9 +165,13 @@ static const char *plain_call(enum expr_kind kind, const char *left, const char 
     return format(context, "%s(%s, %s)", names[kind], left, right);
 }
 
+const char *expr_full_text(const struct expr *expr) {
+    return expr_spell(expr, &(struct expr_style){plain_leaf, plain_call, expr->context});
+}
+
 const char *expr_text(const struct expr *expr) {
     enum { MAX_READABLE_SIZE = 24 };
     if (expr->size > MAX_READABLE_SIZE && !expr->has_variables)
         return format(expr->context, "%" PRId64 "..%" PRId64, expr->low, expr->high);
-    return expr_spell(expr, &(struct expr_style){plain_leaf, plain_call, expr->context});
+    return expr_full_text(expr);
 }

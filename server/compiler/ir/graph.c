@@ -25,6 +25,15 @@ struct value *constant_new(struct graph *graph, enum dtype dtype, struct tuple s
     return value;
 }
 
+struct digest constant_digest(struct context *context, const struct value *constant) {
+    struct digester digester;
+    digester_start(&digester);
+    digester_add_number(&digester, constant->dtype);
+    digester_add_string(&digester, tuple_text(context, constant->shape));
+    digester_add(&digester, constant->data, value_max_bytes(context, constant));
+    return digester_finish(&digester);
+}
+
 size_t value_max_bytes(struct context *context, const struct value *value) {
     int64_t count = shape_max_count(value->shape);
     if (count > max_tensor_bytes / 8)

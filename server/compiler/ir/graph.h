@@ -142,7 +142,7 @@ enum node_kind {
     NODE_REQUIRE,   // ends the run with an error unless `expr` is at least 0
     NODE_MEASURE,   // gives the symbol `expr` the value of input 0
     NODE_IF,        // the results of region 0 if input 0 holds, or else those of region 1
-    NODE_LOOP,      // see build_loop
+    NODE_LOOP,      // see build_loop; `expr`, if any, bounds its iterations
     NODE_KIND_COUNT,
 };
 
@@ -166,10 +166,17 @@ struct node {
     struct offload *offload; // that it stands for; see backends/backend.h
 };
 
+// A value between operators, and the primitive value that stands for it.
+struct lowered {
+    struct value *value, *image;
+    struct value *unrounded; // the float that `image` is a narrower form of; else `image`
+};
+
 // Nodes come after those that they depend on, and may use the values of enclosing regions.
 struct region {
     struct values parameters, results;
     struct nodes nodes;
+    struct LIST_OF(struct lowered) lowered; // for analyses: all that has been lowered into it
 };
 
 // Numbers the values, so that analyses can index arrays by them.
@@ -183,6 +190,8 @@ struct value *value_new(struct graph *graph, enum dtype dtype, struct tuple shap
 // Borrows `data`.
 struct value *constant_new(struct graph *graph, enum dtype dtype, struct tuple shape,
                            const void *data);
+// Covers its type and its `data`.
+struct digest constant_digest(struct context *context, const struct value *constant);
 // Its size at the dimensions' upper bounds. Refuses a tensor that no machine could hold.
 size_t value_max_bytes(struct context *context, const struct value *value);
 // The node that computes it at run time, or null for a parameter or a folded constant.
@@ -210,5 +219,9 @@ void graph_prune(struct graph *graph);
 // Reports a defect unless the graph is well formed, and well typed if it holds primitives.
 void graph_verify(const struct graph *graph);
 const char *graph_text(const struct graph *graph);
+// As in "float[2]{0.5, 1}", with "..." for many elements.
+const char *constant_text(struct context *context, const struct value *value);
+// As in "pads=1,1".
+const char *attribute_text(struct context *context, const struct attribute *attribute);
 
 #endif

@@ -8,7 +8,7 @@
 
 enum { MAX_SHOWN_ELEMENTS = 8 };
 
-static const char *constant_text(struct context *context, const struct value *value) {
+const char *constant_text(struct context *context, const struct value *value) {
     int64_t count = shape_max_count(value->shape);
     struct text text = {.context = context};
     for (int64_t i = 0; value->data && count <= MAX_SHOWN_ELEMENTS && i < count; i++) {
@@ -56,7 +56,7 @@ static const char *definitions_text(struct context *context, const struct values
     return text_string(&text);
 }
 
-static const char *attribute_text(struct context *context, const struct attribute *attribute) {
+const char *attribute_text(struct context *context, const struct attribute *attribute) {
     struct text text = {.context = context};
     for_each (number, attribute->ints)
         text_add_item(&text, ",", format(context, "%" PRId64, number));
@@ -66,14 +66,14 @@ static const char *attribute_text(struct context *context, const struct attribut
         text_add_item(&text, ",", string);
     if (attribute->tensor)
         text_add(&text, "%s", constant_text(context, attribute->tensor));
-    return format(context, " %s=%s", printable(context, attribute->name),
+    return format(context, "%s=%s", printable(context, attribute->name),
                   attribute->region ? "graph" : printable(context, text_string(&text)));
 }
 
 static const char *details_text(struct context *context, const struct node *node) {
     struct text text = {.context = context};
     for (size_t i = 0; node->onnx && i < node->onnx->attributes.count; i++)
-        text_add(&text, "%s", attribute_text(context, &node->onnx->attributes.at[i]));
+        text_add(&text, " %s", attribute_text(context, &node->onnx->attributes.at[i]));
     if (node->kind != NODE_MAP && node->operation != OP_NONE)
         text_add(&text, " by %s", operation_info(node->operation)->name);
     if (node->kind == NODE_CONCAT || node->kind == NODE_SCAN)

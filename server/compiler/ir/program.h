@@ -64,8 +64,6 @@ struct function {
     struct region *body;
 };
 
-enum analysis_id { ANALYSIS_USES, ANALYSIS_LIVENESS, ANALYSIS_COUNT };
-
 struct program {
     struct context *context;
     struct options options;
@@ -80,10 +78,14 @@ struct program {
 
     struct LIST_OF(struct dimension) dimensions;
     int symbol_count; // the dimensions, and then the sizes that depend on data
+    // The primitives that `infer` has lowered the whole model to. No pass changes or compiles them.
+    struct region *sketch;
 
     struct partition *partition; // see backends/partition.h
     struct schedule *schedule;
-    const void *analyses[ANALYSIS_COUNT]; // the results that still hold; see passes/analysis.h
+
+    struct analysis_cache *analyses; // see analyses/analysis.h
+    struct report *report;           // null unless a person has asked for views
 };
 
 // Whether the caller chooses it at run time.

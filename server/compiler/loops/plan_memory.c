@@ -1,8 +1,8 @@
 // The pass `plan memory`: gives each buffer a place, reusing the workspace where lifetimes allow.
 //
 // Buffers are placed largest first, each at the lowest offset that is free for its whole lifetime.
+#include "server/compiler/analyses/liveness.h"
 #include "server/compiler/loops/schedule.h"
-#include "server/compiler/passes/analysis.h"
 
 #include <stdlib.h>
 
@@ -75,13 +75,17 @@ static size_t lowest_gap(struct buffers *conflicts, size_t offset, size_t bytes)
     return offset;
 }
 
+size_t buffer_bytes(struct context *context, const struct value *value) {
+    return (value_max_bytes(context, value) + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT *
+           BUFFER_ALIGNMENT;
+}
+
 static struct buffers list_workspace_buffers(struct program *program) {
     const struct liveness *liveness = analysis_liveness(program);
     struct buffers buffers = {0};
     for_each (value, liveness->values) {
         struct place place = program->schedule->places[value->id];
-        size_t bytes = (value_max_bytes(program->context, value) + BUFFER_ALIGNMENT - 1) /
-                       BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
+        size_t bytes = buffer_bytes(program->context, value);
         struct buffer buffer = {value, liveness->lifetimes[value->id], buffers.count, bytes,
                                 place.at};
         if (place.kind == PLACE_WORKSPACE && bytes > 0)

@@ -1,9 +1,9 @@
 // The pass `schedule`: turns the fused graph into steps, and generates each kernel.
 #include "server/compiler/loops/schedule.h"
 
+#include "server/compiler/analyses/uses.h"
 #include "server/compiler/loops/aliases.h"
 #include "server/compiler/loops/emitter.h"
-#include "server/compiler/passes/analysis.h"
 
 #include <stdlib.h>
 

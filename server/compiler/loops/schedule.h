@@ -66,6 +66,8 @@ static inline size_t schedule_thread_size(const struct schedule *schedule) {
 // Generates a kernel for each stored value.
 void schedule_kernels(struct program *program);
 void plan_memory(struct program *program);
+// The room that a value takes in the workspace.
+size_t buffer_bytes(struct context *context, const struct value *value);
 // Verifies each kernel and, once there are places, that no two live buffers overlap.
 void schedule_verify(struct program *program);
 

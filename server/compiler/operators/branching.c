@@ -42,6 +42,8 @@ static struct values keep_one_branch(struct builder *b, struct value *condition,
     fail_if_any(b, bad->is_then ? condition : unary(b, OP_NOT, condition));
     for_each (node, good->branch.builder.region->nodes)
         region_append(b->context, b->region, node);
+    for_each (lowered, good->branch.builder.region->lowered)
+        push(b->context, &b->region->lowered, lowered);
     return good->branch.results;
 }
 

@@ -19,6 +19,11 @@ static void set_image(struct value *value, struct value *image) {
     value->shape = image ? image->shape : (struct tuple){0};
 }
 
+static void note_image(struct builder *b, struct lowered lowered) {
+    set_image(lowered.value, lowered.image);
+    push(b->context, &b->region->lowered, lowered);
+}
+
 static void check_supported(struct context *context, const struct value *value) {
     if (!dtype_is(value->dtype, CLASS_ANY))
         refuse(context, "kiln doesn't support tensors of %s", dtype_name(value->dtype));
@@ -62,8 +67,8 @@ static void lower_node(void *argument) {
         if (!output)
             refuse(b->context, "it has %zu outputs, but gives only %zu", node->outputs.count, i);
         output = output->container ? output : abbreviate_sizes(b, output);
-        set_image(node->outputs.at[i],
-                  output->dtype == DTYPE_FLOAT ? cast(b, output, narrow) : output);
+        struct value *image = output->dtype == DTYPE_FLOAT ? cast(b, output, narrow) : output;
+        note_image(b, (struct lowered){node->outputs.at[i], image, output});
     }
     blame_end(&blame);
 }
@@ -122,7 +127,7 @@ struct values lower_region(struct builder *b, const struct region *region, struc
                arguments.count);
     const struct node *outer_source = b->source;
     for (size_t i = 0; i < arguments.count; i++)
-        set_image(region->parameters.at[i], arguments.at[i]);
+        note_image(b, (struct lowered){region->parameters.at[i], arguments.at[i], arguments.at[i]});
     for_each (node, region->nodes) {
         check_cancelled(b->context);
         struct call call = call_of(b, node);

@@ -19,21 +19,12 @@ static void add_number(struct hasher *hasher, uint64_t number) {
     digester_add_number(&hasher->digester, number);
 }
 
-static struct digest digest_constant(struct context *context, const struct value *constant) {
-    struct digester digester;
-    digester_start(&digester);
-    digester_add_number(&digester, constant->dtype);
-    digester_add_string(&digester, tuple_text(context, constant->shape));
-    digester_add(&digester, constant->data, value_max_bytes(context, constant));
-    return digester_finish(&digester);
-}
-
 // Equal constants become one, whose content enters the hash where it is first used.
 static struct value *merge_constant(struct hasher *hasher, struct value *constant) {
     if (constant->image)
         return constant->image;
     check_cancelled(hasher->context);
-    struct digest digest = digest_constant(hasher->context, constant);
+    struct digest digest = constant_digest(hasher->context, constant);
     void **first = table_slot(&hasher->constants, &digest, sizeof digest);
     if (!*first) {
         *first = constant;

@@ -1,7 +1,8 @@
 // The passes `infer`, `simplify` and `lower`, which all come down to lowering.
 //
 // An operator has one definition, over the primitives, and no separate rule for its type. Inference
-// lowers the graph into a region that it throws away, and reads off the types and the constants.
+// lowers the graph into a region that only analyses read, and reads off the types and the
+// constants.
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
 #include "server/compiler/operators/lowering.h"
@@ -133,7 +134,7 @@ static struct strings solve_dimensions(struct program *program) {
     program->context->is_quiet = true;
     do {
         faults = (struct strings){0};
-        lower_body(program, &faults);
+        program->sketch = lower_body(program, &faults);
     } while (apply_solutions(program));
     program->context->is_quiet = false;
     return faults;

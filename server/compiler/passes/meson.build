@@ -1,6 +1,4 @@
 compiler_sources += files(
-  'analysis.c',
-  'analysis.h',
   'canonicalize.c',
   'fuse.c',
   'infer.c',

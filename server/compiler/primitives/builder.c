@@ -289,6 +289,7 @@ struct values build_loop(struct builder *b, struct value *limit, struct values c
                          struct region *body, const struct expr *capacity) {
     limit = demand(b, limit, DEMAND_STORED);
     struct node *node = start_node(b, NODE_LOOP, &limit, 1);
+    node->expr = capacity;
     push(b->context, &node->regions, body);
     add_output(b, node, DTYPE_INT64, (struct tuple){0});
     for (size_t i = 0; i < body->results.count; i++) {
