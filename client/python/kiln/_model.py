@@ -27,6 +27,9 @@ class TensorSpec:
     shape: tuple[int | str | None, ...]
     """For each axis its size, the name of a free dimension, or None if the run decides it."""
     max_shape: tuple[int, ...]
+    scale: float | None = None
+    """If it is quantized with one such pair, `q` stands for `scale * (q - zero_point)`."""
+    zero_point: int = 0
 
     def __str__(self) -> str:
         axes = ", ".join("?" if size is None else str(size) for size in self.shape)
@@ -182,7 +185,7 @@ class _Session:
         self._handle = Handle(
             _native.session_open(artifact, threads), _native.session_close, artifact
         )
-        self._shapes = [(ctypes.c_size_t * _MAX_RANK)() for _ in inputs]
+        self._shapes: list[Any] = [(ctypes.c_size_t * _MAX_RANK)() for _ in inputs]
         self._input_table = (_native.Array * len(inputs))()
         self._output_table = (_native.Array * output_count)()
         self._inputs, self._outputs = list(self._input_table), list(self._output_table)
@@ -226,7 +229,8 @@ def _spec(tensor: _native.Tensor, dimensions: Sequence[_native.Dimension]) -> Te
         else None
         for index, size in zip(tensor.axes[: tensor.rank], max_shape, strict=True)
     )
-    return TensorSpec(decode(tensor.name), _arrays.DTYPES[tensor.type], shape, max_shape)
+    name, dtype = decode(tensor.name), _arrays.DTYPES[tensor.type]
+    return TensorSpec(name, dtype, shape, max_shape, tensor.scale or None, tensor.zero_point)
 
 
 def _accept(spec: TensorSpec, value: Any) -> Array:

@@ -90,7 +90,7 @@ class Handle:
 @functools.cache
 def _open(library: str) -> ctypes.CDLL:
     try:
-        return ctypes.CDLL(folder() / library)
+        return ctypes.CDLL(str(folder() / library))
     except OSError as error:
         raise FailedError(f"cannot load {library}: {error}") from None
 
@@ -115,6 +115,11 @@ request_from_memory = _fallible("kiln_request_from_memory", c_void_p, c_char_p, 
 request_free = _plain("kiln_request_free", None, c_void_p)
 request_add_option = _fallible("kiln_request_add_option", c_bool, c_void_p, c_char_p, c_char_p)
 request_bind_file = _fallible("kiln_request_bind_file", c_bool, c_void_p, c_char_p, c_char_p)
+
+request_add_library_file = _fallible("kiln_request_add_library_file", c_bool, c_void_p, c_char_p)
+request_add_library = _fallible(
+    "kiln_request_add_library", c_bool, c_void_p, c_char_p, c_char_p, c_size_t
+)
 
 ProgressCallback = CFUNCTYPE(None, c_void_p, c_char_p, c_uint64, c_uint64)
 DiagnosticCallback = CFUNCTYPE(None, c_void_p, c_int, c_char_p)
@@ -175,6 +180,8 @@ class Tensor(ctypes.Structure):
         ("rank", c_size_t),
         ("max_shape", POINTER(c_size_t)),
         ("axes", POINTER(ctypes.c_int32)),
+        ("scale", ctypes.c_float),
+        ("zero_point", ctypes.c_int32),
     )
 
 

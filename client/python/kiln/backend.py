@@ -92,7 +92,7 @@ class PreparedModel(onnx.backend.base.BackendRep):
 
     def _specialize(self, inputs: dict[str, Array]) -> Model:
         free = {name: array for name, array in inputs.items() if name not in self._deciding}
-        options = self._options | {
+        options: dict[str, Any] = self._options | {
             "dims": None,
             "shapes": {name: array.shape for name, array in free.items() if array.ndim},
             "bind": {**(self._options.get("bind") or {}), **{n: inputs[n] for n in self._deciding}},
