@@ -2,6 +2,7 @@
 # Installs the Debian packages that building kiln needs and this machine lacks.
 #
 #     deploy/install-deps.sh [FURTHER_PACKAGE...]
+#     deploy/install-deps.sh --only PACKAGE...
 set -euo pipefail
 
 packages=(
@@ -10,6 +11,7 @@ packages=(
     libnghttp2-dev libsqlite3-dev libssl-dev libuv1-dev
     "$@"
 )
+[[ ${1:-} != --only ]] || packages=("${@:2}")
 
 if ! command -v dpkg-query >/dev/null; then
     echo "warning: this is not Debian; install the equivalents of: ${packages[*]}" >&2

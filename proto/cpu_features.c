@@ -41,3 +41,8 @@ const struct cpu_feature *cpu_feature_find(const char *name, size_t length) {
     }
     return NULL;
 }
+
+bool is_bare_metal_target(const char *name) {
+    static const char prefix[] = "cortex-m";
+    return strncmp(name, prefix, sizeof prefix - 1) == 0;
+}

@@ -1,7 +1,9 @@
-// The x86-64 features that targets need and descriptors name, and where CPUID reports each.
+// What both ends know of CPUs: the x86-64 features that targets need and descriptors name, with
+// where CPUID reports each, and which targets are microcontrollers.
 #ifndef KILN_PROTO_CPU_FEATURES_H
 #define KILN_PROTO_CPU_FEATURES_H
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -21,5 +23,8 @@ extern const size_t cpu_feature_count;
 
 // Returns NULL for an unknown name.
 const struct cpu_feature *cpu_feature_find(const char *name, size_t length);
+
+// Whether a target's name is that of a microcontroller, which implies C source.
+bool is_bare_metal_target(const char *name);
 
 #endif

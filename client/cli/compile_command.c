@@ -6,6 +6,7 @@
 #include "client/cli/dump.h"
 #include "client/cli/json.h"
 #include "client/cli/model_options.h"
+#include "proto/cpu_features.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -52,6 +53,12 @@ static void print_summary(const struct compile *compile, uint64_t milliseconds) 
             kiln_result_weight_bytes(result), kiln_result_workspace_bytes(result));
 }
 
+static void print_footprint(const struct compile *compile) {
+    printf("flash: %" PRIu64 " bytes of weights, and the code\n"
+           "RAM: %" PRIu64 " bytes of workspace, and the inputs, outputs and stack\n",
+           kiln_result_weight_bytes(compile->result), kiln_result_workspace_bytes(compile->result));
+}
+
 static bool compile_and_report(struct compile *compile, const struct arguments *arguments,
                                struct kiln_error *error) {
     uint64_t start = clock_milliseconds();
@@ -60,8 +67,11 @@ static bool compile_and_report(struct compile *compile, const struct arguments *
         kiln_request_on_dump(compile->request, dump_write, &compile->dump);
     bool done = daemon_call(arguments, (struct call){.perform = perform, .user = compile}, error);
     console_finish(&compile->console, done ? NULL : error);
+    const char *target = arguments_value(arguments, "target");
     if (done && arguments_value(arguments, "json"))
         print_json(compile->result);
+    else if (done && target && is_bare_metal_target(target) && !arguments_value(arguments, "quiet"))
+        print_footprint(compile);
     else if (done && compile->console.interactive)
         print_summary(compile, clock_milliseconds() - start);
     return done;
@@ -112,17 +122,16 @@ static const struct flag report_flags[] = {
 
 const struct command compile_command = {
     .name = "compile",
-    .summary = "compile an ONNX model to a shared object, a static archive or C source",
+    .summary = "compile a model to a shared object, a static archive or C source",
     .usage = "MODEL -o OUT [FLAGS]",
     .description =
-        "Compiles an ONNX model, or fetches the result from the cache. A binary gets a header of\n"
-        "the same stem beside it. C source is NAME.h, NAME.c and NAME_weights.c in the folder "
-        "OUT.\n"
+        "Compiles an ONNX or TFLite model, or fetches the result from the cache. A binary gets a\n"
+        "header of the same stem beside it. C source is NAME.h, NAME.c and NAME_weights.c in OUT.\n"
         "A failure leaves old outputs as they were, and an unchanged one is not rewritten.",
     .examples =
         "  kiln compile resnet.onnx -o build/libresnet.so --name resnet\n"
         "  kiln compile resnet.onnx -o resnet.a --emit a --target x86-64-v3 --dim batch=1..8\n"
-        "  kiln compile kws.onnx -o src/kws --emit c --name kws\n"
+        "  kiln compile kws.tflite -o src/kws --name kws --target cortex-m4 --backend cmsis-nn\n"
         "  kiln compile vad.onnx -o vad.so --bind sr=16000 --server farm:7433 --json",
     .flags = {artifact_flags, model_flags, report_flags, daemon_flags},
     .first_operand = "MODEL",

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TARGET, DIM, SHAPE, BIND, BACKEND };
+enum { TARGET, DIM, SHAPE, BIND, BACKEND, ROUNDING };
 
 #define LIBRARY_FLAG                                                               \
     {                                                                              \
@@ -33,6 +33,9 @@ const struct flag model_flags[] = {
         {.name = "backend",
          .value = "NAME|FILE",
          .help = "hand matching operators to cmsis-nn, or to the back end that a file describes"},
+    [ROUNDING] = {.name = "rounding",
+                  .value = "onnx|tflite",
+                  .help = "the arithmetic of int8 operators; default that of the model's format"},
     LIBRARY_FLAG,
     {0},
 };
@@ -106,7 +109,7 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
         else if (strcmp(given->flag->name, "lib") == 0)
             added = kiln_request_add_library_file(request, given->value, error);
         else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE] ||
-                 given->flag == &model_flags[BACKEND])
+                 given->flag == &model_flags[BACKEND] || given->flag == &model_flags[ROUNDING])
             added = kiln_request_add_option(request, given->flag->name, given->value, error);
     }
     return added;

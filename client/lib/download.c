@@ -74,7 +74,7 @@ bool download_plan(struct download *download, const kiln_request *request, const
     if (!output || output[0] == '\0')
         return fail(error, KILN_MISUSED, "the output's path is empty");
     download->output = output;
-    download->is_source = strcmp(request_option(request, "emit", "so"), "c") == 0;
+    download->is_source = request_emits_source(request);
     if (!(download->is_source
               ? plan_source(download, request_option(request, "name", "model"), error)
               : plan_binary(download, error)))

@@ -5,6 +5,7 @@
 #include "client/base/host_cpu.h"
 #include "client/base/path.h"
 #include "client/lib/external_data.h"
+#include "proto/cpu_features.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -248,10 +249,15 @@ const char *request_option(const kiln_request *request, const char *name, const 
     return fallback;
 }
 
+bool request_emits_source(const kiln_request *request) {
+    bool is_firmware = is_bare_metal_target(request_option(request, "target", ""));
+    return strcmp(request_option(request, "emit", is_firmware ? "c" : "so"), "c") == 0;
+}
+
 const char *request_default_target(const kiln_request *request) {
     if (request_option(request, "target", NULL))
         return NULL;
-    return strcmp(request_option(request, "emit", "so"), "c") == 0 ? "generic" : host_cpu_target();
+    return request_emits_source(request) ? "generic" : host_cpu_target();
 }
 
 bool request_open_file(const kiln_request *request, size_t index, struct source *source,

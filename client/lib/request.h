@@ -32,6 +32,8 @@ struct kiln_request {
 
 // The last value of an option, or `fallback`.
 const char *request_option(const kiln_request *request, const char *name, const char *fallback);
+// Whether it asks for C source, which a bare-metal target implies.
+bool request_emits_source(const kiln_request *request);
 
 // The target to add to a request that names none; else null.
 const char *request_default_target(const kiln_request *request);

@@ -19,6 +19,21 @@ static enum compiler_form parse_form(struct context *context, const char *text) 
     refuse(context, "--emit takes so, a or c, not '%s'", printable(context, text));
 }
 
+static enum integer_rounding parse_rounding(struct context *context, const char *text) {
+    if (!string_equal(text, "onnx") && !string_equal(text, "tflite"))
+        refuse(context, "--rounding takes onnx or tflite, not '%s'", printable(context, text));
+    return string_equal(text, "onnx") ? ROUNDING_ONNX : ROUNDING_TFLITE;
+}
+
+static enum compiler_form choose_form(struct context *context, const struct target *target,
+                                      const char *text) {
+    enum compiler_form form = parse_form(context, text ? text : target->is_bare_metal ? "c" : "so");
+    if (target->is_bare_metal && form != COMPILER_C_SOURCE)
+        refuse(context, "the target '%s' gets C source, for your own toolchain\n  use --emit c",
+               target->name);
+    return form;
+}
+
 static const char *parse_name(struct context *context, const char *text) {
     size_t length = 0;
     while (isalnum((unsigned char)text[length]) || text[length] == '_')
@@ -91,7 +106,7 @@ static void set_once(struct context *context, const char **setting,
 
 static void read_options(struct context *context, const struct compiler_option *given, size_t count,
                          struct options *options) {
-    const char *form = NULL, *name = NULL, *target = NULL, *backend = NULL;
+    const char *form = NULL, *name = NULL, *target = NULL, *backend = NULL, *rounding = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct compiler_option option = {given[i].name,
                                                format(context, "%s", given[i].value)};
@@ -103,6 +118,8 @@ static void read_options(struct context *context, const struct compiler_option *
             set_once(context, &target, &option);
         else if (string_equal(option.name, "backend"))
             set_once(context, &backend, &option);
+        else if (string_equal(option.name, "rounding"))
+            set_once(context, &rounding, &option);
         else if (string_equal(option.name, "dim"))
             push(context, &options->dims, parse_sizes(context, &option, false));
         else if (string_equal(option.name, "shape"))
@@ -112,13 +129,14 @@ static void read_options(struct context *context, const struct compiler_option *
         else
             refuse(context,
                    "unknown option '%s'\n  this daemon takes emit, name, target, backend, dim, "
-                   "shape and bind",
+                   "shape, bind and rounding",
                    printable(context, option.name));
     }
-    options->form = parse_form(context, form ? form : "so");
+    options->target = target_parse(context, target ? target : "generic");
+    options->form = choose_form(context, options->target, form);
     options->name = parse_name(context, name ? name : "model");
     check_header_name(context, options);
-    options->target = target_parse(context, target ? target : "generic");
+    options->rounding = rounding ? parse_rounding(context, rounding) : ROUNDING_OF_MODEL;
     options->backend = backend ? builtin_backend(context, backend) : NULL;
 }
 
@@ -145,6 +163,7 @@ static struct digest identify(struct context *context, const struct options *opt
                 options->target->name));
     if (options->backend)
         push(context, &lines, format(context, "backend %s", options->backend->name));
+    push(context, &lines, format(context, "rounding %d", options->rounding));
     list_size_options(context, "dim", &options->dims, &lines);
     list_size_options(context, "shape", &options->shapes, &lines);
     for_each (bind, options->binds)

@@ -1,5 +1,7 @@
 compiler_sources += files(
   'fields.h',
+  'flatbuffer.c',
+  'flatbuffer.h',
   'import.h',
   'message.c',
   'message.h',
@@ -10,4 +12,12 @@ compiler_sources += files(
   'parser.c',
   'parser.h',
   'tensor.c',
+  'tflite/arithmetic.c',
+  'tflite/layers.c',
+  'tflite/model.c',
+  'tflite/names.c',
+  'tflite/shapes.c',
+  'tflite/tflite.h',
+  'tflite/translator.c',
+  'tflite/translator.h',
 )

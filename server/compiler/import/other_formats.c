@@ -26,7 +26,7 @@ static const struct signature {
     {MAGIC(0, "\x93NUMPY"), "a NumPy array, not an ONNX model"},
     {MAGIC(0, "\177ELF"), "a program or a library, not an ONNX model"},
     {MAGIC(0, "GGUF"), "a GGUF file, not ONNX" EXPORT_IT},
-    {MAGIC(4, "TFL3"), "a TFLite model, not ONNX\n  convert it with tf2onnx"},
+    {MAGIC(4, "TFL3"), "a TFLite model, not ONNX"},
     {MAGIC(4, "ORTM"), "in ONNX Runtime's own format\n  use the .onnx file that it was made from"},
     {MAGIC(5, "\0\0\0{\""), "a safetensors file, which holds weights but no graph" EXPORT_IT},
     {MAGIC(0, "\xff\xfe"), IN_UTF16},

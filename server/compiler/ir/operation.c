@@ -1,6 +1,7 @@
 // The table of element operations, and what each computes.
 #include "server/compiler/ir/operation.h"
 
+#include "server/compiler/runtime/fixed_point.h"
 #include "server/compiler/runtime/scalar.h"
 
 #include <math.h>
@@ -25,6 +26,8 @@ static const struct operation_info operations[OP_COUNT] = {
     [OP_NOT] = {"not", 1, CLASS_INTEGER | CLASS_BOOL, false, NULL},
     [OP_SHIFT_LEFT] = {"shift_left", 2, CLASS_UNSIGNED, false, NULL},
     [OP_SHIFT_RIGHT] = {"shift_right", 2, CLASS_UNSIGNED, false, NULL},
+    [OP_RESCALE_ONCE] = {"rescale_once", 3, CLASS_SIGNED, false, NULL},
+    [OP_RESCALE_TWICE] = {"rescale_twice", 3, CLASS_SIGNED, false, NULL},
     [OP_SELECT] = {"select", 3, CLASS_ANY, false, NULL},
     [OP_CAST] = {"cast", 1, CLASS_ANY, false, NULL},
     [OP_BITCAST] = {"bitcast", 1, CLASS_ANY, false, NULL},
@@ -170,6 +173,11 @@ static union scalar reinterpret(enum dtype from, enum dtype to, union scalar sca
     return scalar_load(to, element, 0);
 }
 
+static int32_t rescale(enum operation operation, const union scalar *x) {
+    return (operation == OP_RESCALE_ONCE ? kiln_rescale_once_signed : kiln_rescale_twice_signed)(
+        (int32_t)x[0].integer, (int32_t)x[1].integer, (int32_t)x[2].integer);
+}
+
 union scalar operation_apply(enum operation operation, enum dtype from, enum dtype to,
                              const union scalar *operands) {
     union scalar first = operands[0], last = operands[operations[operation].arity - 1], result;
@@ -179,6 +187,8 @@ union scalar operation_apply(enum operation operation, enum dtype from, enum dty
         return reinterpret(from, to, first);
     if (operation == OP_CAST)
         result = convert(from, to, first);
+    else if (operation == OP_RESCALE_ONCE || operation == OP_RESCALE_TWICE)
+        result.integer = rescale(operation, operands);
     else if (operations[operation].is_comparison)
         result.integer = compare(operation, from, first, last);
     else if (dtype_is(from, CLASS_FLOAT))

@@ -28,6 +28,9 @@ enum operation {
     OP_NOT,
     OP_SHIFT_LEFT,
     OP_SHIFT_RIGHT,
+    // Of int32: a number, times a multiplier, times 2^(shift - 31). See runtime/fixed_point.h.
+    OP_RESCALE_ONCE,
+    OP_RESCALE_TWICE,
     OP_SELECT, // condition, then, otherwise
     OP_CAST,   // between native types, or between float and a float of 16 bits
     OP_BITCAST,

@@ -17,11 +17,15 @@ struct size_option {
 
 struct size_options LIST_OF(struct size_option);
 
+// How quantized operators round: once, as ONNX defines them, or as TFLite's kernels do.
+enum integer_rounding { ROUNDING_OF_MODEL, ROUNDING_ONNX, ROUNDING_TFLITE };
+
 struct options {
     enum compiler_form form;
     const char *name;
     const struct target *target;
     const struct backend *backend; // null if kiln computes everything
+    enum integer_rounding rounding;
     struct size_options dims, shapes;
     struct LIST_OF(struct compiler_option) binds;
 };
@@ -30,7 +34,10 @@ struct options {
 struct declared_axis {
     int64_t size;
     const char *name; // null if it has none
+    bool is_default;  // an option may give it another size
 };
+
+struct declared_axes LIST_OF(struct declared_axis);
 
 // An integer q stands for scale * (q - zero_point). A scale of 0 says that none is known.
 struct quantization {
@@ -43,8 +50,8 @@ struct declaration {
     const char *name;
     enum dtype dtype;
     bool has_shape;
-    struct LIST_OF(struct declared_axis) axes;
-    struct quantization quantization; // set by the pass `quantization`
+    struct declared_axes axes;
+    struct quantization quantization; // stated by the model, or found by `quantization`
 };
 
 struct declarations LIST_OF(struct declaration);
@@ -73,6 +80,7 @@ struct program {
     struct graph graph;
     struct declarations inputs, outputs; // one for each of the body's parameters and results
     struct LIST_OF(struct function) functions;
+    enum integer_rounding model_rounding; // that of the file's format
     struct digest graph_hash;
     struct LIST_OF(struct obstacle *) obstacles; // see passes/obstacles.h
 
@@ -87,6 +95,11 @@ struct program {
     struct analysis_cache *analyses; // see analyses/analysis.h
     struct report *report;           // null unless a person has asked for views
 };
+
+static inline bool rounds_as_tflite(const struct program *program) {
+    enum integer_rounding chosen = program->options.rounding;
+    return (chosen == ROUNDING_OF_MODEL ? program->model_rounding : chosen) == ROUNDING_TFLITE;
+}
 
 // Whether the caller chooses it at run time.
 static inline bool dimension_is_free(const struct program *program, size_t index) {

@@ -6,22 +6,24 @@
 
 enum { KIB = 1024 };
 
+// A tile is one row, since its sums, pointers and operands share 8 or 14 registers.
+#define CORTEX_M(flag, columns)                                             \
+    .march = (flag), .lanes = 1, .tile_rows = 1, .tile_vectors = (columns), \
+    .cache_bytes = 16 * KIB, .is_bare_metal = true
+
 // A tile's accumulators, one row of weights and a broadcast fill the vector registers: 15 of 16 on
 // AVX2, 29 of 32 on AVX-512. SSE has no fused multiply-add, and needs registers for the products.
 static const struct target targets[] = {
-    {"generic", "portable C99", 0, NULL, 1, 2, 8, 128 * KIB, {0}, {0}},
-    {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB, {0}, {0}},
-    {"x86-64-v3",
-     "AVX2 and FMA; may add +vnni",
-     3,
-     "-march=x86-64-v3",
-     8,
-     6,
-     2,
-     256 * KIB,
-     {0},
-     {0}},
-    {"x86-64-v4", "AVX-512; may add +vnni", 4, "-march=x86-64-v4", 16, 6, 4, 1024 * KIB, {0}, {0}},
+    {"generic", "portable C99", 0, NULL, 1, 2, 8, 128 * KIB},
+    {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB},
+    {"x86-64-v3", "AVX2 and FMA; may add +vnni", 3, "-march=x86-64-v3", 8, 6, 2, 256 * KIB},
+    {"x86-64-v4", "AVX-512; may add +vnni", 4, "-march=x86-64-v4", 16, 6, 4, 1024 * KIB},
+    {"cortex-m0plus", "C source for a bare-metal Cortex-M0+", CORTEX_M("-mcpu=cortex-m0plus", 2)},
+    {"cortex-m4", "the same for a Cortex-M4", CORTEX_M("-mcpu=cortex-m4", 4)},
+    {"cortex-m7", "the same for a Cortex-M7", CORTEX_M("-mcpu=cortex-m7", 4)},
+    {"cortex-m33", "the same for a Cortex-M33", CORTEX_M("-mcpu=cortex-m33", 4)},
+    {"cortex-m55", "the same for a Cortex-M55", CORTEX_M("-mcpu=cortex-m55", 4),
+     .has_helium = true},
 };
 
 static const struct extension {

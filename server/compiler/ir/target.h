@@ -14,6 +14,9 @@ struct target {
     int tile_rows, tile_vectors;
     int cache_bytes; // what one core can count on in its second-level cache
 
+    bool is_bare_metal; // it has one core and little memory, and kiln has no C compiler for it
+    bool has_helium;    // Cortex-M's vector extension, which CMSIS-NN uses
+
     // Set by target_parse.
     struct strings flags;    // that the C compiler needs for this target's kernels
     struct strings features; // names from proto/cpu_features.h

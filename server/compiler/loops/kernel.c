@@ -229,6 +229,7 @@ bool has_vector_form(enum operation operation, enum dtype from, enum dtype to) {
     case OP_MAXIMUM:
     case OP_NEGATE:
     case OP_ABS:
+    case OP_RESCALE_TWICE:
     case OP_CAST:
     case OP_BITCAST: return true;
     case OP_EQUAL:

@@ -93,7 +93,9 @@ static void add_declarations(struct hasher *hasher, const struct declarations *d
         for_each (axis, declaration.axes) {
             add_number(hasher, (uint64_t)axis.size);
             digester_add_string(&hasher->digester, axis.name ? axis.name : "");
+            add_number(hasher, axis.is_default);
         }
+        digester_add(&hasher->digester, &declaration.quantization, sizeof declaration.quantization);
     }
 }
 
@@ -101,9 +103,10 @@ void canonicalize_graph(struct program *program) {
     struct context *context = program->context;
     region_order(context, program->graph.body);
     // Outputs' declared shapes are often stale, and inference finds the real ones.
-    for (size_t i = 0; i < program->outputs.count; i++)
-        program->outputs.at[i] = (struct declaration){.name = program->outputs.at[i].name,
-                                                      .dtype = program->outputs.at[i].dtype};
+    for (size_t i = 0; i < program->outputs.count; i++) {
+        program->outputs.at[i].has_shape = false;
+        program->outputs.at[i].axes = (struct declared_axes){0};
+    }
     struct hasher hasher = {.context = context,
                             .constants = {.context = context},
                             .numbers = NEW_ARRAY(context, uint64_t, program->graph.value_count)};
@@ -111,5 +114,6 @@ void canonicalize_graph(struct program *program) {
     add_region(&hasher, program->graph.body);
     add_declarations(&hasher, &program->inputs);
     add_declarations(&hasher, &program->outputs);
+    add_number(&hasher, program->model_rounding);
     program->graph_hash = digester_finish(&hasher.digester);
 }

@@ -65,7 +65,8 @@ static void describe_inputs(struct program *program) {
         NEW_ARRAY(program->context, struct declaration *, program->graph.value_count);
     bool *is_described = NEW_ARRAY(program->context, bool, program->inputs.count);
     for (size_t i = 0; i < program->inputs.count; i++)
-        declarations[body->parameters.at[i]->id] = &program->inputs.at[i];
+        if (program->inputs.at[i].quantization.scale == 0)
+            declarations[body->parameters.at[i]->id] = &program->inputs.at[i];
     for_each (node, body->nodes) {
         const struct rule *rule = rule_of(node);
         struct declaration *input = rule ? declarations[node->inputs.at[0]->id] : NULL;
@@ -87,7 +88,7 @@ void find_quantization(struct program *program) {
     for (size_t i = 0; i < program->outputs.count; i++) {
         const struct node *node = value_computer(origin_of(program->graph.body->results.at[i]));
         const struct rule *rule = rule_of(node);
-        if (rule && rule->output_scale > 0)
+        if (rule && rule->output_scale > 0 && program->outputs.at[i].quantization.scale == 0)
             program->outputs.at[i].quantization =
                 read_quantization(program->context, node, rule->output_scale);
     }

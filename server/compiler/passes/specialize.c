@@ -79,6 +79,7 @@ static void fit_declaration(struct program *program, struct declaration *input, 
                input->axes.count);
     for (size_t axis = 0; axis < ranges->count; axis++) {
         int64_t *size = &input->axes.at[axis].size;
+        *size = input->axes.at[axis].is_default ? -1 : *size;
         if (*size > 0 && (ranges->at[axis].min != *size || ranges->at[axis].max != *size))
             refuse(
                 context,

@@ -57,6 +57,8 @@ void require_unreachable(struct builder *b);
 
 struct value *unary(struct builder *b, enum operation operation, struct value *x);
 struct value *binary(struct builder *b, enum operation operation, struct value *x, struct value *y);
+struct value *map_three(struct builder *b, enum operation operation, struct value *x,
+                        struct value *y, struct value *z);
 struct value *add(struct builder *b, struct value *x, struct value *y);
 struct value *subtract(struct builder *b, struct value *x, struct value *y);
 struct value *multiply(struct builder *b, struct value *x, struct value *y);

@@ -38,6 +38,14 @@ struct value *binary(struct builder *b, enum operation operation, struct value *
     return map(b, operation, dtype, (struct value *[MAX_OPERANDS]){x, y});
 }
 
+struct value *map_three(struct builder *b, enum operation operation, struct value *x,
+                        struct value *y, struct value *z) {
+    check_same_type(b, x, y);
+    check_same_type(b, x, z);
+    check_operand(b, operation, x);
+    return map(b, operation, x->dtype, (struct value *[MAX_OPERANDS]){x, y, z});
+}
+
 struct value *add(struct builder *b, struct value *x, struct value *y) {
     return binary(b, OP_ADD, x, y);
 }

@@ -82,6 +82,7 @@ static void add_tensor_constants(struct text *text, const struct printer *printe
               c_comment(context, format(context, "%s_%zu: %s", side.word, i,
                                         value_type_text(context, value))));
     text_line(text, "#define %s_NAME %s", prefix, c_string(context, side.declarations->at[i].name));
+    text_line(text, "#define %s_TYPE %s", prefix, c_type(value->dtype));
     text_line(text, "#define %s_RANK %d", prefix, value->shape.rank);
     text_line(text, "#define %s_SHAPE %s", prefix, max_shape_text(context, value->shape));
     text_line(text, "#define %s_ELEMENTS %zu", prefix,

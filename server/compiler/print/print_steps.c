@@ -108,7 +108,8 @@ static const char *shared_call(struct step_printer *p, size_t index, const char 
 
 static void print_call(struct step_printer *p, size_t index) {
     const struct step *step = &p->printer->program->schedule->steps.at[index];
-    const struct expr *grains = step_grains(p->context, step);
+    const struct expr *grains =
+        p->printer->program->options.target->is_bare_metal ? NULL : step_grains(p->context, step);
     const char *tasks = size_text(step->kernel->tasks);
     const char *call = grains ? shared_call(p, index, tasks, grains)
                               : kernel_call(p, index, format(p->context, "0, %s", tasks));

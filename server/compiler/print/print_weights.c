@@ -10,6 +10,7 @@ enum {
     MAX_READABLE_MODEL = 1 << 20,
     ROW_BYTES = 4032, // under C99's limit for a string, and a multiple of the alignment
     NUMBERS_IN_LINE = 8,
+    FLASH_ALIGNMENT = 4, // a word; wider types keep their own
     FLUSH_BYTES = 1 << 16,
 };
 
@@ -75,7 +76,7 @@ static size_t write_array(struct weight_writer *writer, const struct value *weig
         format(context, "extern const union %s { %s%s elements[%zu]; } %s;", name, rows,
                c_type(weight->dtype), count > 0 ? count : 1, name);
     push(context, &printer->weight_declarations, declaration);
-    text_add(&writer->text, "\n/* %s */\n%s\nKILN_ALIGNED const union %s %s = {{",
+    text_add(&writer->text, "\n/* %s */\n%s\nKILN_PLACED const union %s %s = {{",
              value_type_text(context, weight), declaration, name, name);
     if (as_rows)
         add_rows(writer, data, size);
@@ -105,12 +106,23 @@ static void start_source(struct weight_writer *writer) {
         total += value_max_bytes(context, weight);
     writer->is_readable = total <= MAX_READABLE_MODEL;
     writer->file = format(context, "%s_weights.c", writer->printer->name);
+    const char *upper = writer->printer->upper_name;
     text_add(&writer->text,
-             "/* The weights of the model '%s', in the order that its kernels read them. */\n"
+             "/* The weights of the model '%s', in the order that its kernels read them. To put "
+             "them in\n"
+             " * a section of their own, define %s_WEIGHTS_SECTION as its name in quotes. */\n"
              "#include <math.h>\n#include <stdint.h>\n\n"
-             "#ifdef __GNUC__\n#define KILN_ALIGNED __attribute__((aligned(%d)))\n#else\n#define "
-             "KILN_ALIGNED\n#endif\n",
-             writer->printer->name, BUFFER_ALIGNMENT);
+             "#define KILN_ALIGNMENT %d\n"
+             "#if defined(%s_WEIGHTS_SECTION)\n"
+             "#define KILN_PLACED __attribute__((aligned(KILN_ALIGNMENT), "
+             "section(%s_WEIGHTS_SECTION)))\n"
+             "#elif defined(__GNUC__)\n"
+             "#define KILN_PLACED __attribute__((aligned(KILN_ALIGNMENT)))\n"
+             "#else\n#define KILN_PLACED\n#endif\n",
+             writer->printer->name, upper,
+             writer->printer->program->options.target->is_bare_metal ? FLASH_ALIGNMENT
+                                                                     : BUFFER_ALIGNMENT,
+             upper, upper);
     if (!writer->is_readable)
         text_add(
             &writer->text,

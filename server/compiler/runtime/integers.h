@@ -351,4 +351,18 @@ static inline kiln_integers kiln_dot_4(kiln_integers total, kiln_integers a, kil
 #endif
 }
 
+/* == kiln_rescale_twice_integers == */
+/* kiln_rescale_twice_signed in each lane. A comparison gives -1 where it holds. */
+static inline kiln_integers kiln_rescale_twice_integers(kiln_integers a, kiln_integers multiplier,
+                                                        kiln_integers shift) {
+    typedef uint64_t wide __attribute__((vector_size(2 * sizeof(kiln_vector))));
+    const kiln_integers left = shift & (kiln_integers)((kiln_mask)shift > 0), right = left - shift;
+    const wide product = __builtin_convertvector((kiln_mask)(a << left), wide) *
+                         __builtin_convertvector((kiln_mask)multiplier, wide);
+    const kiln_mask high = __builtin_convertvector((product + (1 << 30)) >> 31, kiln_mask);
+    const kiln_mask mask = (kiln_mask)((1 << right) - 1);
+    return (kiln_integers)(high >> (kiln_mask)right) -
+           (kiln_integers)((high & mask) > (mask >> 1) - (high < 0));
+}
+
 /* == end == */
