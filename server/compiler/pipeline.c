@@ -6,7 +6,7 @@
 #include "server/compiler/passes/passes.h"
 #include "server/compiler/print/print.h"
 
-enum { USES = USES_ANALYSIS, LIVENESS = LIVENESS_ANALYSIS };
+enum { USES = USES_ANALYSIS, OUTLINES = OUTLINES_ANALYSIS, LIVENESS = LIVENESS_ANALYSIS };
 
 static const struct pass front_passes[] = {
     {"import", import_model},
@@ -24,8 +24,9 @@ static const struct pass back_passes[] = {
     {"select", select_algorithms},
     {"layout", choose_layouts, .preserves = USES},
     {"fuse", fuse_kernels, .preserves = USES},
-    {"schedule", schedule_kernels, .needs = USES, .preserves = USES},
-    {"plan", plan_memory, .needs = LIVENESS, .preserves = USES | LIVENESS},
+    {"stage", stage_kernels, .needs = OUTLINES, .preserves = USES | OUTLINES},
+    {"schedule", schedule_kernels, .needs = USES | OUTLINES, .preserves = USES | OUTLINES},
+    {"plan", plan_memory, .needs = LIVENESS, .preserves = USES | OUTLINES | LIVENESS},
 };
 
 void announce_stage(struct context *context, const char *name) {

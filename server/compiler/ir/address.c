@@ -3,10 +3,13 @@
 
 const struct expr *element_offset(struct context *context, const struct value *value,
                                   struct tuple index) {
+    const struct box *slab = value->slab;
     struct tuple ordered_index = index, ordered_shape = value->shape;
     for (int i = 0; i < index.rank; i++) {
-        ordered_index.at[i] = index.at[value->order[i]];
-        ordered_shape.at[i] = value->shape.at[value->order[i]];
+        int axis = value->order[i];
+        ordered_index.at[i] =
+            slab ? expr_sub(index.at[axis], slab->start.at[axis]) : index.at[axis];
+        ordered_shape.at[i] = slab ? slab->extent.at[axis] : value->shape.at[axis];
     }
     return index_flatten(context, ordered_index, ordered_shape);
 }

@@ -41,7 +41,10 @@ struct value {
     enum demand demand;
     bool
         is_stored; // set by `layout` and `fuse`: it gets memory, and isn't just computed where used
-    uint8_t order[MAX_RANK]; // set by `layout`: its axes in memory, outermost first
+    uint8_t order[MAX_RANK];       // set by `layout`: its axes in memory, outermost first
+    const struct staging *staging; // set by `stage`: the kernel that it is the root of a stage of
+    // If not null, only this much of it exists at a time, in the scratch of the task's thread.
+    struct box *slab;
 
     struct value *image; // what the pass at work has turned it into
 };
@@ -192,7 +195,7 @@ struct value *constant_new(struct graph *graph, enum dtype dtype, struct tuple s
                            const void *data);
 // Covers its type and its `data`.
 struct digest constant_digest(struct context *context, const struct value *constant);
-// Its size at the dimensions' upper bounds. Refuses a tensor that no machine could hold.
+// The memory that it takes at the dimensions' upper bounds. Refuses what no machine could hold.
 size_t value_max_bytes(struct context *context, const struct value *value);
 // The node that computes it at run time, or null for a parameter or a folded constant.
 struct node *value_computer(const struct value *value);

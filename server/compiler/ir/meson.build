@@ -19,6 +19,7 @@ compiler_sources += files(
   'operation.h',
   'program.h',
   'routine.h',
+  'staging.h',
   'target.c',
   'target.h',
   'tuple.c',

@@ -121,3 +121,16 @@ struct tuple index_unflatten(const struct expr *position, struct tuple shape) {
     }
     return index;
 }
+
+struct box box_of(struct tuple shape) {
+    struct box box = {shape, shape};
+    for (int axis = 0; axis < shape.rank; axis++)
+        box.start.at[axis] = expr_constant(shape.at[axis]->context, 0);
+    return box;
+}
+
+struct tuple box_index(const struct box *box, struct tuple index) {
+    for (int axis = 0; axis < index.rank; axis++)
+        index.at[axis] = expr_add(box->start.at[axis], index.at[axis]);
+    return index;
+}

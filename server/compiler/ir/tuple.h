@@ -12,6 +12,11 @@ struct tuple {
     const struct expr *at[MAX_RANK];
 };
 
+// A part of a tensor: along each axis, `extent` positions from `start` on.
+struct box {
+    struct tuple start, extent;
+};
+
 // Refuses to grow past MAX_RANK.
 void tuple_push(struct tuple *tuple, const struct expr *expr);
 struct tuple tuple_of_numbers(struct context *context, const int64_t *numbers, size_t count);
@@ -38,5 +43,10 @@ bool index_is_linear(struct tuple index, int rank);
 // Between an index and its position in row-major order.
 const struct expr *index_flatten(struct context *context, struct tuple index, struct tuple shape);
 struct tuple index_unflatten(const struct expr *position, struct tuple shape);
+
+// All of a shape.
+struct box box_of(struct tuple shape);
+// The index in the tensor, for one within the box. It may leave out trailing axes.
+struct tuple box_index(const struct box *box, struct tuple index);
 
 #endif

@@ -25,6 +25,7 @@ struct knowns LIST_OF(struct known);
 
 struct emitter {
     struct context *context;
+    struct graph *graph;
     const struct target *target;
     const size_t *use_counts; // by value
     struct kernel *kernel;
@@ -35,6 +36,7 @@ struct emitter {
     struct value *root;
     const struct node *anchor;      // the node whose loops drive the kernel, or null
     struct nodes anchor_views;      // those between the anchor and the root, in that order
+    struct box box;                 // what to compute of the anchor, or without one of the root
     const struct code *anchor_code; // the anchor's element, while its epilogue is emitted
 
     int lanes;                 // of the vectors being built
@@ -60,6 +62,8 @@ const struct expr *open_range(struct emitter *e, const char *name, const struct 
                               const struct expr *end, const struct expr *extent);
 // The kernel's outermost loop. Returns the task's index in `shape`.
 struct tuple open_tasks(struct emitter *e, struct tuple shape);
+// The same for a generator: in a stage, which is within a task, they are plain loops.
+struct tuple open_outer_loops(struct emitter *e, struct tuple shape);
 struct statement *open_if(struct emitter *e, const struct code *condition);
 // Ends the scope that held the branch, and opens its other arm.
 void open_else(struct emitter *e, struct scope scope, struct statement *branch);
@@ -133,7 +137,7 @@ const struct expr *strip_count(struct strips strips);
 void emit_strip(struct emitter *e, struct strips strips, const struct expr *number,
                 strip_body *body, const void *argument);
 
-// Nests: loops over a whole shape.
+// Nests: loops over a box.
 
 // A few vectors, or scalars, of neighbouring elements.
 struct batch {
@@ -143,7 +147,7 @@ struct batch {
 };
 
 struct nest {
-    struct tuple shape;
+    struct box box;
     const uint8_t *order; // of the loops, outermost first; null for row-major
     int lanes, vectors;
     bool makes_tasks;
@@ -155,7 +159,7 @@ void emit_nest(struct emitter *e, const struct nest *nest);
 // Returns the index of the batch's vector i, and makes it the one being worked on.
 struct tuple use_batch(struct emitter *e, const struct batch *batch, int i);
 
-// The generators. Each builds the kernel of e->root around e->anchor.
+// The generators. Each builds the loops of e->root around e->anchor, over e->box.
 
 void generate_map(struct emitter *e);
 void generate_concat(struct emitter *e);

@@ -9,8 +9,8 @@ static void map_body(struct emitter *e, const struct batch *batch, const void *a
 
 void generate_map(struct emitter *e) {
     const struct value *root = e->root;
-    emit_nest(e, &(struct nest){root->shape, root->order, target_lanes(e->target, root->dtype), 1,
-                                true, map_body, NULL});
+    emit_nest(e, &(struct nest){e->box, root->order, target_lanes(e->target, root->dtype), 1, true,
+                                map_body, NULL});
 }
 
 struct part {
@@ -28,12 +28,13 @@ static void part_body(struct emitter *e, const struct batch *batch, const void *
 
 void generate_concat(struct emitter *e) {
     const struct value *whole = e->anchor->outputs.at[0];
-    open_tasks(e, (struct tuple){0});
+    open_outer_loops(e, (struct tuple){0});
     const struct expr *start = expr_constant(e->context, 0);
     for_each (value, e->anchor->inputs) {
-        emit_nest(e,
-                  &(struct nest){value->shape, whole->order, target_lanes(e->target, whole->dtype),
-                                 1, false, part_body, &(struct part){value, start}});
+        struct box box = e->box;
+        box.extent.at[e->anchor->axis] = value->shape.at[e->anchor->axis];
+        emit_nest(e, &(struct nest){box, whole->order, target_lanes(e->target, whole->dtype), 1,
+                                    false, part_body, &(struct part){value, start}});
         start = expr_add(start, value->shape.at[e->anchor->axis]);
     }
 }
@@ -60,14 +61,14 @@ static void update_body(struct emitter *e, const struct batch *batch, const void
 // Updates may collide, so they go one at a time, in one task.
 void generate_scatter(struct emitter *e) {
     const struct value *root = e->root;
-    open_tasks(e, (struct tuple){0});
-    emit_nest(e, &(struct nest){root->shape, root->order, target_lanes(e->target, root->dtype), 1,
-                                false, copy_body, NULL});
-    emit_nest(e,
-              &(struct nest){e->anchor->inputs.at[1]->shape, NULL, 1, 1, false, update_body, NULL});
+    open_outer_loops(e, (struct tuple){0});
+    emit_nest(e, &(struct nest){e->box, root->order, target_lanes(e->target, root->dtype), 1, false,
+                                copy_body, NULL});
+    emit_nest(e, &(struct nest){box_of(e->anchor->inputs.at[1]->shape), NULL, 1, 1, false,
+                                update_body, NULL});
 }
 
 void generate_routine(struct emitter *e) {
-    open_tasks(e, (struct tuple){0});
+    open_outer_loops(e, (struct tuple){0});
     emit(e, (struct statement){.kind = STATEMENT_ROUTINE, .node = e->anchor});
 }

@@ -77,7 +77,8 @@ static void place_rows(struct emitter *e, const struct product *product, struct 
         const struct expr *row = expr_plus(first, i);
         if (last_first->low < 0)
             row = bind_index(e, "row", expr_min(row, expr_plus(product->rows, -1)), product->rows);
-        tile->rows[i] = tuple_join(product->batch, index_unflatten(row, product->row_shape));
+        tile->rows[i] = box_index(
+            &e->box, tuple_join(product->batch, index_unflatten(row, product->row_shape)));
     }
 }
 
@@ -154,8 +155,9 @@ static void multiply_tile(struct emitter *e, const struct product *product,
     struct block *loops = e->block = NEW(e->context, struct block);
     int first_depth_variable = (int)e->kernel->variables.count;
     struct tuple depth = open_depth_loops(e, product);
-    struct tuple packed =
-        tuple_join(tuple_insert(product->batch, product->batch.rank, panel->number), depth);
+    struct tuple packed = tuple_join(
+        tuple_insert(box_index(&e->box, product->batch), product->batch.rank, panel->number),
+        depth);
     prefetch_next_panel(e, product, packed, tile);
     const struct code *columns[MAX_STRIP_VECTORS];
     for (int j = 0; j < panel->count; j++) {
@@ -212,7 +214,7 @@ static void emit_panel(struct emitter *e, const struct strip *panel, const void 
 
 void generate_product(struct emitter *e) {
     const struct node *node = e->anchor;
-    struct tuple shape = node->outputs.at[0]->shape, left = node->inputs.at[0]->shape;
+    struct tuple shape = e->box.extent, left = node->inputs.at[0]->shape;
     int last = shape.rank - 1, lanes = target_lanes(e->target, node->outputs.at[0]->dtype);
     struct product product = {
         .left = node->inputs.at[0],
@@ -230,8 +232,8 @@ void generate_product(struct emitter *e) {
         expr_at_least(expr_over(product.tiles, choose_block(e, &product)), 1);
     product.block_tiles = product.tiles->high / blocks->high;
     struct tuple task =
-        open_tasks(e, tuple_join(product.batch_shape,
-                                 (struct tuple){2, {blocks, strip_count(product.panels)}}));
+        open_outer_loops(e, tuple_join(product.batch_shape,
+                                       (struct tuple){2, {blocks, strip_count(product.panels)}}));
     const struct expr *block = task.at[task.rank - 2];
     product.batch = tuple_slice(task, 0, task.rank - 2);
     product.first_tile = bind_index(e, "begin", expr_div(expr_mul(block, product.tiles), blocks),

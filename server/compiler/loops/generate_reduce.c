@@ -153,7 +153,7 @@ void generate_reduce(struct emitter *e) {
     bool is_within = innermost >= result->shape.rank;
     if (is_within && shape.at[innermost]->high >= lanes)
         reduction.lanes_within = lanes;
-    emit_nest(e, &(struct nest){result->shape, result->order, is_within ? 1 : lanes,
+    emit_nest(e, &(struct nest){e->box, result->order, is_within ? 1 : lanes,
                                 is_within ? 1 : TOTALS, true, reduce_body, &reduction});
 }
 
@@ -171,7 +171,7 @@ static void scan_body(struct emitter *e, const struct batch *batch, const void *
 }
 
 void generate_scan(struct emitter *e) {
-    struct tuple lines = tuple_replace(e->anchor->inputs.at[0]->shape, e->anchor->axis,
-                                       expr_constant(e->context, 1));
+    struct box lines = e->box;
+    lines.extent.at[e->anchor->axis] = expr_constant(e->context, 1);
     emit_nest(e, &(struct nest){lines, NULL, 1, 1, true, scan_body, NULL});
 }

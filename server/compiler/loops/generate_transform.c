@@ -52,7 +52,7 @@ static void transform_body(struct emitter *e, const struct batch *batch, const v
 
 void generate_transform(struct emitter *e) {
     const struct value *result = e->anchor->outputs.at[0];
-    struct tuple tiles = in_tile(e, result->shape, 1, 1);
+    struct box tiles = {e->box.start, in_tile(e, e->box.extent, 1, 1)};
     emit_nest(e, &(struct nest){tiles, NULL, target_lanes(e->target, result->dtype), 1, true,
                                 transform_body, e->anchor->transform});
 }

@@ -190,6 +190,7 @@ void generate_window(struct emitter *e) {
                               .last = node->window->taps.rank - 1};
     const struct expr *taps = node->window->taps.at[sliding.last];
     sliding.is_unrolled = expr_is_constant(taps) && taps->constant <= MAX_UNROLLED_TAPS;
-    sliding.row = open_tasks(e, tuple_slice(shape, 0, shape.rank - 2));
+    sliding.row =
+        box_index(&e->box, open_outer_loops(e, tuple_slice(e->box.extent, 0, shape.rank - 2)));
     emit_row(e, sliding, shape.at[shape.rank - 2]);
 }

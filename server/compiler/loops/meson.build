@@ -4,6 +4,7 @@ compiler_sources += files(
   'element.c',
   'emitter.c',
   'emitter.h',
+  'generate.c',
   'generate_moves.c',
   'generate_product.c',
   'generate_reduce.c',

@@ -67,10 +67,11 @@ static struct exprs probe(struct emitter *e, const struct nest *nest, struct tup
     prober.known = (struct knowns){0};
     prober.accesses = &accesses;
     prober.lanes = 1;
-    *index = nest->shape;
+    *index = nest->box.extent;
     for (int axis = 0; axis < index->rank; axis++)
-        index->at[axis] = fresh_variable(&prober, "i", nest->shape.at[axis]);
-    nest->body(&prober, &(struct batch){1, {*index}, {expr_constant(e->context, 1)}},
+        index->at[axis] = fresh_variable(&prober, "i", nest->box.extent.at[axis]);
+    nest->body(&prober,
+               &(struct batch){1, {box_index(&nest->box, *index)}, {expr_constant(e->context, 1)}},
                nest->argument);
     return accesses;
 }
@@ -92,7 +93,7 @@ static bool can_merge(const struct exprs *accesses, const struct expr *outer,
 static struct tuple inner_shape(const struct loops *loops) {
     struct tuple shape = {0};
     for (int i = loops->first_inner; i < loops->count; i++)
-        tuple_push(&shape, loops->nest->shape.at[loops->axes[i]]);
+        tuple_push(&shape, loops->nest->box.extent.at[loops->axes[i]]);
     return shape;
 }
 
@@ -124,22 +125,23 @@ static void emit_batch(struct emitter *e, const struct strip *strip, const void 
         batch.active[i] = strip->active[i];
         for (int axis = 0; axis < inner.rank; axis++)
             batch.index[i].at[loops->axes[loops->first_inner + axis]] = inner.at[axis];
+        batch.index[i] = box_index(&loops->nest->box, batch.index[i]);
     }
     loops->nest->body(e, &batch, loops->nest->argument);
 }
 
 static const struct expr *open_level(struct emitter *e, const struct nest *nest, int level,
                                      const struct expr *extent) {
-    return level == 0 && nest->makes_tasks ? open_tasks(e, (struct tuple){1, {extent}}).at[0]
+    return level == 0 && nest->makes_tasks ? open_outer_loops(e, (struct tuple){1, {extent}}).at[0]
                                            : open_loop(e, "i", extent);
 }
 
 void emit_nest(struct emitter *e, const struct nest *nest) {
-    struct loops loops = {.nest = nest, .index = nest->shape};
-    for (int i = 0; i < nest->shape.rank; i++) {
+    struct loops loops = {.nest = nest, .index = nest->box.extent};
+    for (int i = 0; i < nest->box.extent.rank; i++) {
         int axis = nest->order ? nest->order[i] : i;
         loops.index.at[axis] = expr_constant(e->context, 0);
-        if (!expr_is(nest->shape.at[axis], 1))
+        if (!expr_is(nest->box.extent.at[axis], 1))
             loops.axes[loops.count++] = axis;
     }
     loops.first_inner = loops.count > 0 ? loops.count - 1 : 0;
@@ -150,7 +152,7 @@ void emit_nest(struct emitter *e, const struct nest *nest) {
         strips = (struct strips){extent, 1, 1};
     struct scope scope = scope_begin(e);
     for (int i = 0; i < loops.first_inner; i++)
-        loops.index.at[loops.axes[i]] = open_level(e, nest, i, nest->shape.at[loops.axes[i]]);
+        loops.index.at[loops.axes[i]] = open_level(e, nest, i, nest->box.extent.at[loops.axes[i]]);
     emit_strip(e, strips, open_level(e, nest, loops.first_inner, strip_count(strips)), emit_batch,
                &loops);
     scope_end(e, scope);

@@ -109,7 +109,7 @@ static void classify_buffers(struct program *program) {
             *place = (struct place){PLACE_WEIGHT, schedule->weights.count};
             push(program->context, &schedule->weights, value);
         } else if (place->kind == PLACE_NONE) {
-            place->kind = PLACE_WORKSPACE;
+            place->kind = value->slab ? PLACE_SCRATCH : PLACE_WORKSPACE;
         }
     }
 }
@@ -123,8 +123,24 @@ static void place_buffer(struct program *program, struct buffer *buffer, size_t 
         refuse(program->context, "the workspace is too large for any machine's memory");
 }
 
+// The slabs of one kernel don't share memory, since it takes them as `restrict` pointers.
+static void place_slabs(struct context *context, struct schedule *schedule) {
+    for_each (step, schedule->steps) {
+        size_t offset = 0;
+        for_each (value, step.operands) {
+            if (value->slab) {
+                schedule->places[value->id].at = offset;
+                offset += buffer_bytes(context, value);
+            }
+        }
+        schedule->scratch_bytes =
+            offset > schedule->scratch_bytes ? offset : schedule->scratch_bytes;
+    }
+}
+
 void plan_memory(struct program *program) {
     classify_buffers(program);
+    place_slabs(program->context, program->schedule);
     struct buffers buffers = list_workspace_buffers(program), *index = new_index(program),
                    conflicts = {0};
     for_each (buffer, buffers) {

@@ -1,9 +1,9 @@
 // The pass `schedule`: turns the fused graph into steps, and generates each kernel.
 #include "server/compiler/loops/schedule.h"
 
-#include "server/compiler/analyses/uses.h"
+#include "server/compiler/analyses/outlines.h"
+#include "server/compiler/ir/staging.h"
 #include "server/compiler/loops/aliases.h"
-#include "server/compiler/loops/emitter.h"
 
 #include <stdlib.h>
 
@@ -12,7 +12,7 @@ struct scheduler {
     struct context *context;
     struct schedule *schedule;
     size_t outer;
-    struct value **surveyed_for; // by value: the root of the last kernel found to compute it
+    const struct outlines *outlines;
     struct aliases aliases;
 };
 
@@ -21,30 +21,19 @@ static size_t add_step(struct scheduler *scheduler, struct step step, struct val
     for (size_t i = 0; i < count; i++)
         push(scheduler->context, &step.operands, operands[i]);
     for (size_t i = 0; i < step.operands.count; i++)
-        step.operands.at[i] = memory_of(&scheduler->aliases, step.operands.at[i]);
+        if (!step.operands.at[i]->slab)
+            step.operands.at[i] = memory_of(&scheduler->aliases, step.operands.at[i]);
     step.outer = scheduler->outer;
     push(scheduler->context, &scheduler->schedule->steps, step);
     return scheduler->schedule->steps.count - 1;
 }
 
-// Lists the operators behind a kernel. Returns whether its anchor lies at or below `node`, and
-// lists the views on the way there.
-static bool survey(struct scheduler *scheduler, struct emitter *e, struct node *node,
-                   struct nodes *sources) {
-    scheduler->surveyed_for[node->outputs.at[0]->id] = e->root;
-    if (node->source)
-        push(e->context, sources, (struct node *)node->source);
-    bool leads_to_anchor = node_is_anchor(node);
-    if (leads_to_anchor)
-        e->anchor = node;
-    for_each (input, node->inputs) {
-        struct node *producer = input->is_stored ? NULL : value_computer(input);
-        if (producer && scheduler->surveyed_for[input->id] != e->root)
-            leads_to_anchor |= survey(scheduler, e, producer, sources);
+static void list_sources(struct scheduler *scheduler, const struct value *root,
+                         struct nodes *sources) {
+    for_each (node, scheduler->outlines->of[root->id]->nodes) {
+        if (node->source)
+            push(scheduler->context, sources, (struct node *)node->source);
     }
-    if (leads_to_anchor && node->kind == NODE_VIEW)
-        push(e->context, &e->anchor_views, node);
-    return leads_to_anchor;
 }
 
 static int compare_positions(const void *a, const void *b) {
@@ -64,37 +53,14 @@ static void sort_sources(struct nodes *sources) {
     sources->count = kept;
 }
 
-static void (*const generators[NODE_KIND_COUNT])(struct emitter *) = {
-    [NODE_MAP] = generate_map,
-    [NODE_CONCAT] = generate_concat,
-    [NODE_REDUCE] = generate_reduce,
-    [NODE_SCAN] = generate_scan,
-    [NODE_SCATTER] = generate_scatter,
-    [NODE_CONTRACT] = generate_product,
-    [NODE_WINDOW] = generate_window,
-    [NODE_ROUTINE] = generate_routine,
-    [NODE_TRANSFORM] = generate_transform,
-};
-
-static void schedule_kernel(struct scheduler *scheduler, struct node *node) {
+static void schedule_kernel(struct scheduler *scheduler, const struct value *root) {
     struct context *context = scheduler->context;
-    struct kernel *kernel = NEW(context, struct kernel);
-    struct emitter e = {.context = context,
-                        .target = scheduler->program->options.target,
-                        .use_counts = analysis_uses(scheduler->program)->count,
-                        .kernel = kernel,
-                        .block = &kernel->body,
-                        .root = node->outputs.at[0],
-                        .lanes = 1,
-                        .active = expr_constant(context, 1)};
+    const struct kernel *kernel = generate_kernel(scheduler->program, root);
     struct step step = {.kind = STEP_KERNEL, .kernel = kernel};
-    survey(scheduler, &e, node, &step.sources);
+    list_sources(scheduler, root, &step.sources);
+    for (size_t i = 1; root->staging && i < root->staging->stages.count; i++)
+        list_sources(scheduler, root->staging->stages.at[i].root, &step.sources);
     sort_sources(&step.sources);
-    enum node_kind kind = e.anchor ? e.anchor->kind : NODE_MAP;
-    if (!generators[kind])
-        defect(context, "a %s has no kernel", node_kind_name(kind));
-    generators[kind](&e);
-    kernel_finish(context, kernel);
     for_each (input, kernel->inputs)
         push(context, &step.operands, input);
     add_step(scheduler, step, kernel->outputs.at, kernel->outputs.count);
@@ -161,7 +127,7 @@ static void schedule_loop(struct scheduler *scheduler, const struct node *node) 
 
 static bool stores_anything(const struct node *node) {
     for_each (output, node->outputs) {
-        if (output->is_stored && shape_max_count(output->shape) > 0)
+        if (output->is_stored && !output->slab && shape_max_count(output->shape) > 0)
             return true;
     }
     return false;
@@ -185,19 +151,14 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
             schedule_loop(scheduler, node);
         else if (stores_anything(node) &&
                  !scheduler->aliases.needs_no_kernel[node->outputs.at[0]->id])
-            schedule_kernel(scheduler, node);
+            schedule_kernel(scheduler, node->outputs.at[0]);
         blame_end(&blame);
     }
 }
 
 void schedule_kernels(struct program *program) {
     program->schedule = NEW(program->context, struct schedule);
-    struct scheduler scheduler = {
-        program,
-        program->context,
-        program->schedule,
-        NO_STEP,
-        NEW_ARRAY(program->context, struct value *, program->graph.value_count),
-        find_aliases(program)};
+    struct scheduler scheduler = {program, program->context,           program->schedule,
+                                  NO_STEP, analysis_outlines(program), find_aliases(program)};
     schedule_region(&scheduler, program->graph.body);
 }

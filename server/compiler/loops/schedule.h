@@ -63,6 +63,8 @@ static inline size_t schedule_thread_size(const struct schedule *schedule) {
     return BUFFER_ALIGNMENT + schedule->scratch_bytes;
 }
 
+// The kernel that stores `root`: for a staged one, that of its last stage.
+const struct kernel *generate_kernel(struct program *program, const struct value *root);
 // Generates a kernel for each stored value.
 void schedule_kernels(struct program *program);
 void plan_memory(struct program *program);

@@ -10,6 +10,11 @@ compiler_sources += files(
   'quantization.c',
   'select.c',
   'select.h',
+  'spans.c',
+  'spans.h',
   'specialize.c',
+  'stage.c',
+  'stage_cost.c',
+  'stage_cost.h',
   'winograd.c',
 )

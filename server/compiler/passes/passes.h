@@ -32,5 +32,7 @@ void select_algorithms(struct program *program);
 void choose_layouts(struct program *program);
 // Decides which values are stored, and so what each kernel computes.
 void fuse_kernels(struct program *program);
+// Joins runs of kernels into staged ones; see ir/staging.h.
+void stage_kernels(struct program *program);
 
 #endif
