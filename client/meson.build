@@ -39,6 +39,7 @@ loader_code = static_library(
   'kiln-loader-code',
   'loader/array.c',
   'loader/artifact.c',
+  'loader/driver.c',
   'loader/element_type.c',
   'loader/elf_scan.c',
   'loader/pool.c',

@@ -20,7 +20,9 @@ enum {
     KILN_RUN_BAD_ARGUMENT = 1,    /* a null pointer, a misaligned workspace or a short call */
     KILN_RUN_BAD_DIMENSION = 2,   /* a size outside its bounds, or sizes that contradict */
     KILN_RUN_UNSUPPORTED_CPU = 3, /* the CPU lacks instructions that the artifact uses */
-    KILN_RUN_BAD_INDEX = 4        /* an index in the data is out of range */
+    KILN_RUN_BAD_INDEX = 4,       /* an index in the data is out of range */
+    KILN_RUN_NO_DRIVER = 5,       /* a region has no driver, or one of another ABI or back end */
+    KILN_RUN_DRIVER_FAILED = 6    /* the driver returned an error */
 };
 
 /* A dimension that the caller chooses at run time. */
@@ -60,11 +62,11 @@ struct kiln_call {
     void *const *outputs;
     void *workspace; /* 64-byte aligned, of the size that the descriptor gives for `threads` */
     const size_t *dimensions;
-    size_t *const *output_shapes;    /* null, or for each output room for `rank` actual sizes */
-    size_t threads;                  /* the most that the artifact may use; 0 means 1 */
-    kiln_parallel_for *parallel_for; /* null keeps the run on this thread */
-    void *pool;                      /* its first argument */
-    const void *driver; /* an accelerator's driver, for an artifact that has regions on one */
+    size_t *const *output_shapes;     /* null, or for each output room for `rank` actual sizes */
+    size_t threads;                   /* the most that the artifact may use; 0 means 1 */
+    kiln_parallel_for *parallel_for;  /* null keeps the run on this thread */
+    void *pool;                       /* its first argument */
+    const struct kiln_driver *driver; /* for an artifact with regions; see kiln_driver.h */
 };
 
 struct kiln_descriptor {
@@ -81,6 +83,8 @@ struct kiln_descriptor {
     size_t workspace_size_per_thread; /* more for each further thread */
     size_t weight_size;
     int (*run)(const struct kiln_call *call);
+    const char *backend; /* the name in its description, or null if it had none */
+    size_t region_count; /* a run needs a driver unless this is 0 */
 };
 
 #endif

@@ -15,7 +15,8 @@ common_dep = declare_dependency(
 )
 
 artifact_header = files('kiln_artifact.h')
-install_headers(artifact_header)
+driver_header = files('kiln_driver.h')
+install_headers(artifact_header, driver_header)
 
 protoc = find_program('protoc')
 nanopb_plugin = find_program('protoc-gen-nanopb')

@@ -28,6 +28,17 @@ int path_folder_length(const char *path) {
     return (int)(path_name(path) - path);
 }
 
+int path_stem_length(const char *path) {
+    const char *name = path_name(path), *end = strstr(name, ".so.");
+    if (!end || end[4 + strspn(end + 4, "0123456789.")] != '\0')
+        end = strrchr(name, '.');
+    return end && end != name ? (int)(end - path) : (int)strlen(path);
+}
+
+bool path_of_regions(char path[PATH_MAX], const char *binary, struct kiln_error *error) {
+    return path_format(path, error, "%.*s" PATH_REGIONS_SUFFIX, path_stem_length(binary), binary);
+}
+
 bool path_is_plain_name(const char *name) {
     for (const char *at = name; *at; at++)
         if (*at == '/' || (unsigned char)*at < ' ')

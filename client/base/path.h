@@ -15,6 +15,13 @@ path_format(char path[PATH_MAX], struct kiln_error *error, const char *format, .
 const char *path_name(const char *path);
 int path_folder_length(const char *path);
 
+// Up to the extension: "libfoo.so" and "libfoo.so.1.2" both have the stem "libfoo".
+int path_stem_length(const char *path);
+
+// A binary's file of regions lies beside it, and has its stem.
+#define PATH_REGIONS_SUFFIX "_regions.json"
+bool path_of_regions(char path[PATH_MAX], const char *binary, struct kiln_error *error);
+
 // Whether `name` can only mean a visible file directly inside a folder.
 bool path_is_plain_name(const char *name);
 

@@ -106,10 +106,12 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
         const struct given_flag *given = &arguments->flags[i];
         if (given->flag == &model_flags[BIND])
             added = add_binding(request, given->value, error);
+        else if (given->flag == &model_flags[BACKEND])
+            added = kiln_request_add_backend(request, given->value, error);
         else if (strcmp(given->flag->name, "lib") == 0)
             added = kiln_request_add_library_file(request, given->value, error);
         else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE] ||
-                 given->flag == &model_flags[BACKEND] || given->flag == &model_flags[ROUNDING])
+                 given->flag == &model_flags[ROUNDING])
             added = kiln_request_add_option(request, given->flag->name, given->value, error);
     }
     return added;

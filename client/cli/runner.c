@@ -12,6 +12,9 @@ static const size_t unnamed = SIZE_MAX;
 
 const struct flag runner_flags[] = {
     {.name = "threads", .value = "N", .help = "the most threads that a run may use; default 1"},
+    {.name = "driver",
+     .value = "LIBRARY",
+     .help = "a shared object that computes the regions of a --backend FILE"},
     {0},
 };
 
@@ -29,7 +32,8 @@ bool runner_open(struct runner *runner, const struct arguments *arguments,
     if (!runner->inputs || !runner->views)
         return fail_memory(error);
     runner->session = kiln_session_open(runner->artifact, runner->threads, error);
-    return runner->session != NULL;
+    const char *driver = arguments_value(arguments, "driver");
+    return runner->session && (!driver || kiln_session_load_driver(runner->session, driver, error));
 }
 
 void runner_close(struct runner *runner) {

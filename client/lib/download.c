@@ -7,19 +7,11 @@
 
 enum { MAX_ARTIFACT_FILES = 256 };
 
-// Where a binary's two files are in `held`.
-enum { HELD_BINARY, HELD_HEADER };
+// Where a binary's files are in `held`.
+enum { HELD_BINARY, HELD_HEADER, HELD_REGIONS };
 
 static bool reject(struct kiln_error *error, const char *fault) {
     return fail(error, KILN_FAILED, "the daemon sent %s", fault);
-}
-
-// "libfoo.so" and "libfoo.so.1.2" both have the stem "libfoo".
-static int stem_length(const char *path) {
-    const char *name = path_name(path), *end = strstr(name, ".so.");
-    if (!end || end[4 + strspn(end + 4, "0123456789.")] != '\0')
-        end = strrchr(name, '.');
-    return end && end != name ? (int)(end - path) : (int)strlen(path);
 }
 
 static bool plan_binary(struct download *download, struct kiln_error *error) {
@@ -28,9 +20,11 @@ static bool plan_binary(struct download *download, struct kiln_error *error) {
     if (path_name(output)[0] == '\0')
         return fail(error, KILN_MISUSED, "the output '%s' needs a file name, such as model.so",
                     output);
-    download->held_count = 2;
+    download->held_count = 2 + download->has_regions;
     if (!path_format(download->held[HELD_BINARY].path, error, "%s", output) ||
-        !path_format(header, error, "%.*s.h", stem_length(output), output))
+        !path_format(header, error, "%.*s.h", path_stem_length(output), output) ||
+        (download->has_regions &&
+         !path_of_regions(download->held[HELD_REGIONS].path, output, error)))
         return false;
     return strcmp(header, output) != 0 ||
            fail(error, KILN_MISUSED, "the output '%s' has the name that its header needs", output);
@@ -43,17 +37,18 @@ static bool source_path(const struct download *download, const char *name, const
 }
 
 static bool plan_source(struct download *download, const char *name, struct kiln_error *error) {
-    static const char *const suffixes[MAX_HELD_FILES] = {".h", ".c", "_weights.c"};
+    static const char *const suffixes[MAX_HELD_FILES] = {".h", ".c", "_weights.c",
+                                                         PATH_REGIONS_SUFFIX};
     struct stat status;
     if (stat(download->output, &status) == 0 && !S_ISDIR(status.st_mode))
         return fail(error, KILN_REFUSED, "cannot write C source into '%s': it is not a folder",
                     download->output);
     if (!path_is_plain_name(name))
         return true; // for the daemon to refuse
-    for (size_t i = 0; i < MAX_HELD_FILES; i++)
+    download->held_count = 3 + download->has_regions;
+    for (size_t i = 0; i < download->held_count; i++)
         if (!source_path(download, name, suffixes[i], download->held[i].path, error))
             return false;
-    download->held_count = MAX_HELD_FILES;
     return true;
 }
 
@@ -74,6 +69,7 @@ bool download_plan(struct download *download, const kiln_request *request, const
     if (!output || output[0] == '\0')
         return fail(error, KILN_MISUSED, "the output's path is empty");
     download->output = output;
+    download->has_regions = request_has_description(request);
     download->is_source = request_emits_source(request);
     if (!(download->is_source
               ? plan_source(download, request_option(request, "name", "model"), error)
@@ -106,6 +102,9 @@ bool download_survey(struct download *download, const struct waiter *waiter,
 // The daemon chooses names only within a folder of C source, and only plain ones.
 static bool choose_path(const struct download *download, const kiln_v1_File *file,
                         char path[PATH_MAX], struct kiln_error *error) {
+    if (file->role == kiln_v1_File_Role_REGIONS && download->has_regions &&
+        download->held_count > 0)
+        return path_format(path, error, "%s", download->held[download->held_count - 1].path);
     bool is_header = file->role == kiln_v1_File_Role_HEADER;
     bool is_binary =
         file->role == kiln_v1_File_Role_SHARED_OBJECT || file->role == kiln_v1_File_Role_ARCHIVE;

@@ -9,7 +9,7 @@
 #include "client/base/staged_file.h"
 #include "client/lib/request.h"
 
-enum { MAX_HELD_FILES = 3 };
+enum { MAX_HELD_FILES = 4 };
 
 // An output of an earlier compile. It stays open, in case something replaces it meanwhile.
 struct held_file {
@@ -32,6 +32,7 @@ struct incoming_file {
 struct download {
     const char *output; // borrowed
     bool is_source;     // `output` is a folder
+    bool has_regions;   // the last of `held`
     struct held_file held[MAX_HELD_FILES];
     size_t held_count;
     struct wire_bytes held_digests[MAX_HELD_FILES];

@@ -82,6 +82,10 @@ bool kiln_request_add_library_file(kiln_request *request, const char *path,
 bool kiln_request_add_library(kiln_request *request, const char *name, const void *library,
                               size_t size, struct kiln_error *error);
 
+/* Hands matching operators to a built-in back end, such as "cmsis-nn", or to the one that a file
+ * describes. `backend` is a path if it has a '/' or a '.', or if there is a file of that name. */
+bool kiln_request_add_backend(kiln_request *request, const char *backend, struct kiln_error *error);
+
 enum kiln_severity { KILN_SEVERITY_ERROR = 1, KILN_SEVERITY_WARNING = 2 };
 
 /* Callbacks run on the calling thread, and their strings last until they return. Of the client's
@@ -105,7 +109,7 @@ typedef struct kiln_result kiln_result;
 
 /* Writes a binary to `output` with a header of the same stem beside it, or C source into the folder
  * `output`. Files are replaced only once all have arrived and match their digests, and one that is
- * already right is left alone. */
+ * already right is left alone. A back end's description adds STEM_regions.json. */
 kiln_result *kiln_compile(kiln_client *client, const kiln_request *request, const char *output,
                           struct kiln_error *error);
 void kiln_result_free(kiln_result *result);

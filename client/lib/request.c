@@ -183,6 +183,23 @@ bool kiln_request_add_library(kiln_request *request, const char *name, const voi
     return file != NULL;
 }
 
+bool kiln_request_add_backend(kiln_request *request, const char *backend,
+                              struct kiln_error *error) {
+    if (!backend)
+        return fail(error, KILN_MISUSED, "a back end's name is null");
+    struct stat status;
+    if (strpbrk(backend, "/.") || (stat(backend, &status) == 0 && S_ISREG(status.st_mode)))
+        return add_path(request, kiln_v1_File_Role_BACKEND, backend, backend, error);
+    return kiln_request_add_option(request, "backend", backend, error);
+}
+
+bool request_has_description(const kiln_request *request) {
+    for (size_t i = 0; i < request->file_count; i++)
+        if (request->files[i].role == kiln_v1_File_Role_BACKEND)
+            return true;
+    return false;
+}
+
 // `native` must mean this machine, not the daemon's.
 static char *resolve_targets(const char *targets) {
     char *resolved = NULL;

@@ -38,6 +38,9 @@ bool request_emits_source(const kiln_request *request);
 // The target to add to a request that names none; else null.
 const char *request_default_target(const kiln_request *request);
 
+// Whether it has a back end's file, so that its artifact has one of regions.
+bool request_has_description(const kiln_request *request);
+
 bool request_open_file(const kiln_request *request, size_t index, struct source *source,
                        struct kiln_error *error);
 

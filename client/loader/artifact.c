@@ -2,18 +2,20 @@
 #include "client/base/error.h"
 #include "client/base/host_cpu.h"
 #include "client/base/path.h"
+#include "client/loader/driver.h"
 #include "client/loader/element_type.h"
 #include "client/loader/elf_scan.h"
-#include "client/loader/kiln_loader.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct kiln_artifact {
     void *library;
     const struct kiln_descriptor *descriptor;
+    char path[PATH_MAX];
 };
 
 static bool is_loaded(const char *name) {
@@ -116,10 +118,22 @@ static bool check_tensors(const struct kiln_descriptor *descriptor, const char *
     return true;
 }
 
+// Symbolic links stay, since the artifact's other files lie beside the name that it was given.
+static bool remember_path(kiln_artifact *artifact, const char *path, struct kiln_error *error) {
+    char folder[PATH_MAX];
+    bool is_relative = path[0] != '/' && getcwd(folder, sizeof folder);
+    return path_format(artifact->path, error, "%s%s%s", is_relative ? folder : "",
+                       is_relative ? "/" : "", path);
+}
+
+const char *artifact_path(const kiln_artifact *artifact) {
+    return artifact->path;
+}
+
 kiln_artifact *kiln_artifact_open(const char *path, struct kiln_error *error) {
     kiln_artifact *artifact = calloc(1, sizeof *artifact);
     if ((artifact || fail_memory(error)) && load(artifact, path, error) &&
-        check_abi(artifact->descriptor, path, error) &&
+        remember_path(artifact, path, error) && check_abi(artifact->descriptor, path, error) &&
         check_cpu(artifact->descriptor, path, error) &&
         check_tensors(artifact->descriptor, path, error))
         return artifact;

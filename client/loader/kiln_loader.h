@@ -9,6 +9,7 @@
 
 #include <kiln.h>
 #include <kiln_artifact.h>
+#include <kiln_driver.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -89,6 +90,13 @@ kiln_session *kiln_session_open_on(const kiln_artifact *artifact, size_t threads
                                    kiln_parallel_for *parallel_for, void *pool,
                                    struct kiln_error *error);
 void kiln_session_close(kiln_session *session);
+
+/* Gives the artifact's regions a driver, which stays the caller's and outlives the session. */
+bool kiln_session_set_driver(kiln_session *session, const struct kiln_driver *driver,
+                             struct kiln_error *error);
+
+/* The same from a shared object with a kiln_driver_open, which the session closes with itself. */
+bool kiln_session_load_driver(kiln_session *session, const char *path, struct kiln_error *error);
 
 /* Checks the inputs, which come in the descriptor's order, takes the free dimensions from their
  * shapes, and runs. It allocates nothing. An input must not be this session's own output. */

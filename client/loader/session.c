@@ -1,6 +1,6 @@
 // Holds the memory that a run needs, and calls the descriptor's entry point.
 #include "client/base/error.h"
-#include "client/loader/kiln_loader.h"
+#include "client/loader/driver.h"
 #include "client/loader/signature.h"
 
 #include <stdlib.h>
@@ -8,11 +8,13 @@
 enum { WORKSPACE_ALIGNMENT = 64 };
 
 struct kiln_session {
+    const kiln_artifact *artifact;
     const struct kiln_descriptor *descriptor;
     size_t threads;
     kiln_parallel_for *parallel_for;
     void *pool;
     kiln_pool *own_pool;
+    struct attached_driver attached;
     void *workspace;
     size_t *dimensions;
     const void **input_data;
@@ -68,6 +70,7 @@ kiln_session *kiln_session_open_on(const kiln_artifact *artifact, size_t threads
         fail_memory(error);
         return NULL;
     }
+    session->artifact = artifact;
     session->descriptor = kiln_artifact_descriptor(artifact);
     session->threads = threads ? threads : 1;
     session->parallel_for = parallel_for;
@@ -95,6 +98,7 @@ void kiln_session_close(kiln_session *session) {
     if (!session)
         return;
     kiln_pool_close(session->own_pool);
+    driver_release(&session->attached);
     for (size_t i = 0; session->outputs && i < session->descriptor->output_count; i++)
         kiln_array_free(session->outputs[i]);
     free(session->workspace);
@@ -104,6 +108,15 @@ void kiln_session_close(kiln_session *session) {
     free(session->output_data);
     free(session->output_shapes);
     free(session);
+}
+
+bool kiln_session_set_driver(kiln_session *session, const struct kiln_driver *driver,
+                             struct kiln_error *error) {
+    return driver_attach(&session->attached, session->artifact, driver, error);
+}
+
+bool kiln_session_load_driver(kiln_session *session, const char *path, struct kiln_error *error) {
+    return driver_load(&session->attached, session->artifact, path, error);
 }
 
 // The run has only to report the axes that it computes.
@@ -128,7 +141,7 @@ static bool check_output_shapes(const kiln_session *session, struct kiln_error *
     return true;
 }
 
-static bool check_run_code(int code, struct kiln_error *error) {
+static bool check_run_code(const kiln_session *session, int code, struct kiln_error *error) {
     switch (code) {
     case KILN_RUN_OK: return true;
     case KILN_RUN_BAD_ARGUMENT:
@@ -141,6 +154,9 @@ static bool check_run_code(int code, struct kiln_error *error) {
                     "the run failed: this CPU lacks instructions that it needs");
     case KILN_RUN_BAD_INDEX:
         return fail(error, KILN_REFUSED, "the run failed: an index in the data is out of range");
+    case KILN_RUN_NO_DRIVER:
+    case KILN_RUN_DRIVER_FAILED:
+        return driver_explain(&session->attached, session->descriptor, error);
     default:
         return fail(error, KILN_REFUSED, "the run failed with the artifact's error code %d", code);
     }
@@ -164,8 +180,9 @@ static bool run(kiln_session *session, const struct kiln_array *inputs, size_t c
         .threads = session->threads,
         .parallel_for = session->parallel_for,
         .pool = session->pool,
+        .driver = session->attached.driver,
     };
-    return check_run_code(session->descriptor->run(&call), error) &&
+    return check_run_code(session, session->descriptor->run(&call), error) &&
            check_output_shapes(session, error);
 }
 

@@ -51,7 +51,7 @@ struct compiler_settings {
     enum compiler_form form;
     const char *name; // a C identifier
     // Covers the options in a normal form and the compiler's own sources. With the graph hash, the
-    // bound inputs and the toolchain, it decides the artifact.
+    // bound inputs, a back end's description and the toolchain, it decides the artifact.
     struct digest identity;
     const char *const *kernel_flags; // for the C compiler, null-terminated
     const char *const *entry_flags;  // the same for the entry file, which any CPU must run
@@ -62,7 +62,8 @@ enum compiler_role {
     COMPILER_MODEL,
     COMPILER_EXTERNAL_DATA,
     COMPILER_BOUND_INPUT,
-    COMPILER_LIBRARY
+    COMPILER_LIBRARY,
+    COMPILER_BACKEND, // a description
 };
 
 // The bytes are borrowed until compiler_close.
@@ -86,6 +87,8 @@ struct compiler_kernel {
 #define COMPILER_ENTRY_FILE "kiln-entry.c"
 #define COMPILER_WEIGHTS_ASSEMBLY_FILE "kiln-weights.s"
 #define COMPILER_WEIGHTS_DATA_FILE "kiln-weights.bin"
+// With a back end's description, it also writes NAME and this.
+#define COMPILER_REGIONS_SUFFIX "_regions.json"
 
 struct compiler_product {
     const struct compiler_kernel *kernels; // all different; none for C source

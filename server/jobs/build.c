@@ -20,23 +20,36 @@ static const struct form_file {
                            {kiln_v1_File_Role_SOURCE, "_weights.c"}},
 };
 
+static const struct form_file regions_file = {kiln_v1_File_Role_REGIONS, COMPILER_REGIONS_SUFFIX};
+
 struct file_list {
     size_t count;
-    kiln_v1_File files[MAX_FORM_FILES];
-    char names[MAX_FORM_FILES][NAME_MAX + 1];
+    kiln_v1_File files[MAX_FORM_FILES + 1];
+    char names[MAX_FORM_FILES + 1][NAME_MAX + 1];
 };
 
-static bool name_files(struct build *build, struct file_list *list) {
-    const struct compiler_settings *settings = &build->order->settings;
-    const struct form_file *form = form_files[settings->form];
-    for (list->count = 0; list->count < MAX_FORM_FILES && form->suffix; list->count++, form++) {
-        char *name = list->names[list->count];
-        if (snprintf(name, NAME_MAX + 1, "%s%s", settings->name, form->suffix) > NAME_MAX)
-            return fail(&build->reporter.failure, GRPC_INVALID_ARGUMENT,
-                        "the name is too long for a file; give a shorter --name");
-        list->files[list->count] = (kiln_v1_File){.role = form->role, .name = wire_string(name)};
-    }
+static bool name_file(struct build *build, struct file_list *list, const struct form_file *form) {
+    char *name = list->names[list->count];
+    if (snprintf(name, NAME_MAX + 1, "%s%s", build->order->settings.name, form->suffix) > NAME_MAX)
+        return fail(&build->reporter.failure, GRPC_INVALID_ARGUMENT,
+                    "the name is too long for a file; give a shorter --name");
+    list->files[list->count++] = (kiln_v1_File){.role = form->role, .name = wire_string(name)};
     return true;
+}
+
+static bool has_description(const struct inputs *inputs) {
+    for (size_t i = 0; i < inputs->file_count; i++)
+        if (inputs->files[i].role == COMPILER_BACKEND)
+            return true;
+    return false;
+}
+
+static bool name_files(struct build *build, struct file_list *list) {
+    const struct form_file *form = form_files[build->order->settings.form];
+    for (list->count = 0; list->count < MAX_FORM_FILES && form->suffix; form++)
+        if (!name_file(build, list, form))
+            return false;
+    return !has_description(&build->order->inputs) || name_file(build, list, &regions_file);
 }
 
 static bool finish_file(struct build *build) {

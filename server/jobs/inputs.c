@@ -23,10 +23,12 @@ static bool parse_role(const kiln_v1_File *message, struct input_file *file,
         file->role = COMPILER_BOUND_INPUT;
     else if (message->role == kiln_v1_File_Role_LIBRARY)
         file->role = COMPILER_LIBRARY;
+    else if (message->role == kiln_v1_File_Role_BACKEND)
+        file->role = COMPILER_BACKEND;
     else
         return fail(failure, GRPC_INVALID_ARGUMENT,
                     "a file has role %d, which this daemon doesn't know as an input\n"
-                    "  the roles are MODEL, EXTERNAL_DATA, BOUND_INPUT and LIBRARY",
+                    "  the roles are MODEL, EXTERNAL_DATA, BOUND_INPUT, LIBRARY and BACKEND",
                     (int)message->role);
     return true;
 }

@@ -68,7 +68,8 @@ static void digest_files(struct digester *digester, const struct inputs *inputs,
         if (file->role != role)
             continue;
         digester_add_number(digester, role);
-        digester_add_string(digester, role == COMPILER_LIBRARY ? "" : file->name);
+        digester_add_string(digester,
+                            role == COMPILER_LIBRARY || role == COMPILER_BACKEND ? "" : file->name);
         digester_add(digester, &file->digest, sizeof file->digest);
     }
 }
@@ -157,6 +158,7 @@ void order_make_key(struct order *order, bool may_probe, struct reporter *report
     digester_add(&digester, &order->graph_hash, DIGEST_SIZE);
     digester_add(&digester, &order->settings.identity, DIGEST_SIZE);
     digest_files(&digester, &order->inputs, COMPILER_BOUND_INPUT);
+    digest_files(&digester, &order->inputs, COMPILER_BACKEND);
     if (is_binary) {
         link_digest_recipe(&digester);
         digester_add(&digester, &order->toolchain->identity, DIGEST_SIZE);
