@@ -19,6 +19,7 @@ static const struct pass back_passes[] = {
     {"infer", infer_types, .finds_obstacles = true},
     {"simplify", simplify_operators},
     {"quantization", find_quantization, .preserves = USES},
+    {"quantize", quantize_operators, .needs = USES},
     {"partition", partition_graph},
     {"lower", lower_operators},
     {"select", select_algorithms},

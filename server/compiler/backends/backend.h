@@ -31,7 +31,9 @@ struct pattern {
     // For a back end that has no `lower` of its own: builds the last step's one output. Here the
     // steps' inputs are primitive values, and their outputs are what kiln would have computed.
     struct value *(*lower)(struct builder *b, const struct composite *composite);
-    const void *details; // for those two
+    const void *details;  // for those two
+    bool takes_quantized; // operators too, whose operands are integers; see `struct
+                          // quantized_operator`
 };
 
 // Composites that run on the back end as a whole: no path leaves them and comes back.

@@ -60,6 +60,8 @@ static void check_result(struct context *context, const struct value *value) {
 }
 
 static void check_step(const struct matcher *m, const struct node *node, bool is_last) {
+    if (node->onnx->quantized && !m->trial.pattern->takes_quantized)
+        refuse(m->context, "it is quantized");
     if (node->regions.count > 0)
         refuse(m->context, "it has subgraphs");
     for_each (input, node->inputs)

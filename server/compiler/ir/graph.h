@@ -40,6 +40,8 @@ struct value {
 
     enum demand demand;
     bool
+        is_widening; // it is bytes, cast and perhaps centred, which is cheaper to repeat than store
+    bool
         is_stored; // set by `layout` and `fuse`: it gets memory, and isn't just computed where used
     uint8_t order[MAX_RANK];       // set by `layout`: its axes in memory, outermost first
     const struct staging *staging; // set by `stage`: the kernel that it is the root of a stage of
@@ -87,12 +89,28 @@ struct origin {
     const struct origin *parent; // the node whose subgraph or function holds it
 };
 
+// An integer q stands for scale * (q - zero_point). Both are folded constants.
+struct quantizer {
+    struct value *scale;      // float; null for an operand that isn't quantized
+    struct value *zero_point; // null for 0
+    int axis;                 // that they run along, or -1 if they are one number each
+};
+
+// An operator that reads and gives integers, and means its definition on what they stand for. A
+// MatMul may then have a third input, its bias.
+struct quantized_operator {
+    struct quantizer *inputs; // one for each
+    struct quantizer output;  // for the whole tensor. Only a product's may lack a scale.
+    double low, high;         // of a Relu or Clip before the quantization, or else infinite
+};
+
 struct onnx_operator {
     const char *domain, *type, *overload;
     int64_t opset; // of its domain; -1 if the model imports none
     struct attributes attributes;
-    const struct definition *definition; // set by `link`
-    size_t position;                     // set by `canonicalize`
+    const struct definition *definition;        // set by `link`
+    size_t position;                            // set by `canonicalize`
+    const struct quantized_operator *quantized; // set by `quantize`, or null
     struct origin origin;
 };
 
@@ -125,6 +143,10 @@ struct contraction {
     int batch_rank, depth_rank;
     // If not 0, b is packed: it is b[batch, column / panel, depth, column % panel], padded with 0.
     int panel;
+    // If not 0, the operands are bytes and the result is int32. b then holds this many neighbours
+    // along the last depth axis side by side, in each column. With 4, a is unsigned and b signed,
+    // and a last group that would be short overlaps the one before.
+    int group;
 };
 
 enum node_kind {

@@ -70,10 +70,28 @@ const char *attribute_text(struct context *context, const struct attribute *attr
                   attribute->region ? "graph" : printable(context, text_string(&text)));
 }
 
+static const char *quantizer_text(struct context *context, struct quantizer quantizer) {
+    if (!quantizer.scale)
+        return "_";
+    return format(context, "%s * (q - %s)", constant_text(context, quantizer.scale),
+                  quantizer.zero_point ? constant_text(context, quantizer.zero_point) : "0");
+}
+
+static const char *quantized_text(struct context *context, const struct node *node) {
+    const struct quantized_operator *quantized = node->onnx->quantized;
+    struct text inputs = {.context = context};
+    for (size_t i = 0; i < node->inputs.count; i++)
+        text_add_item(&inputs, ", ", quantizer_text(context, quantized->inputs[i]));
+    return format(context, " quantized(%s) to %s within [%g, %g]", text_string(&inputs),
+                  quantizer_text(context, quantized->output), quantized->low, quantized->high);
+}
+
 static const char *details_text(struct context *context, const struct node *node) {
     struct text text = {.context = context};
     for (size_t i = 0; node->onnx && i < node->onnx->attributes.count; i++)
         text_add(&text, " %s", attribute_text(context, &node->onnx->attributes.at[i]));
+    if (node->onnx && node->onnx->quantized)
+        text_add(&text, "%s", quantized_text(context, node));
     if (node->kind != NODE_MAP && node->operation != OP_NONE)
         text_add(&text, " by %s", operation_info(node->operation)->name);
     if (node->kind == NODE_CONCAT || node->kind == NODE_SCAN)
@@ -81,6 +99,8 @@ static const char *details_text(struct context *context, const struct node *node
     if (node->kind == NODE_CONTRACT)
         text_add(&text, " batch %d depth %d panel %d", node->contraction.batch_rank,
                  node->contraction.depth_rank, node->contraction.panel);
+    if (node->contraction.group)
+        text_add(&text, " group %d", node->contraction.group);
     if (node->expr)
         text_add(&text, " %s", expr_text(node->expr));
     if (node->view)

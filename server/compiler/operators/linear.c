@@ -15,9 +15,13 @@ static struct value *gemm_operand(struct builder *b, const struct call *call, si
     return int_attribute(call, flag) && last > 0 ? move_axis(b, x, last - 1, last) : x;
 }
 
-struct value *gemm(struct builder *b, const struct call *call) {
+struct value *gemm_product(struct builder *b, const struct call *call) {
     struct value *left = gemm_operand(b, call, 0, "transA");
-    struct value *y = matmul(b, left, gemm_operand(b, call, 1, "transB"));
+    return matmul(b, left, gemm_operand(b, call, 1, "transB"));
+}
+
+struct value *gemm(struct builder *b, const struct call *call) {
+    struct value *y = gemm_product(b, call);
     struct value *c = optional_input(call, 2);
     double alpha = float_attribute(call, "alpha"), beta = c ? float_attribute(call, "beta") : 0;
     if (c && c->dtype != y->dtype)
@@ -28,7 +32,7 @@ struct value *gemm(struct builder *b, const struct call *call) {
     y = times(b, cast(b, y, dtype), alpha);
     if (beta != 0)
         y = add(b, y, broadcast(b, times(b, cast(b, c, dtype), beta), y->shape));
-    return cast(b, y, left->dtype);
+    return cast(b, y, input(call, 0)->dtype);
 }
 
 static struct value *lower_gemm(struct builder *b, struct call *call) {

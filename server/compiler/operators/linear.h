@@ -6,6 +6,8 @@
 
 #define GEMM_ATTRIBUTES "alpha:f=1 beta:f=1 transA:i=0 transB:i=0"
 
+// A times B, transposed as the attributes say.
+struct value *gemm_product(struct builder *b, const struct call *call);
 // Reads GEMM_ATTRIBUTES, and the call's first three inputs.
 struct value *gemm(struct builder *b, const struct call *call);
 

@@ -2,6 +2,7 @@
 #include "server/compiler/operators/lowering.h"
 
 #include "server/compiler/operators/containers.h"
+#include "server/compiler/operators/quantization.h"
 
 struct value *lowered_form(struct value *value) {
     return !value || value->is_folded ? value : value->image;
@@ -61,7 +62,7 @@ static void lower_node(void *argument) {
     while (call->outputs.count < node->outputs.count)
         push(b->context, &call->outputs, NULL);
     enum dtype narrow = definition->flags & KEEPS_TYPES ? DTYPE_FLOAT : widen_inputs(call);
-    set_output(call, 0, definition->lower(b, call));
+    set_output(call, 0, (node->onnx->quantized ? lower_quantized : definition->lower)(b, call));
     for (size_t i = 0; i < node->outputs.count; i++) {
         struct value *output = call->outputs.at[i];
         if (!output)

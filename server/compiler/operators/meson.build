@@ -53,6 +53,7 @@ compiler_sources += files(
   'quantization.c',
   'quantization.h',
   'quantized_layers.c',
+  'quantized_operators.c',
   'quantized_products.c',
   'range.c',
   'recurrent.c',

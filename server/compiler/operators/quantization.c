@@ -54,9 +54,15 @@ struct value *quantize_steps(struct builder *b, struct value *steps, struct valu
         refuse(b->context, "it can't quantize to %s", dtype_name(dtype));
     // A float can't hold the limits of 32 bits.
     steps = unary(b, OP_ROUND, dtype_size(dtype) == 4 ? cast(b, steps, DTYPE_DOUBLE) : steps);
-    steps = clamp(b, scale_and_shift(b, steps, NULL, zero_point),
-                  (double)scalar_lowest(dtype).integer, (double)scalar_highest(dtype).integer);
-    return cast(b, steps, dtype);
+    double low = (double)scalar_lowest(dtype).integer, high = (double)scalar_highest(dtype).integer;
+    if (steps->dtype != DTYPE_FLOAT)
+        return cast(b, clamp(b, scale_and_shift(b, steps, NULL, zero_point), low, high), dtype);
+    // Added to this, a small integer is the float's low bits, which spares a conversion.
+    const double pivot = 0x1.8p23;
+    struct value *shift =
+        plus(b, zero_point ? cast(b, zero_point, DTYPE_FLOAT) : zero(b, DTYPE_FLOAT), pivot);
+    steps = clamp(b, scale_and_shift(b, steps, NULL, shift), low + pivot, high + pivot);
+    return cast(b, bitcast(b, steps, DTYPE_INT32), dtype);
 }
 
 struct quantized quantize_dynamically(struct builder *b, struct value *x) {

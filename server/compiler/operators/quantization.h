@@ -30,4 +30,10 @@ struct value *quantize_steps(struct builder *b, struct value *steps, struct valu
 // To uint8, with the scale and the zero point that span x's elements and 0.
 struct quantized quantize_dynamically(struct builder *b, struct value *x);
 
+// For an operator that is quantized; see `struct quantized_operator`.
+
+// An operand with its parameters. It has no values if it is omitted, and no scale if it is plain.
+struct quantized quantized_input(struct builder *b, const struct call *call, size_t index);
+struct value *lower_quantized(struct builder *b, struct call *call);
+
 #endif

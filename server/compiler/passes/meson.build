@@ -8,6 +8,7 @@ compiler_sources += files(
   'obstacles.h',
   'passes.h',
   'quantization.c',
+  'quantize.c',
   'select.c',
   'select.h',
   'spans.c',

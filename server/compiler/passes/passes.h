@@ -20,6 +20,8 @@ void simplify_operators(struct program *program);
 
 // Finds the scales and zero points of quantized inputs and outputs, for the header.
 void find_quantization(struct program *program);
+// Gives operators the integers that stand behind their dequantized operands and quantized results.
+void quantize_operators(struct program *program);
 // Hands the back end the operators that its patterns match.
 void partition_graph(struct program *program);
 
