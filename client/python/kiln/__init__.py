@@ -4,6 +4,7 @@
 >>> scores = model(images)
 """
 
+from kiln._analysis import Analysis, analysis, analyze
 from kiln._compile import Artifact, check, compile, graph_hash
 from kiln._errors import (
     CompileWarning,
@@ -16,26 +17,43 @@ from kiln._errors import (
     UnavailableError,
     UsageError,
 )
+from kiln._graph import Graph, Node, Region, Row, Value
+from kiln._library import Key, Library
 from kiln._model import Model, TensorSpec, load
 from kiln._native import version
+from kiln._report import Column, Record, Report, Table
 from kiln._request import Options
 from kiln._server import Server
 
 __all__ = [
+    "Analysis",
     "Artifact",
+    "Column",
     "CompileWarning",
     "Diagnostic",
     "Error",
     "FailedError",
+    "Graph",
+    "Key",
+    "Library",
     "Model",
+    "Node",
     "Options",
     "Place",
+    "Record",
     "RefusedError",
+    "Region",
+    "Report",
+    "Row",
     "Server",
+    "Table",
     "TensorSpec",
     "TimedOutError",
     "UnavailableError",
     "UsageError",
+    "Value",
+    "analysis",
+    "analyze",
     "check",
     "compile",
     "graph_hash",

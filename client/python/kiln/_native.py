@@ -152,6 +152,32 @@ HASH_SIZE = 65
 hash = _fallible("kiln_hash", c_bool, c_void_p, c_void_p, c_char_p)
 check = _fallible("kiln_check", c_bool, c_void_p, c_void_p)
 
+
+class Cell(ctypes.Structure):
+    _fields_ = (
+        ("is_set", c_bool),
+        ("integer", ctypes.c_int64),
+        ("real", ctypes.c_double),
+        ("text", c_char_p),
+    )
+
+
+class Column(ctypes.Structure):
+    _fields_ = (
+        ("table", c_char_p),
+        ("name", c_char_p),
+        ("group", c_char_p),
+        ("description", c_char_p),
+        ("type", c_int),
+        ("count", c_size_t),
+        ("cells", POINTER(Cell)),
+    )
+
+
+analyze = _fallible("kiln_analyze", c_void_p, c_void_p, c_void_p, c_char_p)
+report_free = _plain("kiln_report_free", None, c_void_p)
+report_column = _plain("kiln_report_column", POINTER(Column), c_void_p, c_size_t)
+
 stats = _fallible("kiln_stats", c_void_p, c_void_p)
 targets = _fallible("kiln_targets", c_void_p, c_void_p)
 stop = _fallible("kiln_stop", c_bool, c_void_p)

@@ -10,9 +10,11 @@ import numpy as np
 
 from kiln import _arrays, _native, _server
 from kiln._errors import Diagnostic, Error, UsageError, warn, with_diagnostics
+from kiln._library import Library, library_bytes, resolver_bytes
 from kiln._native import Handle, StrPath, encode
 from kiln._scratch import Scratch
 from kiln._server import Server
+from kiln.lang import Operator
 
 T = TypeVar("T")
 
@@ -24,6 +26,7 @@ class Proto(Protocol):
 
 
 Source = StrPath | bytes | bytearray | memoryview | Proto
+Definitions = Source | Library | Operator
 Extent = int | tuple[int, int]
 
 
@@ -38,6 +41,10 @@ class Options(TypedDict, total=False):
     """The same for each axis of an input: {"x": [(1, 8), 3, 48, 192]}."""
     bind: Mapping[str, Any] | None
     """Inputs to make constant, as arrays, numbers, lists or the paths of tensor files."""
+    libs: Sequence[Definitions] | Definitions | None
+    """Libraries, searched in order after the model's own functions."""
+    resolver: Mapping[Any, Any] | None
+    """Searched after those: operators or ONNX functions, by "domain::Name" or by `Key`."""
     options: Mapping[str, str] | None
     """Further options for the daemon, by name."""
     folder: StrPath | None
@@ -63,6 +70,13 @@ class Request:
             self.add_option(name, value)
         for name, value in (options.get("bind") or {}).items():
             self._bind(name, value)
+        libs = options.get("libs")
+        for index, library in enumerate(
+            libs if isinstance(libs, list | tuple) else [libs] if libs else []
+        ):
+            self._add_library(f"libs[{index}]", library)
+        for library in resolver_bytes(options.get("resolver") or {}):
+            self._add_library("the resolver", library)
 
     def add_option(self, name: str, value: str) -> None:
         _native.request_add_option(self.handle, encode(name), encode(value))
@@ -104,6 +118,14 @@ class Request:
             self._borrowed.append(scratch := Scratch())
             _arrays.write_tensor(np.asarray(value), path := scratch.path / "tensor.pb")
             self._bind(name, path)
+
+    def _add_library(self, name: str, library: object) -> None:
+        if isinstance(library, str | os.PathLike):
+            _native.request_add_library_file(self.handle, encode(library))
+        else:
+            data = library_bytes(library)
+            self._borrowed.append(data := serialize(library, name) if data is None else data)
+            _native.request_add_library(self.handle, encode(name), data, len(data))
 
     def _listen(self, events: _server.Events) -> list[Diagnostic]:
         """Set the callbacks, and return the list that the diagnostics will join."""

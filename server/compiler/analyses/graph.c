@@ -75,6 +75,8 @@ static void describe_node(struct context *context, struct report *report, const 
         put_integer(use, "position", (int64_t)i);
         put_row(use, "value", value_row(report, node->inputs.at[i]));
     }
+    for (size_t i = 0; i < node->outputs.count; i++)
+        put_integer(value_row(report, node->outputs.at[i]), "output", (int64_t)i);
 }
 
 static void describe_value(struct report *report, const struct value *value) {
@@ -135,7 +137,8 @@ static const struct column columns[] = {
     {NODES, "region", COMPILER_INTEGER, "The region that it stands in"},
     {NODES, "origin", COMPILER_TEXT, "Where it stands in the file, as messages put it"},
     {VALUES, "value", COMPILER_INTEGER, "The value's number"},
-    {VALUES, "node", COMPILER_INTEGER, "The node that computes it; outputs are in their order"},
+    {VALUES, "node", COMPILER_INTEGER, "The node that computes it"},
+    {VALUES, "output", COMPILER_INTEGER, "Which of that node's outputs it is"},
     {VALUES, "value_name", COMPILER_TEXT, "Its name in the model"},
     {VALUES, "kind", COMPILER_TEXT, "input, constant, computed, parameter or temporary"},
     {"inputs", "node", COMPILER_INTEGER, "The node that reads"},
