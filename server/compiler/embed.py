@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Write the C file that defines what print/embedded.h declares.
 
-embed.py OUTPUT ABI_HEADER RUNTIME_FILE... -- SOURCE...
+embed.py OUTPUT ABI_HEADER DRIVER_HEADER RUNTIME_FILE... -- SOURCE...
 """
 
 import hashlib
@@ -31,8 +31,8 @@ def digest(paths: list[Path]) -> bytes:
 
 def main() -> None:
     divide = sys.argv.index("--")
-    output, header, *runtime = map(Path, sys.argv[1:divide])
-    sources = [header, *runtime, *map(Path, sys.argv[divide + 1 :])]
+    output, header, driver, *runtime = map(Path, sys.argv[1:divide])
+    sources = [header, driver, *runtime, *map(Path, sys.argv[divide + 1 :])]
     table = [
         f'    {{"{name}",\n{c_string(text)}}},\n' for p in runtime for name, text in sections(p)
     ]
@@ -41,6 +41,7 @@ def main() -> None:
         '#include "server/compiler/print/embedded.h"\n\n'
         f"const struct digest compiler_sources_digest = {{{{{digest_bytes}}}}};\n"
         f"const char artifact_abi_text[] =\n{c_string(header.read_text())};\n"
+        f"const char driver_abi_text[] =\n{c_string(driver.read_text())};\n"
         f"const struct runtime_section runtime_sections[] = {{\n{''.join(table)}}};\n"
         f"const size_t runtime_section_count = {len(table)};\n"
     )

@@ -32,6 +32,7 @@ embedded = custom_target(
     find_program('embed.py'),
     '@OUTPUT@',
     artifact_header,
+    driver_header,
     runtime_headers,
     runtime_routines,
     '--',

@@ -32,8 +32,7 @@ struct pattern {
     // steps' inputs are primitive values, and their outputs are what kiln would have computed.
     struct value *(*lower)(struct builder *b, const struct composite *composite);
     const void *details;  // for those two
-    bool takes_quantized; // operators too, whose operands are integers; see `struct
-                          // quantized_operator`
+    bool takes_quantized; // operators too; see `struct quantized_operator`
 };
 
 // Composites that run on the back end as a whole: no path leaves them and comes back.
@@ -59,6 +58,10 @@ struct backend {
 
 // Refuses a name that no back end has.
 const struct backend *builtin_backend(struct context *context, const char *name);
+
+// An operator's type as a step spells it, and whether a step's types hold that.
+const char *qualified_type(struct context *context, const char *domain, const char *type);
+bool lists_type(const char *types, const char *type);
 
 // The first and the last of the steps that are present.
 const struct call *composite_first(const struct composite *composite);

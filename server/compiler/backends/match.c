@@ -14,9 +14,9 @@ struct matcher {
     struct composite trial;
 };
 
-const char *qualified_type(struct context *context, const struct node *node) {
-    const struct onnx_operator *onnx = node->onnx;
-    return *onnx->domain ? format(context, "%s::%s", onnx->domain, onnx->type) : onnx->type;
+// A library's operator has its domain in its type already.
+const char *qualified_type(struct context *context, const char *domain, const char *type) {
+    return *domain && !strstr(type, "::") ? format(context, "%s::%s", domain, type) : type;
 }
 
 const struct call *composite_first(const struct composite *composite) {
@@ -33,8 +33,7 @@ const struct call *composite_last(const struct composite *composite) {
     return step;
 }
 
-static bool has_type(struct context *context, const struct node *node, const char *types) {
-    const char *type = qualified_type(context, node);
+bool lists_type(const char *types, const char *type) {
     size_t length = strlen(type);
     for (const char *at = types; *at; at += strspn(at, " ")) {
         size_t word = strcspn(at, " ");
@@ -110,7 +109,8 @@ static bool match_from(struct matcher *m, size_t index, struct node *node, bool 
     const struct pattern_step *step = &m->trial.pattern->steps[index];
     if (index == MAX_PATTERN_STEPS || !step->types)
         return has_begun && accept_trial(m);
-    if (node && has_type(m->context, node, step->types)) {
+    if (node &&
+        lists_type(step->types, qualified_type(m->context, node->onnx->domain, node->onnx->type))) {
         m->trial.steps[index] = call_of(&m->scratch, node);
         m->trial.steps[index].inputs = node->inputs;
         m->trial.steps[index].outputs = node->outputs;

@@ -1,9 +1,16 @@
 compiler_sources += files(
   'backend.h',
   'builtin.c',
+  'check_condition.c',
+  'condition.h',
+  'described.c',
+  'description.h',
+  'export.c',
   'match.c',
   'merge.c',
   'offload.c',
+  'parse_condition.c',
+  'parse_description.c',
   'partition.c',
   'partition.h',
 )

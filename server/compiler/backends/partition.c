@@ -1,6 +1,7 @@
 // The pass `partition`: replaces the operators that the back end takes by one for each offload.
 #include "server/compiler/backends/partition.h"
 
+#include "server/compiler/backends/description.h"
 #include "server/compiler/base/table.h"
 #include "server/compiler/passes/passes.h"
 
@@ -112,18 +113,25 @@ static void replace_operators(struct program *program, struct partition *partiti
 }
 
 void partition_graph(struct program *program) {
-    const struct backend *backend = program->options.backend;
+    const struct backend *described = read_description(program);
+    const struct backend *backend = program->options.backend =
+        described ? described : program->options.backend;
     struct partition *partition = program->partition = NEW(program->context, struct partition);
-    if (!backend)
-        return;
     for_each (node, program->graph.body->nodes) {
         node->mark = (int)partition->placements.count;
         push(program->context, &partition->placements, (struct placement){node});
     }
+    if (!backend)
+        return;
     match_patterns(program, partition);
     merge_composites(program, partition);
     find_edges(program, partition);
     if (backend->check)
         give_back_refused(program, partition);
     replace_operators(program, partition);
+    if (partition->offloads.count == 0)
+        warn(program->context,
+             "the back end '%s' takes none of the model\n"
+             "  see why with 'kiln analyze --analysis partition' and the same options",
+             backend->name);
 }

@@ -36,7 +36,5 @@ void match_patterns(struct program *program, struct partition *partition);
 void merge_composites(struct program *program, struct partition *partition);
 // An operator that stands for the offload, takes over its outputs, and is lowered by the back end.
 struct node *offload_operator(struct context *context, struct offload *offload);
-// The operator's type as a pattern spells it.
-const char *qualified_type(struct context *context, const struct node *node);
 
 #endif

@@ -66,6 +66,14 @@ static void schedule_kernel(struct scheduler *scheduler, const struct value *roo
     add_step(scheduler, step, kernel->outputs.at, kernel->outputs.count);
 }
 
+static void schedule_offload(struct scheduler *scheduler, const struct node *node) {
+    struct step step = {.kind = STEP_REGION, .node = node};
+    push(scheduler->context, &step.sources, (struct node *)node->source);
+    for_each (input, node->inputs)
+        push(scheduler->context, &step.operands, input);
+    add_step(scheduler, step, node->outputs.at, node->outputs.count);
+}
+
 static void schedule_region(struct scheduler *scheduler, const struct region *region);
 
 static void add_copy(struct scheduler *scheduler, struct value *to, struct value *from,
@@ -149,6 +157,8 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
             schedule_if(scheduler, node);
         else if (node->kind == NODE_LOOP)
             schedule_loop(scheduler, node);
+        else if (node->offload)
+            schedule_offload(scheduler, node);
         else if (stores_anything(node) &&
                  !scheduler->aliases.needs_no_kernel[node->outputs.at[0]->id])
             schedule_kernel(scheduler, node->outputs.at[0]);

@@ -11,6 +11,7 @@ enum { BUFFER_ALIGNMENT = 64 };
 
 enum step_kind {
     STEP_KERNEL,  // operands: the kernel's inputs, then its outputs
+    STEP_REGION,  // the driver computes `node`, whose inputs and outputs are the operands
     STEP_COPY,    // to operand 0 from operand 1; with an operand 2, into the slice that it numbers
     STEP_REQUIRE, // `expr` is at least 0
     STEP_MEASURE, // operand 0 becomes the symbol `expr`
@@ -25,6 +26,7 @@ struct step {
     struct values operands;
     const struct expr *expr;
     const struct kernel *kernel;
+    const struct node *node;
     struct nodes sources; // the operators that a kernel has a part of
     size_t outer;         // the if or loop that it stands in, or NO_STEP
     size_t end;           // of an if or loop: its STEP_END

@@ -68,6 +68,7 @@ static bool is_evaluable(const struct node *node) {
             return false;
     }
     return node->outputs.count > 0 && node->regions.count == 0 && node->contraction.panel == 0 &&
+           !(node->routine && !node->routine->function) &&
            !(node->expr && has_symbols(node->expr)) &&
            !(node->view && tuple_has_symbols(node->view->source)) &&
            !(node->window && tuple_has_symbols(node->window->before));

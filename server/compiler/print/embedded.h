@@ -13,6 +13,7 @@ extern const struct runtime_section runtime_sections[];
 extern const size_t runtime_section_count;
 
 extern const char artifact_abi_text[]; // proto/kiln_artifact.h
+extern const char driver_abi_text[];   // proto/kiln_driver.h
 extern const struct digest compiler_sources_digest;
 
 #endif

@@ -6,6 +6,7 @@ compiler_sources += files(
   'print_artifact.c',
   'print_interface.c',
   'print_kernel.c',
+  'print_regions.c',
   'print_steps.c',
   'print_weights.c',
 )

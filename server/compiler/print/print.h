@@ -60,6 +60,9 @@ void print_weights(struct printer *printer);
 const char *print_header(const struct printer *printer);
 // A function for each stretch of the schedule, and `run_steps`, which calls them.
 const char *print_steps(const struct printer *printer);
+// In print_regions.c: the function that calls the driver, if a step needs it, and such a step.
+const char *print_region_runner(const struct printer *printer);
+void print_region_call(struct text *text, const struct step *step, const char *const *pointers);
 // A size, where the array `size` holds the symbols.
 const char *size_text(const struct expr *size);
 // The entry points and the descriptor.

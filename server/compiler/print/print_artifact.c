@@ -1,4 +1,5 @@
 // Puts the printed pieces together into an artifact's files.
+#include "server/compiler/backends/description.h"
 #include "server/compiler/base/table.h"
 #include "server/compiler/print/print.h"
 
@@ -96,7 +97,8 @@ static void write_main_file(const struct printer *printer, const struct digest *
             text_line(&code, "int %s(%s);", kernel->name, kernel->parameters);
         text_add(&code, "#pragma GCC visibility pop\n\n");
     }
-    text_add(&code, "%s\n%s", print_steps(printer), print_entry(printer, key));
+    text_add(&code, "%s%s\n%s", print_region_runner(printer), print_steps(printer),
+             print_entry(printer, key));
 
     const char *file =
         printer->is_source ? format(context, "%s.c", printer->name) : COMPILER_ENTRY_FILE;
@@ -128,10 +130,13 @@ void print_artifact(struct program *program, const struct digest *key,
     write_text(&printer, format(context, "%s.h", printer.name), print_header(&printer));
     print_weights(&printer);
     write_main_file(&printer, key);
+    if (description_of(program))
+        export_regions(program, key);
 
-    const char *exports[] = {format(context, "%s_run", printer.name),
-                             format(context, "%s_workspace_size", printer.name),
-                             format(context, "%s_kiln_descriptor", printer.name), NULL};
+    const char *exports[] = {
+        format(context, "%s_run", printer.name), format(context, "%s_workspace_size", printer.name),
+        format(context, "%s_kiln_descriptor", printer.name),
+        description_of(program) ? format(context, "%s_run_with_driver", printer.name) : NULL, NULL};
     *product =
         (struct compiler_product){.exports = duplicate(context, exports, 1, sizeof exports),
                                   .workspace_bytes = schedule_workspace_size(program->schedule),

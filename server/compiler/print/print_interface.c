@@ -3,6 +3,8 @@
 // Tensors and dimensions are known in C by position. Their names may be any text, so they appear
 // only in strings and comments.
 #include "proto/cpu_features.h"
+#include "server/compiler/backends/description.h"
+#include "server/compiler/backends/partition.h"
 #include "server/compiler/print/embedded.h"
 #include "server/compiler/print/print.h"
 
@@ -58,9 +60,9 @@ static const char *scale_text(struct context *context, struct quantization quant
     return c_number(context, DTYPE_FLOAT, (union scalar){.real = quantization.scale});
 }
 
-static const char *run_prototype(const struct printer *printer) {
+static const char *run_prototype(const struct printer *printer, bool has_driver) {
     struct text text = {.context = printer->context};
-    text_add(&text, "int %s_run(", printer->name);
+    text_add(&text, "int %s_run%s(", printer->name, has_driver ? "_with_driver" : "");
     for (size_t i = 0, count = list_free_dimensions(printer->program).count; i < count; i++)
         text_add(&text, "size_t dimension_%zu, ", i);
     for (int s = 0; s < SIDES; s++) {
@@ -69,7 +71,7 @@ static const char *run_prototype(const struct printer *printer) {
             text_add(&text, "%s%s *%s_%zu, ", side.qualifier, c_type(side.values->at[i]->dtype),
                      side.word, i);
     }
-    text_add(&text, "void *workspace)");
+    text_add(&text, "void *workspace%s)", has_driver ? ", const struct kiln_driver *driver" : "");
     return text_string(&text);
 }
 
@@ -140,7 +142,11 @@ const char *print_header(const struct printer *printer) {
              " * actual sizes, and don't overlap. The workspace is 64-byte aligned and may hold "
              "anything. Any\n"
              " * number of threads may run at once, each with a workspace of its own. */\n%s;\n\n",
-             run_prototype(printer));
+             run_prototype(printer, false));
+    if (description_of(printer->program))
+        text_add(&text,
+                 "%s\n/* The same, with the driver that the model's regions need. */\n%s;\n\n",
+                 driver_abi_text, run_prototype(printer, true));
     text_add(&text, "extern const struct kiln_descriptor %s_kiln_descriptor;\n\n", name);
     text_add(&text, "#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
     return text_string(&text);
@@ -241,13 +247,10 @@ static const char *numbered_list(struct context *context, const char *word, size
     return or_zero(&text);
 }
 
-static void add_plain_entries(struct text *text, const struct printer *printer) {
+static void add_plain_run(struct text *text, const struct printer *printer, bool has_driver) {
     struct context *context = printer->context;
     const struct program *program = printer->program;
-    text_line(text, "size_t %s_workspace_size(void) {", printer->name);
-    text_line(text, "return %s_WORKSPACE_SIZE;", printer->upper_name);
-    text_line(text, "}\n");
-    text_line(text, "%s {", run_prototype(printer));
+    text_line(text, "%s {", run_prototype(printer, has_driver));
     text_line(text, "const size_t chosen[] = {%s};",
               numbered_list(context, "dimension", list_free_dimensions(program).count));
     text_line(text, "const void *const from[] = {%s};",
@@ -256,9 +259,19 @@ static void add_plain_entries(struct text *text, const struct printer *printer) 
               numbered_list(context, "output", program->outputs.count));
     text_line(
         text,
-        "const struct kiln_call call = {sizeof call, from, to, workspace, chosen, 0, 1, 0, 0, 0};");
+        "const struct kiln_call call = {sizeof call, from, to, workspace, chosen, 0, 1, 0, 0, %s};",
+        has_driver ? "driver" : "0");
     text_line(text, "return run_call(&call);");
     text_line(text, "}\n");
+}
+
+static void add_plain_entries(struct text *text, const struct printer *printer) {
+    text_line(text, "size_t %s_workspace_size(void) {", printer->name);
+    text_line(text, "return %s_WORKSPACE_SIZE;", printer->upper_name);
+    text_line(text, "}\n");
+    add_plain_run(text, printer, false);
+    if (description_of(printer->program))
+        add_plain_run(text, printer, true);
 }
 
 static const char *axes_text(struct context *context, struct tuple shape,
@@ -329,6 +342,10 @@ static void add_descriptor(struct text *text, const struct printer *printer,
               printer->upper_name);
     text_line(text, ".weight_size = %zu,", printer->weight_bytes);
     text_line(text, ".run = run_call,");
+    if (description_of(program)) {
+        text_line(text, ".backend = \"%s\",", program->options.backend->name);
+        text_line(text, ".region_count = %zu,", program->partition->offloads.count);
+    }
     text_line(text, "};");
 }
 

@@ -122,6 +122,13 @@ static void print_call(struct step_printer *p, size_t index) {
     }
 }
 
+static void print_region(struct step_printer *p, const struct step *step) {
+    struct strings pointers = {0};
+    for_each (operand, step->operands)
+        push(p->context, &pointers, pointer_text(p, operand));
+    print_region_call(&p->text, step, pointers.at);
+}
+
 static void print_copy(struct step_printer *p, const struct step *step) {
     const struct value *from = step->operands.at[1];
     const struct expr *count = shape_count(p->context, from->shape);
@@ -151,6 +158,7 @@ static void print_step(struct step_printer *p, size_t index) {
     const struct step *step = &p->printer->program->schedule->steps.at[index];
     switch (step->kind) {
     case STEP_KERNEL: print_call(p, index); break;
+    case STEP_REGION: print_region(p, step); break;
     case STEP_COPY: print_copy(p, step); break;
     case STEP_REQUIRE: print_failure(p, format(p->context, "%s < 0", size_text(step->expr))); break;
     case STEP_MEASURE: print_measure(p, step); break;
