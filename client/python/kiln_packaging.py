@@ -36,9 +36,11 @@ def build_wheel(
     """The setting `meson` holds more arguments for `meson setup`."""
     tag = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
     sources = [path for path in (HERE / "kiln").rglob("*") if path.suffix in (".py", ".typed")]
+    sources.append(HERE / "_kiln_commands.py")
     files = {str(path.relative_to(HERE)): path.read_bytes() for path in sorted(sources)}
     files |= _build_native((config_settings or {}).get("meson", "").split())
-    files |= {f"{STEM}.data/scripts/{p}": (HERE / "command.py").read_bytes() for p in PROGRAMS}
+    commands = "".join(f"{name} = _kiln_commands:{name}\n" for name in PROGRAMS)
+    files[f"{STEM}.dist-info/entry_points.txt"] = f"[console_scripts]\n{commands}".encode()
     files[f"{STEM}.dist-info/METADATA"] = _metadata()
     files[f"{STEM}.dist-info/WHEEL"] = (
         f"Wheel-Version: 1.0\nGenerator: kiln\nRoot-Is-Purelib: false\nTag: {tag}\n".encode()
