@@ -5,107 +5,67 @@
 // packed. The epilogue runs on the accumulators before they are stored.
 #include "server/compiler/ir/address.h"
 #include "server/compiler/loops/emitter.h"
+#include "server/compiler/loops/tiling.h"
 
-// Each row takes a general register for its address.
-enum {
-    MAX_ROWS = 8,
-    FIRST_LEVEL_BYTES = 12 * 1024,
-    MIN_STREAMING_TILES = 12,
-    CACHE_LINE_FLOATS = 16
-};
+enum { CACHE_LINE_BYTES = 64 };
 
 struct product {
     struct value *left, *right;
-    struct tuple batch_shape, row_shape, depth_shape;
+    enum dtype dtype; // of the sums
+    struct tiling tiling;
     struct strips panels;
-    const struct expr *rows, *tiles;
-    int height;
-    int64_t block_tiles; // about how many tiles a task has
+    struct value *partial_sums; // of a block's tiles, between chunks; null if there is one chunk
 
     struct tuple batch;                       // of the task
     const struct expr *first_tile, *end_tile; // of the task
 };
 
 struct tile {
-    const struct expr *number;
-    struct tuple rows[MAX_ROWS];
-    const struct code *totals[MAX_ROWS][MAX_STRIP_VECTORS];
+    const struct expr *number, *chunk;
+    struct tuple rows[MAX_TILE_ROWS];
+    const struct code *totals[MAX_TILE_ROWS][MAX_STRIP_VECTORS];
 };
 
-// The height that wastes least, counting the loads of a panel's row as about half a row of work.
-static int choose_height(const struct target *target, const struct expr *rows, int vectors) {
-    int64_t most = target->tile_rows * target->tile_vectors / vectors;
-    most = most > MAX_ROWS ? MAX_ROWS : most < 1 ? 1 : most;
-    if (rows->high <= most || !expr_is_constant(rows))
-        return (int)(rows->high < most ? rows->high : most);
-    int64_t best = most;
-    for (int64_t height = most - 1; 3 * height >= 2 * most; height--)
-        if ((rows->high + height - 1) / height * (2 * height + 1) <
-            (rows->high + best - 1) / best * (2 * best + 1))
-            best = height;
-    return (int)best;
+static int panel_width(const struct product *product) {
+    return product->panels.lanes * product->panels.vectors;
 }
 
-// Every panel passes over a block of rows before the next block starts. If all panels fit in the
-// second-level cache, a block is sized for the first. If not, they stream from farther away once
-// for each block, and blocks are as large as the second level allows.
-static int64_t choose_block(struct emitter *e, const struct product *product) {
-    double batches = (double)shape_max_count(product->batch_shape),
-           size = (double)dtype_size(product->left->dtype);
-    const struct value *source =
-        address_of(e->context, product->left, shape_index(product->left->shape)).base;
-    double row_bytes =
-        size * (double)shape_max_count(source->shape) / batches / (double)product->rows->high;
-    double depth_bytes = size * (double)shape_max_count(product->depth_shape);
-    double tile_bytes = product->height * (row_bytes < depth_bytes ? row_bytes : depth_bytes) + 1;
-    double half_cache = e->target->cache_bytes / 2.0;
-    bool is_resident =
-        size * (double)shape_max_count(product->right->shape) / batches <= half_cache;
-    int64_t tiles = (int64_t)((is_resident ? FIRST_LEVEL_BYTES : half_cache) / tile_bytes);
-    int64_t least = is_resident ? 2 : MIN_STREAMING_TILES;
-    return tiles > least ? tiles : least;
+static const struct expr *chunk_count(const struct tiling *tiling) {
+    const struct expr *turns = tiling->depth_loops.at[0];
+    return tiling->chunk < turns->high ? expr_over_up(turns, tiling->chunk)
+                                       : expr_constant(turns->context, 1);
 }
 
 // A last tile that would be short overlaps the one before, or repeats the last row. Both store the
 // same values twice, within one task, and save a second copy of the code.
 static void place_rows(struct emitter *e, const struct product *product, struct tile *tile) {
-    const struct expr *first = expr_times(tile->number, product->height),
-                      *last_first = expr_plus(product->rows, -product->height);
-    if (last_first->low >= 0)
+    const struct tiling *tiling = &product->tiling;
+    const struct expr *first = expr_times(tile->number, tiling->height),
+                      *last_first = expr_plus(tiling->rows, -tiling->height);
+    bool is_exact = expr_times(tiling->tiles, tiling->height) == tiling->rows;
+    if (!is_exact && last_first->low >= 0)
         first = bind_index(e, "row", expr_min(first, last_first), expr_plus(last_first, 1));
-    for (int i = 0; i < product->height; i++) {
+    for (int i = 0; i < tiling->height; i++) {
         const struct expr *row = expr_plus(first, i);
-        if (last_first->low < 0)
-            row = bind_index(e, "row", expr_min(row, expr_plus(product->rows, -1)), product->rows);
-        tile->rows[i] = box_index(
-            &e->box, tuple_join(product->batch, index_unflatten(row, product->row_shape)));
+        if (!is_exact && last_first->low < 0)
+            row = bind_index(e, "row", expr_min(row, expr_plus(tiling->rows, -1)), tiling->rows);
+        tile->rows[i] =
+            box_index(&e->box, tuple_join(product->batch, index_unflatten(row, tiling->row_shape)));
     }
 }
 
-// How many leading depth axes need loops of their own; the rest are contiguous in the left operand.
-static int count_outer_depth_axes(struct emitter *e, const struct product *product) {
-    struct tuple shape = product->left->shape;
-    const struct expr *offset = address_of(e->context, product->left, shape_index(shape)).offset,
-                      *span = NULL;
-    int first = shape.rank - product->depth_shape.rank;
-    for (int axis = shape.rank - 1; axis >= first; axis--) {
-        const struct expr *stride = expr_stride(offset, axis);
-        if (expr_is(shape.at[axis], 1))
-            continue;
-        if (!stride || (span && stride != span))
-            return axis + 1 - first;
-        span = expr_mul(stride, shape.at[axis]);
-    }
-    return 0;
-}
-
-static struct tuple open_depth_loops(struct emitter *e, const struct product *product) {
-    struct tuple index = {0}, shape = product->depth_shape;
-    for (int axis = 0, outer = count_outer_depth_axes(e, product); axis < outer; axis++)
-        tuple_push(&index, open_loop(e, "k", shape.at[axis]));
-    struct tuple inner = tuple_slice(shape, index.rank, shape.rank);
-    return tuple_join(index,
-                      index_unflatten(open_loop(e, "k", shape_count(e->context, inner)), inner));
+static struct tuple open_depth_loops(struct emitter *e, const struct product *product,
+                                     const struct tile *tile) {
+    const struct tiling *tiling = &product->tiling;
+    struct tuple loops = tiling->depth_loops, index = {0};
+    const struct expr *start = expr_times(tile->chunk, tiling->chunk),
+                      *end = expr_min(expr_plus(start, tiling->chunk), loops.at[0]);
+    tuple_push(&index, open_range(e, "k", start, end, loops.at[0]));
+    while (index.rank < loops.rank)
+        tuple_push(&index, open_loop(e, "k", loops.at[index.rank]));
+    int last = loops.rank - 1;
+    struct tuple inner = tuple_slice(tiling->depth_shape, last, tiling->depth_shape.rank);
+    return tuple_join(tuple_slice(index, 0, last), index_unflatten(index.at[last], inner));
 }
 
 // Computes the part of a row's offset that the depth loops don't change ahead of them, in
@@ -116,37 +76,49 @@ static const struct expr *hoist(struct emitter *e, const struct expr *offset,
     const struct expr *outer = expr_sub(offset, inner);
     if (outer->size <= 1 + outer->term_count)
         return offset; // linear, so the C compiler sees that rows differ by constants
+    // Rows that share all but a constant share a register.
+    int64_t constant = outer->kind == EXPR_SUM ? outer->constant : 0;
+    outer = expr_plus(outer, -constant);
     struct block *inside = e->block;
     e->block = outside;
     outer = bind_index(e, "start", outer, expr_plus(expr_constant(e->context, outer->high), 1));
     e->block = inside;
-    return expr_add(outer, inner);
+    return expr_add(expr_plus(outer, constant), inner);
 }
 
-// Large weights come from memory, and the first tile of each panel would wait for them. So each
-// tile of a block fetches its share of the next panel, evenly over its steps.
-static void prefetch_next_panel(struct emitter *e, const struct product *product,
+// Large weights come from memory, and the first tile of each chunk would wait for them. So each
+// tile of a block fetches its share of the chunk that lies next, evenly over its steps.
+static void prefetch_next_chunk(struct emitter *e, const struct product *product,
                                 struct tuple packed, const struct tile *tile) {
+    const struct tiling *tiling = &product->tiling;
     struct value *weights = product->right;
-    int width = product->panels.lanes * product->panels.vectors;
-    if (!weights->is_folded || product->panels.lanes == 1 || product->block_tiles < 2 ||
+    int64_t tiles = tiling->tiles->high / tiling->blocks->high, width = panel_width(product);
+    if (!weights->is_folded || product->panels.lanes == 1 || tiles < 2 ||
         value_max_bytes(e->context, weights) <= (size_t)e->target->cache_bytes / 2)
         return;
     struct tuple depth = tuple_slice(packed, product->batch.rank + 1, packed.rank);
-    const struct expr *steps = shape_count(e->context, product->depth_shape);
-    const struct expr *step = index_flatten(e->context, depth, product->depth_shape);
+    int64_t steps = tiling->chunk *
+                    shape_max_count(tuple_slice(tiling->depth_loops, 1, tiling->depth_loops.rank));
+    const struct expr *step = expr_sub(index_flatten(e->context, depth, tiling->depth_shape),
+                                       expr_times(tile->chunk, steps));
     const struct expr *here = element_offset(
         e->context, weights, tuple_insert(packed, packed.rank, expr_constant(e->context, 0)));
-    const struct expr *next_panel = expr_add(here, expr_times(expr_sub(steps, step), width));
-    int64_t share = (width + product->block_tiles - 1) / product->block_tiles;
+    const struct expr *next = expr_plus(expr_sub(here, expr_times(step, width)), steps * width);
+    int64_t share = (width + tiles - 1) / tiles;
     const struct expr *progress =
-        expr_add(expr_mul(expr_sub(tile->number, product->first_tile), steps), step);
-    for (int64_t line = 0; line < share; line += CACHE_LINE_FLOATS) {
-        const struct expr *offset =
-            expr_plus(expr_add(next_panel, expr_times(progress, share)), line);
+        expr_add(expr_times(expr_sub(tile->number, product->first_tile), steps), step);
+    for (int64_t line = 0; line < share;
+         line += CACHE_LINE_BYTES / (int64_t)dtype_size(weights->dtype)) {
+        const struct expr *offset = expr_plus(expr_add(next, expr_times(progress, share)), line);
         emit(e,
              (struct statement){.kind = STATEMENT_PREFETCH, .code = emit_load(e, weights, offset)});
     }
+}
+
+// The columns of a panel's vector j, all of which exist in a packed buffer.
+static const struct expr *use_panel_vector(struct emitter *e, const struct strip *panel, int j) {
+    return use_vector(e, panel->lanes, expr_constant(e->context, j * panel->lanes),
+                      expr_constant(e->context, panel->lanes));
 }
 
 static void multiply_tile(struct emitter *e, const struct product *product,
@@ -154,20 +126,17 @@ static void multiply_tile(struct emitter *e, const struct product *product,
     struct scope scope = scope_begin(e);
     struct block *loops = e->block = NEW(e->context, struct block);
     int first_depth_variable = (int)e->kernel->variables.count;
-    struct tuple depth = open_depth_loops(e, product);
+    struct tuple depth = open_depth_loops(e, product, tile);
     struct tuple packed = tuple_join(
         tuple_insert(box_index(&e->box, product->batch), product->batch.rank, panel->number),
         depth);
-    prefetch_next_panel(e, product, packed, tile);
+    prefetch_next_chunk(e, product, packed, tile);
     const struct code *columns[MAX_STRIP_VECTORS];
     for (int j = 0; j < panel->count; j++) {
-        const struct expr *column =
-            use_vector(e, panel->lanes, expr_constant(e->context, j * panel->lanes),
-                       expr_constant(e->context, panel->lanes));
-        columns[j] = bind_local(
-            e, emit_element(e, product->right, tuple_insert(packed, packed.rank, column)));
+        struct tuple index = tuple_insert(packed, packed.rank, use_panel_vector(e, panel, j));
+        columns[j] = bind_local(e, emit_element(e, product->right, index));
     }
-    for (int i = 0; i < product->height; i++) {
+    for (int i = 0; i < product->tiling.height; i++) {
         struct address address =
             address_of(e->context, product->left, tuple_join(tile->rows[i], depth));
         const struct expr *offset = hoist(e, address.offset, first_depth_variable, scope.block);
@@ -184,7 +153,7 @@ static void multiply_tile(struct emitter *e, const struct product *product,
 
 static void finish_tile(struct emitter *e, const struct product *product, const struct strip *panel,
                         const struct tile *tile) {
-    for (int i = 0; i < product->height; i++) {
+    for (int i = 0; i < product->tiling.height; i++) {
         for (int j = 0; j < panel->count; j++) {
             struct scope scope = scope_begin(e);
             const struct expr *test = expr_plus(panel->active[j], -1);
@@ -198,48 +167,88 @@ static void finish_tile(struct emitter *e, const struct product *product, const 
     }
 }
 
+enum direction { RESUME, SUSPEND };
+
+static void move_partial_sums(struct emitter *e, const struct product *product,
+                              const struct strip *panel, const struct tile *tile,
+                              enum direction direction) {
+    int height = product->tiling.height, width = panel_width(product);
+    const struct expr *first_row = expr_times(expr_sub(tile->number, product->first_tile), height);
+    for (int i = 0; i < height; i++) {
+        for (int j = 0; j < panel->count; j++) {
+            const struct expr *offset =
+                expr_add(expr_times(expr_plus(first_row, i), width), use_panel_vector(e, panel, j));
+            if (direction == RESUME)
+                assign(e, tile->totals[i][j], emit_load(e, product->partial_sums, offset));
+            else
+                emit_store(e, product->partial_sums, offset, tile->totals[i][j]);
+        }
+    }
+}
+
+static struct statement *open_if_nonnegative(struct emitter *e, const struct expr *test) {
+    return open_if(e, code_test(e, (struct exprs){&test, 1, 1}));
+}
+
 static void emit_panel(struct emitter *e, const struct strip *panel, const void *argument) {
     const struct product *product = argument;
+    const struct expr *chunks = chunk_count(&product->tiling);
     struct scope scope = scope_begin(e);
-    struct tile tile = {
-        .number = open_range(e, "tile", product->first_tile, product->end_tile, product->tiles)};
+    struct tile tile = {.chunk = open_loop(e, "chunk", chunks)};
+    tile.number =
+        open_range(e, "tile", product->first_tile, product->end_tile, product->tiling.tiles);
     place_rows(e, product, &tile);
-    for (int i = 0; i < product->height; i++)
+    for (int i = 0; i < product->tiling.height; i++)
         for (int j = 0; j < panel->count; j++)
-            tile.totals[i][j] = declare_total(e, OP_ADD, product->left->dtype, panel->lanes);
+            tile.totals[i][j] = declare_total(e, OP_ADD, product->dtype, panel->lanes);
+    struct scope in_tile = scope_begin(e);
+    if (product->partial_sums) {
+        open_if_nonnegative(e, expr_plus(tile.chunk, -1));
+        move_partial_sums(e, product, panel, &tile, RESUME);
+        scope_end(e, in_tile);
+    }
     multiply_tile(e, product, panel, &tile);
+    if (product->partial_sums) {
+        struct statement *branch =
+            open_if_nonnegative(e, expr_sub(expr_plus(chunks, -2), tile.chunk));
+        move_partial_sums(e, product, panel, &tile, SUSPEND);
+        open_else(e, in_tile, branch);
+    }
     finish_tile(e, product, panel, &tile);
     scope_end(e, scope);
 }
 
+static struct value *scratch_for_partial_sums(struct emitter *e, const struct product *product) {
+    int64_t count = product->tiling.block_tiles * product->tiling.height * panel_width(product);
+    struct box box = box_of(tuple_of_numbers(e->context, &count, 1));
+    struct value *scratch = value_new(e->graph, product->dtype, box.extent);
+    scratch->slab = duplicate(e->context, &box, 1, sizeof box);
+    return scratch;
+}
+
 void generate_product(struct emitter *e) {
     const struct node *node = e->anchor;
-    struct tuple shape = e->box.extent, left = node->inputs.at[0]->shape;
-    int last = shape.rank - 1, lanes = target_lanes(e->target, node->outputs.at[0]->dtype);
+    struct tuple shape = e->box.extent;
+    enum dtype dtype = node->outputs.at[0]->dtype;
+    int lanes = target_lanes(e->target, dtype);
     struct product product = {
         .left = node->inputs.at[0],
         .right = node->inputs.at[1],
-        .batch_shape = tuple_slice(shape, 0, node->contraction.batch_rank),
-        .row_shape = tuple_slice(shape, node->contraction.batch_rank, last),
-        .depth_shape = tuple_slice(left, last, left.rank),
-        .panels = {shape.at[last], lanes, node->contraction.panel / lanes},
+        .dtype = dtype,
+        .tiling = choose_tiling(e->target, node, shape),
+        .panels = {shape.at[shape.rank - 1], lanes, node->contraction.panel / lanes},
     };
-    product.rows = shape_count(e->context, product.row_shape);
-    product.height = choose_height(e->target, product.rows, product.panels.vectors);
-    product.tiles = expr_over_up(product.rows, product.height);
-
-    const struct expr *blocks =
-        expr_at_least(expr_over(product.tiles, choose_block(e, &product)), 1);
-    product.block_tiles = product.tiles->high / blocks->high;
+    const struct expr *tiles = product.tiling.tiles, *blocks = product.tiling.blocks;
+    if (chunk_count(&product.tiling)->high > 1)
+        product.partial_sums = scratch_for_partial_sums(e, &product);
     struct tuple task =
-        open_outer_loops(e, tuple_join(product.batch_shape,
+        open_outer_loops(e, tuple_join(product.tiling.batch_shape,
                                        (struct tuple){2, {blocks, strip_count(product.panels)}}));
     const struct expr *block = task.at[task.rank - 2];
     product.batch = tuple_slice(task, 0, task.rank - 2);
-    product.first_tile = bind_index(e, "begin", expr_div(expr_mul(block, product.tiles), blocks),
-                                    expr_plus(product.tiles, 1));
-    product.end_tile =
-        bind_index(e, "end", expr_div(expr_mul(expr_plus(block, 1), product.tiles), blocks),
-                   expr_plus(product.tiles, 1));
+    product.first_tile =
+        bind_index(e, "begin", expr_div(expr_mul(block, tiles), blocks), expr_plus(tiles, 1));
+    product.end_tile = bind_index(e, "end", expr_div(expr_mul(expr_plus(block, 1), tiles), blocks),
+                                  expr_plus(tiles, 1));
     emit_strip(e, product.panels, task.at[task.rank - 1], emit_panel, &product);
 }

@@ -37,6 +37,19 @@ static void add_totals(struct emitter *e, const struct reduction *reduction,
         accumulate(e, reduction->node->operation, to->code[i], from->code[i]);
 }
 
+// Combines each lane with the one half a vector away, then a quarter, and so on.
+static const struct code *fold_lanes(struct emitter *e, enum operation operation,
+                                     const struct code *vector) {
+    for (int distance = vector->lanes / 2; distance > 0; distance /= 2)
+        accumulate(e, operation, vector,
+                   code_new(e, (struct code){.kind = CODE_SWAP,
+                                             .dtype = vector->dtype,
+                                             .lanes = vector->lanes,
+                                             .index = expr_constant(e->context, distance),
+                                             .operands = {vector}}));
+    return code_lane(e, vector, expr_constant(e->context, 0));
+}
+
 // Adds `length` elements from `start` along the contiguous axis to a scalar total.
 static void add_vectors(struct emitter *e, const struct reduction *reduction,
                         const struct expr *start, const struct expr *length,
@@ -70,10 +83,7 @@ static void add_vectors(struct emitter *e, const struct reduction *reduction,
     }
     for (int i = 1; i < TOTALS; i++)
         accumulate(e, operation, vectors[0], vectors[i]);
-    struct scope scope = scope_begin(e);
-    accumulate(e, operation, totals->code[0],
-               code_lane(e, vectors[0], open_loop(e, "lane", width)));
-    scope_end(e, scope);
+    accumulate(e, operation, totals->code[0], fold_lanes(e, operation, vectors[0]));
     e->lanes = 1;
 }
 

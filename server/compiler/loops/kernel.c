@@ -102,14 +102,17 @@ static void list_symbol(struct visitor *visitor, const struct expr *leaf) {
         push(visitor->context, &visitor->kernel->symbols, leaf);
 }
 
-static void list_input(struct visitor *visitor, struct value *buffer) {
-    if (is_new(visitor, buffer))
-        push(visitor->context, &visitor->kernel->inputs, buffer);
-}
-
 static void list_output(struct visitor *visitor, struct value *buffer) {
     if (is_new(visitor, buffer))
         push(visitor->context, &visitor->kernel->outputs, buffer);
+}
+
+// The kernel writes its slabs, even if the text reads one first.
+static void list_input(struct visitor *visitor, struct value *buffer) {
+    if (buffer->slab)
+        list_output(visitor, buffer);
+    else if (is_new(visitor, buffer))
+        push(visitor->context, &visitor->kernel->inputs, buffer);
 }
 
 static void list_routine_operands(struct visitor *visitor, const struct values *operands,

@@ -24,6 +24,7 @@ enum code_kind {
     // may read a buffer of bytes, four to an element.
     CODE_LOAD,
     CODE_SPLAT, // the operand in every lane
+    CODE_SWAP,  // the operand, with lane i from lane i ^ `index`
     CODE_APPLY,
     // On vectors of int32: operand 0, plus the products of the `group` numbers in each lane of the
     // other two. One fits in an int16. Four are bytes: unsigned in operand 1, and signed in 2.

@@ -16,6 +16,8 @@ compiler_sources += files(
   'plan_memory.c',
   'schedule.c',
   'schedule.h',
+  'tiling.c',
+  'tiling.h',
   'work.c',
   'work.h',
 )

@@ -47,7 +47,7 @@ struct value *mean(struct builder *b, struct value *x, unsigned axes, bool keep_
 
 struct value *softmax(struct builder *b, struct value *x, unsigned axes) {
     struct value *powers = unary(b, OP_EXP, subtract(b, x, reduce(b, OP_MAXIMUM, x, axes, true)));
-    return divide(b, powers, reduce(b, OP_ADD, powers, axes, true));
+    return multiply(b, powers, reciprocal(b, reduce(b, OP_ADD, powers, axes, true)));
 }
 
 struct value *positions_over(struct builder *b, struct tuple shape, unsigned axes) {

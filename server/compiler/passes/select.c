@@ -18,6 +18,10 @@ static int choose_panel(const struct target *target, enum dtype dtype, int64_t r
            rows <= (target->tile_rows - 2) * target->tile_vectors / (2 * vectors))
         vectors *= 2;
     int64_t needed = columns > lanes ? (columns + lanes - 1) / lanes : 1;
+    // A short last panel makes poor tiles, and a second copy of the code.
+    if (vectors == 4 && needed % 4 != 0 && (needed % 3 == 0 || needed % 3 > needed % 4))
+        vectors = 3;
+
     return (int)(needed < vectors ? needed : vectors) * lanes;
 }
 
@@ -127,8 +131,9 @@ static struct value *select_convolution(struct builder *b, const struct node *no
     const struct expr *groups = expr_at_least(expr_div(x->shape.at[shape.rank - 1], group_size), 1);
     if (expr_is(group_size, 1) && groups->low > 1)
         return select_depthwise(b, node);
-    if (winograd_pays(b->program->options.target, node))
-        return winograd_convolution(b, node);
+    const struct winograd *variant = choose_winograd(b->program->options.target, node);
+    if (variant)
+        return winograd_convolution(b, variant, node);
     x = patches(b, pad_for_window(b, x, node->window, space), node->window, space, groups,
                 group_size);
     struct value *product = packed_product(b, x, filter_columns(b, filters, groups),

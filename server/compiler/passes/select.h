@@ -10,8 +10,10 @@ struct value *packed_product(struct builder *b, struct value *x, struct value *y
 // Of a shape with channels last.
 struct tuple spatial_axes(struct tuple shape);
 
-// Whether Winograd's algorithm applies to a convolution, and is likely to be faster.
-bool winograd_pays(const struct target *target, const struct node *node);
-struct value *winograd_convolution(struct builder *b, const struct node *node);
+// The variant of Winograd's algorithm that is likely to be fastest for a convolution. Null if none
+// applies, or beats the direct product.
+const struct winograd *choose_winograd(const struct target *target, const struct node *node);
+struct value *winograd_convolution(struct builder *b, const struct winograd *variant,
+                                   const struct node *node);
 
 #endif

@@ -111,6 +111,9 @@ static const char *bare_text(struct kernel_printer *p, const struct code *code, 
     case CODE_LOCAL: return code->local->name;
     case CODE_LANE: *is_infix = code->dtype == DTYPE_BOOL; return lane_text(p, code);
     case CODE_LOAD: return load_text(p, code);
+    case CODE_SWAP:
+        return format(context, "(%s)kiln_swap((kiln_vector)%s, %s)", c_vector_type(code->dtype),
+                      spell(p, code->operands[0], true), index_text(p, code->index));
     case CODE_SPLAT:
         return format(context, "kiln_splat%s(%s)",
                       code->dtype == DTYPE_FLOAT  ? ""

@@ -92,6 +92,21 @@ static inline void kiln_prefetch(const void *array, ptrdiff_t offset) {
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* == kiln_swap == */
+static inline kiln_vector kiln_swap(kiln_vector a, int distance) {
+#ifdef __clang__
+    kiln_vector swapped = a;
+    for (int lane = 0; lane < KILN_LANES; lane++)
+        swapped[lane] = a[lane ^ distance];
+    return swapped;
+#else
+    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    kiln_mask lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return __builtin_shuffle(a, lanes ^ distance);
+#endif
+}
+
 /* == kiln_select_vector == */
 static inline kiln_vector kiln_select_vector(kiln_mask which, kiln_vector a, kiln_vector b) {
     return (kiln_vector)((which & (kiln_mask)a) | (~which & (kiln_mask)b));
