@@ -24,6 +24,7 @@ PROJECT = tomllib.loads((HERE / "pyproject.toml").read_text())["project"]
 VERSION = re.findall(r"\bversion: '(.+)'", (ROOT / "meson.build").read_text())[0]
 STEM = f"{PROJECT['name']}-{VERSION}"
 
+SOURCE_SUFFIXES = (".py", ".typed", ".backend")
 PROGRAMS = ("kiln", "kilnd")
 LIBRARIES = ("libkiln.so", "libkiln-loader.so")
 
@@ -35,7 +36,7 @@ def build_wheel(
 ) -> str:
     """The setting `meson` holds more arguments for `meson setup`."""
     tag = "py3-none-" + re.sub(r"[-.]", "_", sysconfig.get_platform())
-    sources = [path for path in (HERE / "kiln").rglob("*") if path.suffix in (".py", ".typed")]
+    sources = [path for path in (HERE / "kiln").rglob("*") if path.suffix in SOURCE_SUFFIXES]
     sources.append(HERE / "_kiln_commands.py")
     files = {str(path.relative_to(HERE)): path.read_bytes() for path in sorted(sources)}
     files |= _build_native((config_settings or {}).get("meson", "").split())

@@ -4,8 +4,10 @@
 >>> scores = model(images)
 """
 
+from kiln import regions
 from kiln._analysis import Analysis, analysis, analyze
 from kiln._compile import Artifact, check, compile, graph_hash
+from kiln._driver import Driver, RegionCall
 from kiln._errors import (
     CompileWarning,
     Diagnostic,
@@ -31,6 +33,7 @@ __all__ = [
     "Column",
     "CompileWarning",
     "Diagnostic",
+    "Driver",
     "Error",
     "FailedError",
     "Graph",
@@ -43,6 +46,7 @@ __all__ = [
     "Record",
     "RefusedError",
     "Region",
+    "RegionCall",
     "Report",
     "Row",
     "Server",
@@ -58,5 +62,6 @@ __all__ = [
     "compile",
     "graph_hash",
     "load",
+    "regions",
     "version",
 ]

@@ -69,6 +69,11 @@ def stored(array: Array) -> Array:
     return array.astype(array.dtype.newbyteorder("="), order="C")
 
 
+def loaded(array: Array) -> Array:
+    """The reverse: return the elements in an artifact's memory as NumPy means them."""
+    return array.view(np.int8).astype(array.dtype) if array.dtype in SIGN_EXTENDED else array
+
+
 def write_tensor(array: Array, path: _native.StrPath) -> None:
     """Write a file with a TensorProto."""
     elements, shape = stored(array), (ctypes.c_size_t * array.ndim)(*array.shape)

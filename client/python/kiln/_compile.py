@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Unpack
 
 from kiln import _native
+from kiln._driver import Driver
 from kiln._errors import Diagnostic, RefusedError, UsageError
 from kiln._model import Model
 from kiln._native import Handle, StrPath
@@ -36,11 +37,11 @@ class Artifact:
     def __fspath__(self) -> str:
         return str(self.path)
 
-    def load(self, *, threads: int = 1) -> Model:
+    def load(self, *, threads: int = 1, driver: Driver | StrPath | None = None) -> Model:
         """Load the shared object, as `kiln.load` does."""
         if self.emit != "so":
             raise UsageError(f'only emit="so" can be loaded, not emit="{self.emit}"')
-        return Model(self, threads=threads)
+        return Model(self, threads=threads, driver=driver)
 
 
 def compile(

@@ -12,7 +12,8 @@ import numpy as np
 
 from kiln import _arrays, _native
 from kiln._arrays import Array, DType
-from kiln._errors import RefusedError, UsageError
+from kiln._driver import Bridge, Driver
+from kiln._errors import FailedError, RefusedError, UsageError
 from kiln._native import Handle, StrPath, decode
 
 _MAX_RANK = 64  # NumPy's
@@ -47,7 +48,9 @@ class Model:
     dims: dict[str, tuple[int, int]]
     """The least and the greatest size of each free dimension."""
 
-    def __init__(self, path: StrPath, *, threads: int = 1) -> None:
+    def __init__(
+        self, path: StrPath, *, threads: int = 1, driver: Driver | StrPath | None = None
+    ) -> None:
         if threads < 1:
             raise UsageError(f"threads must be at least 1, not {threads}")
         self.threads = threads
@@ -57,7 +60,10 @@ class Model:
             _native.artifact_open(_native.encode(path)), _native.artifact_close, path
         )
         self._describe(_native.artifact_descriptor(self._artifact).contents)
+        self._driver = os.path.abspath(driver) if isinstance(driver, str | os.PathLike) else driver
         self._idle: list[_Session] = []
+        if driver is not None:  # to refuse an unfit one now
+            self._idle.append(self._take_session())
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Run on inputs in order or by name. Return the output, or a tuple if there are several."""
@@ -85,7 +91,7 @@ class Model:
         return f"<kiln.Model {self}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reload, (self._path, self.key, self.threads)
+        return _reload, (self._path, self.key, self.threads, self._driver)
 
     def _describe(self, descriptor: _native.Descriptor) -> None:
         self.name, self.key = decode(descriptor.name), decode(descriptor.key)
@@ -146,7 +152,7 @@ class Model:
                     shape = session.output_shape(index)
                     outputs[index] = _trim(outputs[index], shape, spec.name not in out)
                 if spec.dtype in _arrays.SIGN_EXTENDED:
-                    outputs[index][...] = outputs[index].view(np.int8).astype(spec.dtype)
+                    outputs[index][...] = _arrays.loaded(outputs[index])
         finally:
             self._idle.append(session)
         return outputs
@@ -156,20 +162,23 @@ class Model:
             while (session := self._idle.pop()).process != os.getpid():
                 session.abandon()
         except IndexError:
-            return _Session(self._artifact, self.threads, self.inputs, len(self.outputs))
+            session = _Session(self._artifact, self.threads, self.inputs, len(self.outputs))
+            if self._driver is not None:
+                session.attach(self._driver)
         return session
 
 
-def load(path: StrPath, *, threads: int = 1) -> Model:
+def load(path: StrPath, *, threads: int = 1, driver: Driver | StrPath | None = None) -> Model:
     """Load a shared object that kiln compiled. One run uses at most `threads` threads.
 
+    `driver` computes the regions of a back end's description: an object, or a shared object's path.
     An artifact is native code: load only those that you would link.
     """
-    return Model(path, threads=threads)
+    return Model(path, threads=threads, driver=driver)
 
 
-def _reload(path: str, key: str, threads: int) -> Model:
-    model = Model(path, threads=threads)
+def _reload(path: str, key: str, threads: int, driver: Driver | str | None) -> Model:
+    model = Model(path, threads=threads, driver=driver)
     if model.key != key:
         raise RefusedError(f"'{path}' has been replaced since the model was loaded from it")
     return model
@@ -182,6 +191,7 @@ class _Session:
         self, artifact: Handle, threads: int, inputs: Sequence[TensorSpec], output_count: int
     ) -> None:
         self.process = os.getpid()
+        self._failures: list[BaseException] = []
         self._handle = Handle(
             _native.session_open(artifact, threads), _native.session_close, artifact
         )
@@ -199,12 +209,27 @@ class _Session:
             self._output_table,
         )
 
+    def attach(self, driver: Driver | str) -> None:
+        if isinstance(driver, str):
+            _native.session_load_driver(self._handle, _native.encode(driver))
+        else:
+            self._bridge = Bridge(driver, self._failures)
+            _native.session_set_driver(self._handle, self._bridge)
+
     def run(self, inputs: list[Array], outputs: list[Array]) -> None:
         for entry, shape, array in zip(self._inputs, self._shapes, inputs, strict=True):
             entry.rank, entry.data, shape[: array.ndim] = array.ndim, array.ctypes.data, array.shape
         for entry, array in zip(self._outputs, outputs, strict=True):
             entry.data = array.ctypes.data
-        self._call()
+        try:
+            self._call()
+        except FailedError as error:
+            if not self._failures:
+                raise
+            failure = self._failures.pop()
+            if not isinstance(failure, Exception):  # such as KeyboardInterrupt
+                raise failure from None
+            raise FailedError(f"{error}: {failure}") from failure
 
     def output_shape(self, index: int) -> tuple[int, ...]:
         entry = self._outputs[index]

@@ -116,6 +116,7 @@ request_free = _plain("kiln_request_free", None, c_void_p)
 request_add_option = _fallible("kiln_request_add_option", c_bool, c_void_p, c_char_p, c_char_p)
 request_bind_file = _fallible("kiln_request_bind_file", c_bool, c_void_p, c_char_p, c_char_p)
 
+request_add_backend = _fallible("kiln_request_add_backend", c_bool, c_void_p, c_char_p)
 request_add_library_file = _fallible("kiln_request_add_library_file", c_bool, c_void_p, c_char_p)
 request_add_library = _fallible(
     "kiln_request_add_library", c_bool, c_void_p, c_char_p, c_char_p, c_size_t
@@ -248,6 +249,8 @@ artifact_close = _plain("kiln_artifact_close", None, c_void_p)
 artifact_descriptor = _plain("kiln_artifact_descriptor", POINTER(Descriptor), c_void_p)
 session_open = _fallible("kiln_session_open", c_void_p, c_void_p, c_size_t)
 session_close = _plain("kiln_session_close", None, c_void_p)
+session_set_driver = _fallible("kiln_session_set_driver", c_bool, c_void_p, c_void_p)
+session_load_driver = _fallible("kiln_session_load_driver", c_bool, c_void_p, c_char_p)
 session_run_into = _fallible(
     "kiln_session_run_into", c_bool, c_void_p, POINTER(Array), c_size_t, POINTER(Array)
 )

@@ -45,6 +45,8 @@ class Options(TypedDict, total=False):
     """Libraries, searched in order after the model's own functions."""
     resolver: Mapping[Any, Any] | None
     """Searched after those: operators or ONNX functions, by "domain::Name" or by `Key`."""
+    backend: StrPath | None
+    """Who gets matching operators: "cmsis-nn", or the path of a description."""
     options: Mapping[str, str] | None
     """Further options for the daemon, by name."""
     folder: StrPath | None
@@ -70,6 +72,8 @@ class Request:
             self.add_option(name, value)
         for name, value in (options.get("bind") or {}).items():
             self._bind(name, value)
+        if backend := options.get("backend"):
+            _native.request_add_backend(self.handle, encode(backend))
         libs = options.get("libs")
         for index, library in enumerate(
             libs if isinstance(libs, list | tuple) else [libs] if libs else []
