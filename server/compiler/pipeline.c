@@ -23,6 +23,7 @@ static const struct pass back_passes[] = {
     {"partition", partition_graph},
     {"lower", lower_operators},
     {"select", select_algorithms},
+    {"unshare", unshare_constants},
     {"layout", choose_layouts, .preserves = USES},
     {"fuse", fuse_kernels, .preserves = USES},
     {"stage", stage_kernels, .needs = OUTLINES, .preserves = USES | OUTLINES},

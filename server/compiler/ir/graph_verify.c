@@ -28,6 +28,8 @@ static bool contraction_is_typed(const struct node *node, const struct value *ou
     int batch = node->contraction.batch_rank, depth = node->contraction.depth_rank;
     if (node->contraction.panel > 0)
         b = tuple_remove(b, batch);
+    if (node->contraction.group)
+        a.at[a.rank - 1] = expr_over_up(a.at[a.rank - 1], node->contraction.group);
     struct tuple rows = tuple_slice(output->shape, 0, output->shape.rank - 1);
     return b.rank == batch + depth + 1 && tuple_equal(tuple_slice(a, 0, a.rank - depth), rows) &&
            tuple_equal(tuple_slice(a, 0, batch), tuple_slice(b, 0, batch)) &&
@@ -39,7 +41,9 @@ static bool primitive_is_typed(const struct node *node) {
         return true;
     const struct value *input = node->inputs.at[0], *output = node->outputs.at[0];
     size_t rank = (size_t)input->shape.rank;
-    if (node->kind != NODE_MAP && node->kind != NODE_ROUTINE && input->dtype != output->dtype)
+    bool may_convert =
+        node->kind == NODE_MAP || node->kind == NODE_ROUTINE || node->contraction.group;
+    if (!may_convert && input->dtype != output->dtype)
         return false;
     switch (node->kind) {
     case NODE_MAP: return map_is_typed(node, output);

@@ -60,6 +60,16 @@ const struct code *emit_load(struct emitter *e, struct value *buffer, const stru
     return vector;
 }
 
+const struct code *emit_words(struct emitter *e, struct value *buffer, const struct expr *offset) {
+    bool is_vector = varies(offset);
+    return code_new(e, (struct code){.kind = CODE_LOAD,
+                                     .dtype = DTYPE_INT32,
+                                     .lanes = is_vector ? e->lanes : 1,
+                                     .buffer = buffer,
+                                     .index = at_first_lane(offset),
+                                     .active = is_vector ? e->active : NULL});
+}
+
 void emit_store(struct emitter *e, struct value *buffer, const struct expr *offset,
                 const struct code *code) {
     struct statement store = {

@@ -124,6 +124,21 @@ void accumulate(struct emitter *e, enum operation operation, const struct code *
                                : code_binary(e, operation, term, total));
 }
 
+void accumulate_product(struct emitter *e, int group, const struct code *total,
+                        const struct code *x, const struct code *y) {
+    if (group == 0 || total->lanes == 1) {
+        accumulate(e, OP_ADD, total, code_binary(e, OP_MULTIPLY, x, y));
+        return;
+    }
+    struct code dot = {
+        .kind = CODE_DOT,
+        .dtype = total->dtype,
+        .lanes = total->lanes,
+        .group = group,
+        .operands = {total, code_splat(e, x, total->lanes), code_splat(e, y, total->lanes)}};
+    assign(e, total, code_new(e, dot));
+}
+
 const struct code *code_new(struct emitter *e, struct code code) {
     code.lanes = code.lanes ? code.lanes : 1;
     code.size = 1;

@@ -83,6 +83,9 @@ const struct code *declare_total(struct emitter *e, enum operation operation, en
                                  int lanes);
 void accumulate(struct emitter *e, enum operation operation, const struct code *total,
                 const struct code *term);
+// Adds x * y to the total. If `group` isn't 0 they are narrow integers, as for CODE_DOT.
+void accumulate_product(struct emitter *e, int group, const struct code *total,
+                        const struct code *x, const struct code *y);
 
 // Code.
 
@@ -106,6 +109,8 @@ const struct expr *use_vector(struct emitter *e, int lanes, const struct expr *s
                               const struct expr *active);
 const struct code *emit_element(struct emitter *e, struct value *value, struct tuple index);
 const struct code *emit_load(struct emitter *e, struct value *buffer, const struct expr *offset);
+// Four bytes of `buffer` as an int32; for a vector, the lanes' words lie side by side.
+const struct code *emit_words(struct emitter *e, struct value *buffer, const struct expr *offset);
 void emit_store(struct emitter *e, struct value *buffer, const struct expr *offset,
                 const struct code *code);
 // The index into the data that a gather's or scatter's index inputs give, checked. Its rank is -1

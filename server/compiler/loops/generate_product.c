@@ -2,7 +2,8 @@
 //
 // A tile is a few rows by one panel of columns, with each accumulator a local of its own. The left
 // operand is read in place, through its views, one broadcast element at a time; the right one is
-// packed. The epilogue runs on the accumulators before they are stored.
+// packed. Of bytes, each step takes as many as fill a lane. The epilogue runs on the accumulators
+// before they are stored.
 #include "server/compiler/ir/address.h"
 #include "server/compiler/loops/emitter.h"
 #include "server/compiler/loops/tiling.h"
@@ -92,7 +93,8 @@ static void prefetch_next_chunk(struct emitter *e, const struct product *product
                                 struct tuple packed, const struct tile *tile) {
     const struct tiling *tiling = &product->tiling;
     struct value *weights = product->right;
-    int64_t tiles = tiling->tiles->high / tiling->blocks->high, width = panel_width(product);
+    int64_t tiles = tiling->tiles->high / tiling->blocks->high,
+            width = (int64_t)panel_width(product) * tiling->group;
     if (!weights->is_folded || product->panels.lanes == 1 || tiles < 2 ||
         value_max_bytes(e->context, weights) <= (size_t)e->target->cache_bytes / 2)
         return;
@@ -121,6 +123,29 @@ static const struct expr *use_panel_vector(struct emitter *e, const struct strip
                       expr_constant(e->context, panel->lanes));
 }
 
+// Loads a step's elements of an operand, in the type of the sums.
+static const struct code *load_factor(struct emitter *e, const struct product *product,
+                                      struct value *buffer, const struct expr *offset) {
+    if (product->tiling.group > 1)
+        return emit_words(e, buffer, offset);
+    const struct code *element = emit_load(e, buffer, offset);
+    return element->dtype == product->dtype ? element
+                                            : code_apply(e, OP_CAST, product->dtype, &element);
+}
+
+// The left operand's index at a step. A last group that would be short overlaps the one before.
+static struct tuple left_index(const struct product *product, struct tuple row, struct tuple step) {
+    struct tuple index = tuple_join(row, step);
+    int last = index.rank - 1, group = product->tiling.group;
+    if (group > 1) {
+        const struct expr *size = product->left->shape.at[last],
+                          *start = expr_times(index.at[last], group);
+        bool is_whole = expr_is(expr_mod(size, expr_constant(size->context, group)), 0);
+        index.at[last] = is_whole ? start : expr_min(start, expr_plus(size, -group));
+    }
+    return index;
+}
+
 static void multiply_tile(struct emitter *e, const struct product *product,
                           const struct strip *panel, const struct tile *tile) {
     struct scope scope = scope_begin(e);
@@ -133,18 +158,21 @@ static void multiply_tile(struct emitter *e, const struct product *product,
     prefetch_next_chunk(e, product, packed, tile);
     const struct code *columns[MAX_STRIP_VECTORS];
     for (int j = 0; j < panel->count; j++) {
-        struct tuple index = tuple_insert(packed, packed.rank, use_panel_vector(e, panel, j));
-        columns[j] = bind_local(e, emit_element(e, product->right, index));
+        const struct expr *column =
+            expr_times(use_panel_vector(e, panel, j), product->tiling.group);
+        struct address address =
+            address_of(e->context, product->right, tuple_insert(packed, packed.rank, column));
+        columns[j] = bind_local(e, load_factor(e, product, address.base, address.offset));
     }
     for (int i = 0; i < product->tiling.height; i++) {
         struct address address =
-            address_of(e->context, product->left, tuple_join(tile->rows[i], depth));
+            address_of(e->context, product->left, left_index(product, tile->rows[i], depth));
         const struct expr *offset = hoist(e, address.offset, first_depth_variable, scope.block);
-        const struct code *element =
-            bind_local(e, code_splat(e, emit_load(e, address.base, offset), panel->lanes));
+        const struct code *element = bind_local(
+            e, code_splat(e, load_factor(e, product, address.base, offset), panel->lanes));
         for (int j = 0; j < panel->count; j++)
-            accumulate(e, OP_ADD, tile->totals[i][j],
-                       code_binary(e, OP_MULTIPLY, element, columns[j]));
+            accumulate_product(e, e->anchor->contraction.group, tile->totals[i][j], element,
+                               columns[j]);
     }
     scope_end(e, scope);
     for_each (statement, *loops)

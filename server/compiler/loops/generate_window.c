@@ -39,8 +39,13 @@ static const struct expr *open_taps(struct emitter *e, const struct sliding *sli
 
 static void add_term(struct emitter *e, const struct sliding *sliding, const struct code *total,
                      const struct code *element, const struct code *weight) {
-    accumulate(e, sliding->node->operation, total,
-               weight ? code_binary(e, OP_MULTIPLY, element, weight) : element);
+    if (!weight) {
+        accumulate(e, sliding->node->operation, total, element);
+        return;
+    }
+    bool is_narrow =
+        total->dtype == DTYPE_INT32 && sliding->input->is_widening && sliding->weights->is_widening;
+    accumulate_product(e, is_narrow ? 1 : 0, total, element, weight);
 }
 
 static const struct code *load_weight(struct emitter *e, const struct sliding *sliding,

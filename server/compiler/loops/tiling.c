@@ -32,13 +32,21 @@ static double tile_cost(int height, int vectors, bool is_even) {
     return fmax(fmax(height * vectors, loads), SUMS_IN_FLIGHT) + 0.25 * vectors + loop;
 }
 
+// Without an instruction for them, bytes are split into halves, which take twice the registers.
+static int count_sums(const struct target *target, int group, int vectors) {
+    bool splits = group > 1 && target->x86_level >= 3;
+    for_each (feature, target->features)
+        splits &= !strstr(feature, "vnni");
+    return target->tile_rows * target->tile_vectors - (splits ? vectors + 2 : 0);
+}
+
 // `run` rows in turn are evenly spaced.
-static int choose_height(const struct target *target, const struct expr *rows,
-                         const struct expr *run, int vectors) {
+static int choose_height(int most_sums, const struct expr *rows, const struct expr *run,
+                         int vectors) {
     int best = 1;
     double least = INFINITY;
-    for (int height = 1; height <= MAX_TILE_ROWS && height <= rows->high &&
-                         height * vectors <= target->tile_rows * target->tile_vectors;
+    for (int height = 1;
+         height <= MAX_TILE_ROWS && height <= rows->high && height * vectors <= most_sums;
          height++) {
         bool divides = expr_is(expr_mod(run, expr_constant(run->context, height)), 0);
         bool is_even = divides || (run == rows && rows->low >= height);
@@ -80,7 +88,7 @@ static int64_t choose_chunk(const struct target *target, const struct node *prod
                             const struct tiling *tiling) {
     const struct expr *turns = tiling->depth_loops.at[0];
     double panel_bytes = (double)shape_max_count(tiling->depth_shape) * product->contraction.panel *
-                         (double)dtype_size(product->inputs.at[1]->dtype);
+                         tiling->group * (double)dtype_size(product->inputs.at[1]->dtype);
     double room = target->cache_bytes / 4.0;
     if (target->lanes == 1 || tiling->block_tiles < 2 || !expr_is_constant(turns) ||
         panel_bytes <= 1.5 * room)
@@ -88,10 +96,9 @@ static int64_t choose_chunk(const struct target *target, const struct node *prod
     return (int64_t)ceil((double)turns->high / ceil(panel_bytes / room));
 }
 
-static struct tuple list_depth_loops(const struct expr *offset, int first, struct tuple shape) {
-    int outer = count_unmerged_axes(offset, first, shape);
+static struct tuple list_depth_loops(struct context *context, struct tuple shape, int outer) {
     return tuple_insert(tuple_slice(shape, 0, outer), outer,
-                        shape_count(offset->context, tuple_slice(shape, outer, shape.rank)));
+                        shape_count(context, tuple_slice(shape, outer, shape.rank)));
 }
 
 struct tiling choose_tiling(const struct target *target, const struct node *product,
@@ -102,13 +109,16 @@ struct tiling choose_tiling(const struct target *target, const struct node *prod
     struct address address = address_of(context, left, shape_index(left->shape));
     struct tiling tiling = {.batch_shape = tuple_slice(shape, 0, batch_rank),
                             .row_shape = tuple_slice(shape, batch_rank, last),
-                            .depth_shape = tuple_slice(left->shape, last, left->shape.rank)};
+                            .depth_shape = tuple_slice(left->shape, last, left->shape.rank),
+                            .group = product->contraction.group ? product->contraction.group : 1};
     tiling.rows = shape_count(context, tiling.row_shape);
     int uneven = count_unmerged_axes(address.offset, batch_rank, tiling.row_shape);
     const struct expr *run =
         shape_count(context, tuple_slice(tiling.row_shape, uneven, tiling.row_shape.rank));
     int lanes = target_lanes(target, product->outputs.at[0]->dtype);
-    tiling.height = choose_height(target, tiling.rows, run, product->contraction.panel / lanes);
+    int vectors = product->contraction.panel / lanes;
+    tiling.height =
+        choose_height(count_sums(target, tiling.group, vectors), tiling.rows, run, vectors);
     tiling.tiles = expr_over_up(tiling.rows, tiling.height);
 
     int64_t block = choose_block(target, product, address.base, tiling.height);
@@ -116,7 +126,12 @@ struct tiling choose_tiling(const struct target *target, const struct node *prod
     tiling.block_tiles = expr_is_constant(tiling.tiles)
                              ? expr_over_up(tiling.tiles, tiling.blocks->high)->high
                              : expr_at_most(tiling.tiles, 2 * block - 1)->high;
-    tiling.depth_loops = list_depth_loops(address.offset, last, tiling.depth_shape);
+    int outer = count_unmerged_axes(address.offset, last, tiling.depth_shape);
+    if (tiling.group > 1) {
+        const struct expr **innermost = &tiling.depth_shape.at[tiling.depth_shape.rank - 1];
+        *innermost = expr_over_up(*innermost, tiling.group);
+    }
+    tiling.depth_loops = list_depth_loops(context, tiling.depth_shape, outer);
     tiling.chunk = choose_chunk(target, product, &tiling);
     return tiling;
 }

@@ -8,8 +8,10 @@
 enum { MAX_TILE_ROWS = 12 };
 
 struct tiling {
-    struct tuple batch_shape, row_shape, depth_shape;
+    struct tuple batch_shape, row_shape;
+    struct tuple depth_shape; // in steps, each of which takes a group of bytes
     const struct expr *rows, *tiles;
+    int group;                 // the elements along the depth that a step takes
     int height;                // of a tile
     const struct expr *blocks; // every panel passes over a block of tiles before the next starts
     int64_t block_tiles;       // the most that a block has

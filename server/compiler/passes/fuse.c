@@ -64,6 +64,8 @@ static bool can_join(const struct node *node, struct want wanted) {
         return false;
     if (node->kind == NODE_VIEW || node->kind == NODE_IOTA)
         return !wanted.needs_address || (node->kind == NODE_VIEW && !node->view->padded_axes);
+    if (node->outputs.at[0]->is_widening)
+        return true;
     if (wanted.is_mixed || wanted.needs_address || frame->repeats ||
         frame->kernel->region != node->region)
         return false;

@@ -11,11 +11,13 @@ compiler_sources += files(
   'quantize.c',
   'select.c',
   'select.h',
+  'select_bytes.c',
   'spans.c',
   'spans.h',
   'specialize.c',
   'stage.c',
   'stage_cost.c',
   'stage_cost.h',
+  'unshare.c',
   'winograd.c',
 )

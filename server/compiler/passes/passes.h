@@ -30,6 +30,8 @@ void partition_graph(struct program *program);
 void lower_operators(struct program *program);
 // Turns convolutions into windows or matrix products, and packs the products' right operands.
 void select_algorithms(struct program *program);
+// Gives each use of a constant a value of its own, so that no kernel depends on two being equal.
+void unshare_constants(struct program *program);
 // Orders each value's axes in memory.
 void choose_layouts(struct program *program);
 // Decides which values are stored, and so what each kernel computes.

@@ -42,13 +42,17 @@ static struct value *pack(struct builder *b, struct value *y, int batch_rank, in
 
 struct value *packed_product(struct builder *b, struct value *x, struct value *y,
                              struct contraction contraction) {
-    const struct expr *columns = y->shape.at[y->shape.rank - 1];
+    struct value *of_bytes = byte_product(b, x, y, contraction);
+    if (of_bytes)
+        return of_bytes;
+    int group = contraction.group ? contraction.group : 1;
+    const struct expr *columns = expr_over(y->shape.at[y->shape.rank - 1], group);
     struct tuple rows =
         tuple_slice(x->shape, contraction.batch_rank, x->shape.rank - contraction.depth_rank);
     contraction.panel =
         choose_panel(b->program->options.target, x->dtype, shape_max_count(rows), columns->high);
-    return contract(b, x, pack(b, y, contraction.batch_rank, contraction.panel), contraction,
-                    columns);
+    return contract(b, x, pack(b, y, contraction.batch_rank, contraction.panel * group),
+                    contraction, columns);
 }
 
 struct tuple spatial_axes(struct tuple shape) {
@@ -57,8 +61,8 @@ struct tuple spatial_axes(struct tuple shape) {
 
 static struct value *window_over_rows(struct builder *b, enum operation operation, struct value *x,
                                       struct value *weights, const struct node *node) {
-    return slide(b, operation, demand(b, x, DEMAND_ROWS),
-                 weights ? demand(b, weights, DEMAND_ROWS) : NULL, node->window,
+    return slide(b, operation, widened_in_place(b, x),
+                 weights ? widened_in_place(b, weights) : NULL, node->window,
                  spatial_axes(node->outputs.at[0]->shape));
 }
 

@@ -7,6 +7,11 @@
 // A contraction with y[batch, depth, column] packed for the target's register tile.
 struct value *packed_product(struct builder *b, struct value *x, struct value *y,
                              struct contraction contraction);
+// The same on bytes, if both operands are widened ones. Otherwise null.
+struct value *byte_product(struct builder *b, struct value *x, struct value *y,
+                           struct contraction contraction);
+// x, lying in rows. If it is widened bytes, only those do, and its reader widens them.
+struct value *widened_in_place(struct builder *b, struct value *x);
 // Of a shape with channels last.
 struct tuple spatial_axes(struct tuple shape);
 

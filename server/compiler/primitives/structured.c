@@ -100,13 +100,14 @@ struct value *scatter(struct builder *b, enum operation operation, struct value 
 
 struct value *contract(struct builder *b, struct value *x, struct value *y,
                        struct contraction contraction, const struct expr *columns) {
-    check_same_type(b, x, y);
+    if (!contraction.group)
+        check_same_type(b, x, y);
     check_operand(b, OP_MULTIPLY, x);
     struct node *node = start_node(b, NODE_CONTRACT, (struct value *[]){x, y}, 2);
     node->contraction = contraction;
     struct tuple shape = tuple_slice(x->shape, 0, x->shape.rank - contraction.depth_rank);
     tuple_push(&shape, columns);
-    return finish_node(b, node, x->dtype, shape);
+    return finish_node(b, node, contraction.group ? DTYPE_INT32 : x->dtype, shape);
 }
 
 // Outer axes along which y repeats become rows, so that y is packed once for all of them.

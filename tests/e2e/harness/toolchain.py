@@ -13,7 +13,13 @@ WARNINGS = ("-Wall", "-Wextra", "-Werror")
 # As /proc/cpuinfo spells them.
 _V3_FLAGS = {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
 _V4_FLAGS = _V3_FLAGS | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
-_NEEDED_FLAGS = {"x86-64": {"sse2"}, "x86-64-v3": _V3_FLAGS, "x86-64-v4": _V4_FLAGS}
+_NEEDED_FLAGS = {
+    "x86-64": {"sse2"},
+    "x86-64-v3": _V3_FLAGS,
+    "x86-64-v3+vnni": _V3_FLAGS | {"avx_vnni"},
+    "x86-64-v4": _V4_FLAGS,
+    "x86-64-v4+vnni": _V4_FLAGS | {"avx512_vnni"},
+}
 
 # C source for x86-64-v4 is written in GCC's vector types, which these flags split up for AVX2.
 # gcc takes half a minute to optimize the pieces.

@@ -1,0 +1,187 @@
+"""Products and windows of bytes are exact on every target, and quantized graphs use them."""
+
+import itertools
+
+import numpy as np
+import onnx
+import pytest
+from onnxruntime import quantization
+
+from harness.batch import Batch, Weight
+from harness.models import normal, parse, random_inputs
+from harness.networks import NETWORKS
+from harness.reference import run_onnxruntime, run_reference
+from harness.sketch import Sketch
+from harness.toolchain import skip_unless_cpu_runs
+
+TARGETS = ["generic", "x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni"]
+SIGNS = list(itertools.product([np.uint8, np.int8], repeat=2))
+
+
+def codes(dtype, *shape, seed=0):
+    """Half are at the type's limits, where a saturating instruction would go wrong."""
+    limits, generator = np.iinfo(dtype), np.random.default_rng([seed, *shape])
+    wide = generator.integers(limits.min - 128, limits.max + 128, shape)
+    return wide.clip(limits.min, limits.max).astype(dtype)
+
+
+def add_convolution(batch, signs, shape, filters, symmetric=False, **attributes):
+    left, right = signs
+    zero_points = Weight(left(77)), Weight(right(0 if symmetric else 101))
+    weights = Weight(codes(right, *filters))
+    batch.add("ConvInteger", codes(left, *shape), weights, *zero_points, **attributes)
+
+
+def sampled(target):
+    return pytest.param(target, marks=[] if target == "x86-64" else [pytest.mark.heavy])
+
+
+@pytest.mark.parametrize("target", [sampled(target) for target in TARGETS])
+def test_sums_are_exact(kiln, target):
+    skip_unless_cpu_runs(target)
+    batch, usual = Batch(21), (np.uint8, np.int8)
+    for (left, right), depth in zip(SIGNS, (3, 40, 23, 6), strict=True):
+        weights = Weight(codes(right, depth, 19))
+        batch.add("MatMulInteger", codes(left, 2, depth), weights, left(9), Weight(right(3)))
+    batch.add("MatMulInteger", codes(np.int8, 2, 3, 9), codes(np.uint8, 2, 9, 5))
+    add_convolution(batch, usual, (1, 3, 6, 5), (9, 3, 3, 3), True, pads=[1] * 4, strides=[2, 2])
+    add_convolution(batch, SIGNS[2], (1, 8, 4), (5, 8, 3), pads=[2, 0], dilations=[2])
+    add_convolution(batch, usual, (1, 10, 2, 3), (6, 5, 1, 2), group=2)
+    add_convolution(batch, usual, (1, 19, 4, 3), (19, 1, 3, 3), True, pads=[1] * 4, group=19)
+    add_convolution(batch, SIGNS[2], (1, 5, 4), (10, 1, 2), pads=[1, 1], group=5)
+    batch.compare(batch.run(kiln, "--target", target), run_reference(batch.model, batch.inputs()))
+
+
+@pytest.mark.heavy
+def test_depth_and_rows_may_be_free(kiln):
+    batch = Batch(21, free_size=13)
+    batch.add("MatMulInteger", codes(np.uint8, 13, 12), Weight(codes(np.int8, 12, 7)), np.uint8(5))
+    batch.add("MatMulInteger", codes(np.int8, 3, 13), codes(np.uint8, 13, 7), None, np.uint8(200))
+    batch.check(kiln, run_reference, n=[4, 7, 13])
+    batch.check(kiln, run_reference, n=[0, 3, 13])
+
+
+def as_int8(g, x, scale=0.05, zero_point=-3):
+    parameters = scale, np.int8(zero_point)
+    return g.DequantizeLinear(g.QuantizeLinear(x, *parameters), *parameters)
+
+
+def weights(g, *shape, axis):
+    scales = (0.001 + np.arange(shape[axis]) * 1e-4).astype(np.float32)
+    return g.DequantizeLinear(codes(np.int8, *shape), scales, axis=axis)
+
+
+def layers():
+    """Each output is one layer, in one of the ways that exporters write it."""
+    g = Sketch("int8[1,8,6,6] x, uint8[1,8,6,6] other, int8[5,12] rows", 21)
+    x, other = g.DequantizeLinear("x", 0.03, np.int8(5)), g.DequantizeLinear("other", 0.02)
+    rows = g.DequantizeLinear("rows", 0.04, np.int8(-9))
+    bias = g.DequantizeLinear(np.arange(-900, 900, 200, dtype=np.int32), 1e-3)
+    results = [
+        g.Clip(g.Conv(x, weights(g, 9, 8, 3, 3, axis=0), bias, pads=[1] * 4), -1.0, 2.5),
+        g.Relu(g.Conv(other, weights(g, 8, 1, 3, 3, axis=0), normal(8), group=8)),
+        g.Gemm(g.Flatten(x), weights(g, 9, 288, axis=0), bias, transB=1, alpha=0.5, beta=2.0),
+        g.Relu(g.Add(bias, g.MatMul(rows, g.Transpose(weights(g, 9, 12, axis=0))))),
+        g.MatMul(rows, g.Transpose(rows)),
+        g.MatMul(rows, weights(g, 12, 4, axis=0)),
+        g.Relu(g.Add(x, other)),
+        g.Sub(other, normal(6)),
+        g.Mul(x, other),
+        g.Concat(x, g.Transpose(other, perm=[0, 1, 3, 2]), axis=1),
+        g.MaxPool(x, kernel_shape=[3, 3], pads=[1] * 4),
+        g.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4),
+        g.GlobalAveragePool(other),
+        g.Resize(x, "", [1.0, 1.0, 2.0, 2.0]),
+        g.Softmax(rows),
+        g.LeakyRelu(x),
+        *g.Split(rows, axis=1, num_outputs=2, outputs=2),
+    ]
+    for result in results:
+        g.QuantizeLinear(result, 0.047, np.int8(-20))
+    g.QuantizeLinear(g.Reshape(x, [8, 36]), 0.03, np.int8(5))
+    return g.model
+
+
+@pytest.mark.parametrize("target", ["native", pytest.param("generic", marks=pytest.mark.heavy)])
+def test_each_form_of_layer_is_within_a_step(kiln, tmp_path, target):
+    model = layers()
+    inputs = {name: codes(x.dtype, *x.shape) for name, x in random_inputs(model).items()}
+    artifact = kiln.compile(model, "--target", target, "--dump", tmp_path / "dump")
+    pairs = zip(kiln.run(artifact, inputs), run_onnxruntime(model, inputs), strict=True)
+    for output, (got, wanted) in zip(model.graph.output, pairs, strict=True):
+        steps = np.abs(got.astype(int) - wanted)
+        assert steps.max() <= 1, output.name
+        assert np.count_nonzero(steps) <= max(2, 0.005 * steps.size), output.name
+    assert "uantizeLinear(" not in next(tmp_path.glob("dump/*-quantize.*")).read_text()
+
+
+def test_weights_stay_bytes(kiln):
+    g = Sketch("float[3,512] x", 21)
+    hidden = g.Relu(g.MatMul(as_int8(g, "x"), weights(g, 512, 256, axis=1)))
+    g.Gemm(as_int8(g, hidden), weights(g, 128, 256, axis=0), transB=1)
+    count = 512 * 256 + 128 * 256
+    assert count < kiln.verify(g.model, bound=1e-2).report["weight_bytes"] < 1.1 * count
+
+
+def test_a_sum_too_long_for_an_int32_is_right(kiln):
+    g = Sketch("uint8[1,70000] x", 21)
+    column = g.DequantizeLinear(np.full((70000, 1), -128, np.int8), 1.0)
+    g.MatMul(g.DequantizeLinear("x", 1.0), column)
+    [y] = kiln.run(kiln.compile(g.model), {"x": np.full((1, 70000), 255, np.uint8)})
+    np.testing.assert_allclose(y, [[-128 * 255 * 70000]], rtol=1e-2)
+
+
+class Calibration:
+    def __init__(self, path, spread):
+        self.feeds = iter([{name: spread * x for name, x in random_inputs(path).items()}])
+
+    def get_next(self):
+        return next(self.feeds, None)
+
+
+def statically(form, activations, weights):
+    def quantize(source, path, seed):
+        data = Calibration(source, spread=1 + 2 * seed)
+        types = {"activation_type": activations, "weight_type": weights}
+        quantization.quantize_static(source, path, data, form, per_channel=True, **types)
+
+    return quantize
+
+
+UINT8, INT8 = quantization.QuantType.QUInt8, quantization.QuantType.QInt8
+QUANTIZERS = {
+    "inverted_residual": statically(quantization.QuantFormat.QDQ, INT8, INT8),
+    "residual": statically(quantization.QuantFormat.QOperator, UINT8, UINT8),
+    "squeeze_excite": lambda source, path, _: quantization.quantize_dynamic(source, path),
+}
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("name", QUANTIZERS)
+def test_a_model_quantized_anew_compiles_no_kernel(kiln, tmp_path, name):
+    for seed in range(2):
+        path = tmp_path / f"{seed}.onnx"
+        QUANTIZERS[name](kiln.save(NETWORKS[name](seed=seed)), path, seed)
+        artifact = kiln.compile(path)
+    assert (artifact.report["cache"], artifact.report["kernels_compiled"]) == ("miss", 0)
+    inputs = random_inputs(path)
+    [actual], [expected] = kiln.run(artifact, inputs), run_onnxruntime(onnx.load(path), inputs)
+    assert np.linalg.norm(actual - expected) <= 0.15 * np.linalg.norm(expected)
+
+
+def test_weights_that_happen_to_be_equal_change_no_kernel(kiln):
+    def model(**weights):
+        return parse(
+            """(float[3,29] x) => (float[3,29] y) {
+                a = Mul(x, first)
+                b = Add(a, second)
+                c = Mul(b, gain)
+                y = Sub(c, shift)
+            }""",
+            **weights,
+        )
+
+    row, one = normal(29), np.float32(1)
+    kiln.verify(model(first=one, second=one, gain=row, shift=row))
+    retrained = kiln.verify(model(first=one / 2, second=one * 3, gain=row, shift=-row))
+    assert (retrained.report["cache"], retrained.report["kernels_compiled"]) == ("miss", 0)
