@@ -34,7 +34,7 @@ run_in() {
         prepare_build release
         export KILN_BUILD=$work/release
     fi
-    PYTHONPATH=$root/tests:$root/tests/e2e exec "$venv/bin/python" -m "$@"
+    PYTHONPATH=$root/tests:$root/tests/e2e:$root/client/python exec "$venv/bin/python" -m "$@"
 }
 
 # run_tool MODULE [ARGUMENT...]: the same in the tests' own environment.

@@ -38,7 +38,7 @@ prepare_grpcurl() {
 test_build() {
     local name=$1 markers=$2
     shift 2
-    deploy/install-deps.sh clang g++ make
+    deploy/install-deps.sh clang g++ libopenblas-serial-dev make
     prepare_grpcurl
     prepare_build "$name" "$@"
     check "$name: unit tests" meson test -C "$work/$name" --print-errorlogs

@@ -3,32 +3,37 @@
 import argparse
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import onnx.printer
 
 from fuzz.compare import BATCH, check_graphs
 from fuzz.graphs import Graph, make_model
+from fuzz.partitions import check_partitions
 from harness.build import Build
 from harness.client import Kiln
 from harness.daemon import Daemon
 
 
-def fault_of(build: Build, daemon: Daemon, seeds: range) -> str | None:
+def fault_of(
+    check: Callable[[Kiln, range], object], build: Build, daemon: Daemon, seeds: range
+) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
         try:
-            check_graphs(Kiln(build.kiln, daemon.address, Path(folder)), seeds)
+            check(Kiln(build.kiln, daemon.address, Path(folder)), seeds)
         except Exception as error:  # ONNX Runtime's errors have no common base
             return str(error)
     return None
 
 
-def report(build: Build, daemon: Daemon, seeds: range, fault: str) -> None:
+def report(attempt: Callable[[range], str | None], seeds: range, fault: str) -> None:
     """Print the smallest run of seeds that fails."""
     middle = len(seeds) // 2
     for half in (seeds[:middle], seeds[middle:]) if middle else ():
-        if narrower := fault_of(build, daemon, half):
-            return report(build, daemon, half, narrower)
+        if narrower := attempt(half):
+            return report(attempt, half, narrower)
     model = make_model([Graph(seed) for seed in seeds])
     for weight in model.graph.initializer:
         if len(weight.raw_data) > 100:
@@ -40,6 +45,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/fuzz/run.sh", description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many graphs")
+    parser.add_argument(
+        "--backends", action="store_true", help="partition them under random descriptions"
+    )
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.count)
     build = Build.from_environment()
@@ -48,11 +56,13 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         Daemon(build.kilnd, Path(folder), "--cache-size", "100M") as daemon,
     ):
+        check = check_partitions if arguments.backends else check_graphs
+        attempt = partial(fault_of, check, build, daemon)
         for start in range(0, len(seeds), BATCH):
             batch = seeds[start : start + BATCH]
-            if fault := fault_of(build, daemon, batch):
+            if fault := attempt(batch):
                 failures += 1
-                report(build, daemon, batch, fault)
+                report(attempt, batch, fault)
             print(f"{start + len(batch)} graphs, {failures} failed batches", file=sys.stderr)
     sys.exit(1 if failures else 0)
 

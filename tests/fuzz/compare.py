@@ -16,7 +16,7 @@ from harness.reference import FLOAT_BOUND, open_session
 from harness.toolchain import WARNINGS
 
 BATCH = 20
-_TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3", "x86-64")
+TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3", "x86-64")
 _RUNNER = Path(__file__).with_name("runner.c")
 
 
@@ -71,6 +71,22 @@ def _check_run(
         reference.check(name, got, label)
 
 
+def bound_options(graphs: Sequence[Graph]) -> dict[str, str]:
+    """Return the option for each free dimension, in the order of the artifact's."""
+    axes = (size for graph in graphs for value in graph.inputs for size in value.shape)
+    free = (size for size in axes if isinstance(size, str))
+    return {name: f"--dim={name}={BOUNDS[name][0]}..{BOUNDS[name][1]}" for name in free}
+
+
+def sizes_to_try(batch: int) -> list[dict[str, int]]:
+    """Return the least sizes, the greatest, and some between."""
+    return [
+        {name: low for name, (low, _) in BOUNDS.items()},
+        {name: high for name, (_, high) in BOUNDS.items()},
+        {name: low + batch % (high - low) for name, (low, high) in BOUNDS.items()},
+    ]
+
+
 def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
     """The first seed's batch decides the target and the sizes, so one graph can be run again."""
     batch = seeds[0] // BATCH
@@ -78,16 +94,11 @@ def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
     model = make_model(graphs)
     path = kiln.save(model)
     session = open_session(model, optimize=False)
-    axes = (size for graph in graphs for value in graph.inputs for size in value.shape)
-    free = list(dict.fromkeys(size for size in axes if isinstance(size, str)))
-    options = [f"--dim={name}={BOUNDS[name][0]}..{BOUNDS[name][1]}" for name in free]
-    artifact = kiln.compile(path, "--target", _TARGETS[batch % len(_TARGETS)], *options, emit="c")
+    free = bound_options(graphs)
+    target = TARGETS[batch % len(TARGETS)]
+    artifact = kiln.compile(path, "--target", target, *free.values(), emit="c")
     program = _build(artifact, "-fsanitize=address")
-
-    least = {name: low for name, (low, _) in BOUNDS.items()}
-    most = {name: high for name, (_, high) in BOUNDS.items()}
-    between = {name: low + batch % (high - low) for name, (low, high) in BOUNDS.items()}
-    for sizes in (least, most, between) if free else (between,):
+    for sizes in sizes_to_try(batch)[0 if free else -1 :]:
         inputs = random_inputs(model, batch, **sizes)
         reference = Reference(session, inputs)
         _check_run(program, [sizes[name] for name in free], inputs, reference)
