@@ -48,29 +48,32 @@ def compile(
     model: Source,
     output: StrPath | None = None,
     *,
-    emit: Literal["so", "a", "c"] = "so",
+    emit: Literal["so", "a", "c"] | None = None,
     name: str = "model",
     **options: Unpack[Options],
 ) -> Artifact:
     """Compile a model, given as a path, bytes or a ModelProto, or fetch it from the cache.
 
     `output` is the binary's path, or the folder for C source. Without one the files are temporary,
-    and last as long as the result or a model loaded from it. `name` starts each C symbol.
+    and last as long as the result or a model loaded from it. `name` starts each C symbol. The
+    default `emit` is a shared object, or C source for a microcontroller.
     """
     request = Request(model, options)
-    request.add_option("emit", emit)
     request.add_option("name", name)
+    if emit:
+        request.add_option("emit", emit)
     scratch = None
     if output is None:
         scratch = Scratch()
-        output = scratch.path if emit == "c" else scratch.path / f"model.{emit}"
+        output = scratch.path if emit == "c" else scratch.path / f"model.{emit or 'so'}"
     path = Path(output).absolute()
     result = request.send(
         lambda client, handle: Handle(
             _native.compile(client, handle, _native.encode(path)), _native.result_free
         )
     )
-    return Artifact(path, emit, **_read_result(result), _scratch=scratch)
+    form = "c" if path.is_dir() else emit or "so"
+    return Artifact(path, form, **_read_result(result), _scratch=scratch)
 
 
 def _read_result(result: Handle) -> dict[str, Any]:

@@ -90,6 +90,10 @@ class CompileWarning(UserWarning):
     """A warning from the daemon about a model."""
 
 
+# Tracebacks then show the names that users can import.
+for _public in (Error, *Error.__subclasses__(), CompileWarning):
+    _public.__module__ = "kiln"
+
 _BY_STATUS = {1: RefusedError, 2: UsageError, 3: UnavailableError, 5: TimedOutError}
 
 

@@ -159,8 +159,8 @@ class Model:
 
     def _take_session(self) -> "_Session":
         try:
-            while (session := self._idle.pop()).process != os.getpid():
-                session.abandon()
+            while (session := self._idle.pop()).handle.process != os.getpid():
+                pass  # it is from before a fork, and has lost its threads
         except IndexError:
             session = _Session(self._artifact, self.threads, self.inputs, len(self.outputs))
             if self._driver is not None:
@@ -190,9 +190,8 @@ class _Session:
     def __init__(
         self, artifact: Handle, threads: int, inputs: Sequence[TensorSpec], output_count: int
     ) -> None:
-        self.process = os.getpid()
         self._failures: list[BaseException] = []
-        self._handle = Handle(
+        self.handle = Handle(
             _native.session_open(artifact, threads), _native.session_close, artifact
         )
         self._shapes: list[Any] = [(ctypes.c_size_t * _MAX_RANK)() for _ in inputs]
@@ -203,7 +202,7 @@ class _Session:
             entry.type, entry.shape = _arrays.type_code(spec.dtype), shape
         self._call = functools.partial(
             _native.session_run_into,
-            self._handle,
+            self.handle,
             self._input_table,
             len(inputs),
             self._output_table,
@@ -211,10 +210,10 @@ class _Session:
 
     def attach(self, driver: Driver | str) -> None:
         if isinstance(driver, str):
-            _native.session_load_driver(self._handle, _native.encode(driver))
+            _native.session_load_driver(self.handle, _native.encode(driver))
         else:
             self._bridge = Bridge(driver, self._failures)
-            _native.session_set_driver(self._handle, self._bridge)
+            _native.session_set_driver(self.handle, self._bridge)
 
     def run(self, inputs: list[Array], outputs: list[Array]) -> None:
         for entry, shape, array in zip(self._inputs, self._shapes, inputs, strict=True):
@@ -234,10 +233,6 @@ class _Session:
     def output_shape(self, index: int) -> tuple[int, ...]:
         entry = self._outputs[index]
         return tuple(entry.shape[: entry.rank])
-
-    def abandon(self) -> None:
-        """A session from before a fork has lost its threads, so it can't even be closed."""
-        self._handle.close.detach()
 
 
 def _free_axes(tensor: _native.Tensor) -> list[tuple[int, int]]:

@@ -83,8 +83,15 @@ class Handle:
 
     def __init__(self, pointer: int, free: Function, *needs: object) -> None:
         self._as_parameter_ = c_void_p(pointer)
-        self.close = weakref.finalize(self, lambda _: free(pointer), needs)
+        self.process = os.getpid()
+        self.close = weakref.finalize(self, _release, pointer, free, self.process, needs)
         self.close.atexit = False  # a daemon thread may still be using it
+
+
+def _release(pointer: int, free: Function, process: int, _needs: object) -> None:
+    """A forked child lacks the threads that freeing a session would wait for."""
+    if os.getpid() == process:
+        free(pointer)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any, Protocol, TypedDict, TypeVar
+from typing import Any, Literal, Protocol, TypedDict, TypeVar
 
 import numpy as np
 
@@ -47,6 +47,8 @@ class Options(TypedDict, total=False):
     """Searched after those: operators or ONNX functions, by "domain::Name" or by `Key`."""
     backend: StrPath | None
     """Who gets matching operators: "cmsis-nn", or the path of a description."""
+    rounding: Literal["onnx", "tflite"] | None
+    """The arithmetic of int8 kernels. The default follows the model's format."""
     options: Mapping[str, str] | None
     """Further options for the daemon, by name."""
     folder: StrPath | None
@@ -74,13 +76,7 @@ class Request:
             self._bind(name, value)
         if backend := options.get("backend"):
             _native.request_add_backend(self.handle, encode(backend))
-        libs = options.get("libs")
-        for index, library in enumerate(
-            libs if isinstance(libs, list | tuple) else [libs] if libs else []
-        ):
-            self._add_library(f"libs[{index}]", library)
-        for library in resolver_bytes(options.get("resolver") or {}):
-            self._add_library("the resolver", library)
+        self._add_libraries(options.get("libs") or [], options.get("resolver") or {})
 
     def add_option(self, name: str, value: str) -> None:
         _native.request_add_option(self.handle, encode(name), encode(value))
@@ -122,6 +118,12 @@ class Request:
             self._borrowed.append(scratch := Scratch())
             _arrays.write_tensor(np.asarray(value), path := scratch.path / "tensor.pb")
             self._bind(name, path)
+
+    def _add_libraries(self, libs: object, resolver: Mapping[Any, Any]) -> None:
+        for index, library in enumerate(libs if isinstance(libs, list | tuple) else [libs]):
+            self._add_library(f"libs[{index}]", library)
+        for library in resolver_bytes(resolver):
+            self._add_library("the resolver", library)
 
     def _add_library(self, name: str, library: object) -> None:
         if isinstance(library, str | os.PathLike):
@@ -168,6 +170,8 @@ def _spell_options(options: Options) -> Iterator[tuple[str, str]]:
         yield "dim", f"{name}={_spell_extent(name, extent)}"
     for name, shape in (options.get("shapes") or {}).items():
         yield "shape", f"{name}={'x'.join(_spell_extent(name, extent) for extent in shape)}"
+    if rounding := options.get("rounding"):
+        yield "rounding", rounding
     yield from (options.get("options") or {}).items()
 
 

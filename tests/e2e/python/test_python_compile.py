@@ -56,6 +56,7 @@ def test_outputs_are_written_where_asked(tmp_path):
     assert {path.name for path in source.files} == {"net.h", "net.c", "net_weights.c"}
     with pytest.raises(kiln.UsageError, match='only emit="so"'):
         source.load()
+    assert kiln.compile(layer(), tmp_path / "m4", target="cortex-m4", rounding="tflite").emit == "c"
 
 
 def test_temporary_files_last_as_long_as_the_model():
