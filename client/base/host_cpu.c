@@ -48,7 +48,7 @@ cpu_feature_set host_cpu_features(void) {
 }
 
 const char *host_cpu_target(void) {
-    return "generic";
+    return "aarch64"; // the only other architecture that the loader supports
 }
 
 #endif

@@ -46,9 +46,18 @@ struct compiler_option {
 
 enum compiler_form { COMPILER_SHARED_OBJECT, COMPILER_ARCHIVE, COMPILER_C_SOURCE };
 
+enum compiler_architecture {
+    COMPILER_ANY_ARCHITECTURE, // of portable C, and so the C compiler's own
+    COMPILER_X86_64,
+    COMPILER_AARCH64,
+    COMPILER_CORTEX_M,
+    COMPILER_ARCHITECTURE_COUNT,
+};
+
 // What the options say, known before the model is.
 struct compiler_settings {
     enum compiler_form form;
+    enum compiler_architecture architecture;
     const char *name; // a C identifier
     // Covers the options in a normal form and the compiler's own sources. With the graph hash, the
     // bound inputs, a back end's description and the toolchain, it decides the artifact.

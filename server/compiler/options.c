@@ -209,6 +209,7 @@ void parse_options(struct program *program, const struct compiler_option *given,
         options->form == COMPILER_ARCHIVE ? "-fvisibility=hidden" : "-fvisibility=default";
     *settings = (struct compiler_settings){
         .form = options->form,
+        .architecture = options->target->architecture,
         .name = options->name,
         .identity = identify(context, options),
         .kernel_flags =

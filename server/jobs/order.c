@@ -141,9 +141,10 @@ void order_analyze(struct order *order, struct reporter *reporter, struct compil
 
 static bool choose_toolchain(struct order *order, bool may_probe, struct failure *failure) {
     toolchain_release(order->toolchain);
-    order->toolchain = service_known_toolchain(order->service);
+    enum compiler_architecture architecture = order->settings.architecture;
+    order->toolchain = service_known_toolchain(order->service, architecture);
     if (!order->toolchain && may_probe)
-        order->toolchain = service_probe_toolchain(order->service, failure);
+        order->toolchain = service_probe_toolchain(order->service, architecture, failure);
     return order->toolchain != NULL;
 }
 

@@ -57,7 +57,8 @@ void service_close(struct service *service) {
     pool_stop(service->readers);
     pool_stop(service->importers);
     pool_stop(service->workers);
-    toolchain_release(service->toolchain);
+    for (size_t i = 0; i < COMPILER_ARCHITECTURE_COUNT; i++)
+        toolchain_release(service->toolchains[i]);
     uv_close((uv_handle_t *)&service->maintenance_timer, NULL);
     mailbox_close(&service->mailbox);
 }
@@ -66,9 +67,16 @@ bool service_is_busy(const struct service *service) {
     return service->mailbox.unfinished > (size_t)service->is_maintaining;
 }
 
-struct toolchain *service_known_toolchain(struct service *service) {
+static struct toolchain **toolchain_slot(struct service *service,
+                                         enum compiler_architecture architecture) {
+    bool is_cross = toolchain_cross_compiler(architecture) != NULL;
+    return &service->toolchains[is_cross ? architecture : COMPILER_ANY_ARCHITECTURE];
+}
+
+struct toolchain *service_known_toolchain(struct service *service,
+                                          enum compiler_architecture architecture) {
     pthread_mutex_lock(&service->toolchain_lock);
-    struct toolchain *toolchain = toolchain_retain(service->toolchain);
+    struct toolchain *toolchain = toolchain_retain(*toolchain_slot(service, architecture));
     pthread_mutex_unlock(&service->toolchain_lock);
     if (toolchain && toolchain_is_current(toolchain))
         return toolchain;
@@ -76,25 +84,29 @@ struct toolchain *service_known_toolchain(struct service *service) {
     return NULL;
 }
 
-static void adopt_toolchain(struct service *service, struct toolchain *toolchain) {
+static void adopt_toolchain(struct service *service, struct toolchain **slot,
+                            struct toolchain *toolchain) {
     char hex[DIGEST_HEX_SIZE];
     log_line("the C compiler is %s, in toolchain %.16s", toolchain->programs[TOOL_CC],
              digest_to_hex(&toolchain->identity, hex));
     pthread_mutex_lock(&service->toolchain_lock);
-    toolchain_release(service->toolchain);
-    service->toolchain = toolchain_retain(toolchain);
+    toolchain_release(*slot);
+    *slot = toolchain_retain(toolchain);
     pthread_mutex_unlock(&service->toolchain_lock);
 }
 
-struct toolchain *service_probe_toolchain(struct service *service, struct failure *failure) {
+struct toolchain *service_probe_toolchain(struct service *service,
+                                          enum compiler_architecture architecture,
+                                          struct failure *failure) {
     const struct service_settings *settings = &service->settings;
     pthread_mutex_lock(&service->probe_lock);
-    struct toolchain *toolchain = service_known_toolchain(service);
+    struct toolchain *toolchain = service_known_toolchain(service, architecture);
     if (!toolchain) {
-        toolchain =
-            toolchain_probe(settings->compiler, settings->search_path, settings->folder, failure);
+        const char *cross = toolchain_cross_compiler(architecture);
+        toolchain = toolchain_probe(cross ? cross : settings->compiler, settings->search_path,
+                                    settings->folder, failure);
         if (toolchain)
-            adopt_toolchain(service, toolchain);
+            adopt_toolchain(service, toolchain_slot(service, architecture), toolchain);
     }
     pthread_mutex_unlock(&service->probe_lock);
     return toolchain;

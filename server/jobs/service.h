@@ -35,7 +35,7 @@ struct service {
     LIST_HEAD(, job) jobs; // those that can be joined
 
     pthread_mutex_t toolchain_lock, probe_lock;
-    struct toolchain *toolchain;
+    struct toolchain *toolchains[COMPILER_ARCHITECTURE_COUNT]; // the daemon's own, then cross ones
 
     uv_timer_t maintenance_timer;
     struct task maintenance;
@@ -53,8 +53,11 @@ bool service_is_busy(const struct service *service);
 
 // These are for the pools' threads, and return a reference to today's toolchain. The first is
 // quick, and returns NULL if the toolchain is unknown or has changed. The second then probes it.
-struct toolchain *service_known_toolchain(struct service *service);
-struct toolchain *service_probe_toolchain(struct service *service, struct failure *failure);
+struct toolchain *service_known_toolchain(struct service *service,
+                                          enum compiler_architecture architecture);
+struct toolchain *service_probe_toolchain(struct service *service,
+                                          enum compiler_architecture architecture,
+                                          struct failure *failure);
 
 // Also for those threads. Trouble with the cache is logged and costs a compile, never a request.
 struct cache_entry *service_find(struct service *service, const struct cache_address *address);

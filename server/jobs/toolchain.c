@@ -13,6 +13,18 @@ enum { ANSWER_SECONDS = 60, MAX_QUESTION_WORDS = 6, START_SIZE = 4096 };
 
 const char *const tool_names[TOOL_COUNT] = {"cc", "as", "ld", "ar", "objcopy"};
 
+static const struct cross_compiler {
+    const char *program, *packages;
+} cross_compilers[COMPILER_ARCHITECTURE_COUNT] = {
+#ifndef __x86_64__
+    [COMPILER_X86_64] = {"x86_64-linux-gnu-gcc", "gcc-x86-64-linux-gnu and libc6-dev-amd64-cross"},
+#endif
+#ifndef __aarch64__
+    [COMPILER_AARCH64] = {"aarch64-linux-gnu-gcc",
+                          "gcc-aarch64-linux-gnu and libc6-dev-arm64-cross"},
+#endif
+};
+
 // What the linker copies into a shared object, or takes symbol versions from.
 static const char *const link_inputs[] = {"crti.o", "crtbeginS.o", "libgcc.a", "libc.so.6",
                                           "libm.so.6"};
@@ -266,20 +278,37 @@ static void identify(struct probe *probe) {
     toolchain->identity = digester_finish(&probe->digester);
 }
 
+const char *toolchain_cross_compiler(enum compiler_architecture architecture) {
+    return cross_compilers[architecture].program;
+}
+
+// Debian's cross compilers only recommend their C library.
+static void check_cross_compiler(struct probe *probe, const struct cross_compiler *cross) {
+    bool exists = probe->toolchain->programs[TOOL_CC] != NULL;
+    if (!exists || ask_for_path(probe, "-print-file-name", "crti.o")[0] != '/')
+        fail(probe->failure, GRPC_INTERNAL,
+             "the daemon can't find %sthe cross compiler '%s'\n  install %s, or use --emit c",
+             exists ? "the C library of " : "", cross->program, cross->packages);
+}
+
 static void examine(struct probe *probe, const char *compiler, const struct folder *folder) {
     struct storage_error error;
+    if (!folder_make_scratch(folder, probe->folder, &error)) {
+        fail(probe->failure, GRPC_INTERNAL, "%s", error.text);
+        return;
+    }
     probe->toolchain->programs[TOOL_CC] = find_program(probe, compiler);
-    if (!probe->toolchain->programs[TOOL_CC]) {
+    for (size_t i = 0; i < COMPILER_ARCHITECTURE_COUNT; i++)
+        if (compiler == cross_compilers[i].program)
+            check_cross_compiler(probe, &cross_compilers[i]);
+    if (probe->toolchain->programs[TOOL_CC])
+        identify(probe);
+    else
         fail(probe->failure, GRPC_INTERNAL,
              "the daemon can't find the C compiler '%s'\n"
              "  install gcc or clang, name one with kilnd's --cc or KILN_CC, or use --emit c",
              compiler);
-    } else if (!folder_make_scratch(folder, probe->folder, &error)) {
-        fail(probe->failure, GRPC_INTERNAL, "%s", error.text);
-    } else {
-        identify(probe);
-        folder_remove_scratch(probe->folder);
-    }
+    folder_remove_scratch(probe->folder);
 }
 
 static void free_toolchain(struct toolchain *toolchain) {

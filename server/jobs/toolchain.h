@@ -6,6 +6,7 @@
 #define KILN_JOBS_TOOLCHAIN_H
 
 #include "proto/digest.h"
+#include "server/compiler/compiler.h"
 #include "server/jobs/failure.h"
 #include "storage/folder.h"
 
@@ -30,6 +31,9 @@ struct toolchain {
 };
 
 extern const char *const tool_names[TOOL_COUNT];
+
+// The compiler for another architecture than the daemon's own, or else NULL.
+const char *toolchain_cross_compiler(enum compiler_architecture architecture);
 
 // Runs `compiler`, a path or a name on `search_path`, and reads its files: this takes up to a
 // second. Returns one reference, or NULL.

@@ -11,6 +11,7 @@ from onnxruntime import InferenceSession
 from fuzz.graphs import BOUNDS, Graph, make_model
 from harness.build import TIMEOUT, execute
 from harness.client import Artifact, Kiln
+from harness.emulation import AARCH64, HOST, Machine
 from harness.models import Tensor, Tensors, random_inputs
 from harness.reference import FLOAT_BOUND, open_session
 from harness.toolchain import WARNINGS
@@ -20,13 +21,13 @@ TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3", "x86-64")
 _RUNNER = Path(__file__).with_name("runner.c")
 
 
-def _build(artifact: Artifact, *flags: str) -> Path:
-    """Vector types need no particular CPU, so every target's source runs on this one."""
+def _build(artifact: Artifact, machine: Machine, *flags: str) -> list[str]:
+    """Return a command. Vector types need no particular CPU of their architecture."""
     program = artifact.path / "runner"
     sources = [_RUNNER, *artifact.path.glob("*.c")]
     portable = ("-DKILN_SKIP_CPU_CHECK", "-Wno-psabi", f"-I{_RUNNER.parents[2]}")
-    execute("cc", "-pipe", *WARNINGS, *portable, *flags, *sources, "-o", program, "-lm")
-    return program
+    execute(machine.compiler, "-pipe", *WARNINGS, *portable, *flags, *sources, "-o", program, "-lm")
+    return [*machine.emulator, str(program)]
 
 
 class Reference:
@@ -55,16 +56,16 @@ class Reference:
 
 
 def _check_run(
-    program: Path, dimensions: Sequence[int], inputs: Tensors, reference: Reference
+    command: list[str], dimensions: Sequence[int], inputs: Tensors, reference: Reference
 ) -> None:
     expected = reference.outputs
     sizes = np.array([*dimensions, *(tensor.nbytes for tensor in expected.values())], np.uintp)
     request = b"".join(tensor.tobytes() for tensor in (sizes, *inputs.values()))
-    run = subprocess.run([program], input=request, capture_output=True, timeout=TIMEOUT)
+    run = subprocess.run(command, input=request, capture_output=True, timeout=TIMEOUT)
     assert run.returncode == 0, f"status {run.returncode} at {dimensions}: {run.stderr.decode()}"
     reply = io.BytesIO(run.stdout)
     for name, wanted in expected.items():
-        label = f"{name} at {dimensions}, from {program}"
+        label = f"{name} at {dimensions}, from {command[-1]}"
         shape = np.frombuffer(reply.read(wanted.ndim * sizes.itemsize), np.uintp)
         assert tuple(shape) == wanted.shape, f"{label}: {shape}, not {wanted.shape}"
         got = np.frombuffer(reply.read(wanted.nbytes), np.float32).reshape(wanted.shape)
@@ -87,7 +88,7 @@ def sizes_to_try(batch: int) -> list[dict[str, int]]:
     ]
 
 
-def check_graphs(kiln: Kiln, seeds: Sequence[int]) -> None:
+def check_graphs(kiln: Kiln, seeds: Sequence[int], target: str | None = None) -> None:
     """The first seed's batch decides the target and the sizes, so one graph can be run again."""
     batch = seeds[0] // BATCH
     graphs = [Graph(seed) for seed in seeds]

@@ -9,15 +9,21 @@ enum { KIB = 1024 };
 // A tile is one row, since its sums, pointers and operands share 8 or 14 registers.
 #define CORTEX_M(flag, columns)                                             \
     .march = (flag), .lanes = 1, .tile_rows = 1, .tile_vectors = (columns), \
-    .cache_bytes = 16 * KIB, .is_bare_metal = true
+    .cache_bytes = 16 * KIB, .architecture = COMPILER_CORTEX_M, .is_bare_metal = true
 
 // A tile's accumulators, one row of weights and a broadcast fill the vector registers: 15 of 16 on
-// AVX2, 29 of 32 on AVX-512. SSE has no fused multiply-add, and needs registers for the products.
+// AVX2, 29 of 32 on AVX-512. For NEON, gcc loads every row's element first. SSE has no fused
+// multiply-add, and needs registers for the products.
 static const struct target targets[] = {
     {"generic", "portable C99", 0, NULL, 1, 2, 8, 128 * KIB},
-    {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB},
-    {"x86-64-v3", "AVX2 and FMA; may add +vnni", 3, "-march=x86-64-v3", 8, 6, 2, 256 * KIB},
-    {"x86-64-v4", "AVX-512; may add +vnni", 4, "-march=x86-64-v4", 16, 6, 4, 1024 * KIB},
+    {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB,
+     COMPILER_X86_64},
+    {"x86-64-v3", "AVX2 and FMA; may add +vnni", 3, "-march=x86-64-v3", 8, 6, 2, 256 * KIB,
+     COMPILER_X86_64},
+    {"x86-64-v4", "AVX-512; may add +vnni", 4, "-march=x86-64-v4", 16, 6, 4, 1024 * KIB,
+     COMPILER_X86_64},
+    {"aarch64", "any 64-bit Arm CPU, with NEON", 0, "-march=armv8-a", 4, 5, 4, 512 * KIB,
+     COMPILER_AARCH64},
     {"cortex-m0plus", "C source for a bare-metal Cortex-M0+", CORTEX_M("-mcpu=cortex-m0plus", 2)},
     {"cortex-m4", "the same for a Cortex-M4", CORTEX_M("-mcpu=cortex-m4", 4)},
     {"cortex-m7", "the same for a Cortex-M7", CORTEX_M("-mcpu=cortex-m7", 4)},

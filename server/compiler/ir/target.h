@@ -14,6 +14,7 @@ struct target {
     int tile_rows, tile_vectors;
     int cache_bytes; // what one core can count on in its second-level cache
 
+    enum compiler_architecture architecture;
     bool is_bare_metal; // it has one core and little memory, and kiln has no C compiler for it
     bool has_helium;    // Cortex-M's vector extension, which CMSIS-NN uses
 

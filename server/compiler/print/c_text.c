@@ -128,8 +128,10 @@ static void bind_old_libm(struct text *text, const struct table *names) {
             if (mentions(names, name))
                 text_add(text,
                          "#if defined(__GLIBC__) && defined(__x86_64__)\n"
-                         "__asm__(\".symver %s, %s@GLIBC_2.2.5\");\n#endif\n",
-                         name, name);
+                         "__asm__(\".symver %s, %s@GLIBC_2.2.5\");\n"
+                         "#elif defined(__GLIBC__) && defined(__aarch64__)\n"
+                         "__asm__(\".symver %s, %s@GLIBC_2.17\");\n#endif\n",
+                         name, name, name, name);
         }
     }
 }

@@ -14,7 +14,7 @@ enum {
     FLUSH_BYTES = 1 << 16,
 };
 
-// Beyond this, data must not lie between the code and the rest of what it addresses.
+// Beyond this on x86-64, data must not lie between the code and the rest of what it addresses.
 static const size_t max_near_bytes = 1U << 30;
 
 struct weight_writer {
@@ -134,15 +134,16 @@ static void start_source(struct weight_writer *writer) {
 
 static void write_assembly(const struct printer *printer) {
     const char *name = printer->name;
+    bool is_far = printer->weight_bytes > max_near_bytes &&
+                  printer->program->options.target->architecture != COMPILER_AARCH64;
     const char *text = format(
         printer->context,
         "    .section %s,%%progbits\n    .balign %d\n    .globl %s_weights\n    .hidden "
         "%s_weights\n"
         "    .type %s_weights,%%object\n%s_weights:\n    .incbin \"%s\"\n    .size %s_weights,%zu\n"
         "    .section .note.GNU-stack,\"\",%%progbits\n",
-        printer->weight_bytes > max_near_bytes ? ".lrodata,\"al\"" : ".rodata,\"a\"",
-        BUFFER_ALIGNMENT, name, name, name, name, COMPILER_WEIGHTS_DATA_FILE, name,
-        printer->weight_bytes);
+        is_far ? ".lrodata,\"al\"" : ".rodata,\"a\"", BUFFER_ALIGNMENT, name, name, name, name,
+        COMPILER_WEIGHTS_DATA_FILE, name, printer->weight_bytes);
     write_file(printer->context, COMPILER_WEIGHTS_ASSEMBLY_FILE, text, strlen(text));
 }
 

@@ -64,6 +64,8 @@ static inline kiln_integers kiln_load_uint8(const uint8_t *from, ptrdiff_t count
 #elif KILN_X86_LEVEL == 1
     __asm__("punpcklbw %1, %0\n\tpunpcklwd %1, %0" : "+&x"(bytes) : "x"(a));
     a = (kiln_integers)bytes;
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    __asm__("uxtl %0.8h, %1.8b\n\tuxtl %0.4s, %0.4h" : "=w"(a) : "w"(bytes));
 #else
     for (int lane = 0; lane < KILN_LANES; lane++)
         a[lane] = (uint8_t)bytes[lane];
@@ -132,6 +134,9 @@ static inline void kiln_store_8(void *to, kiln_integers a, ptrdiff_t count) {
 #elif KILN_X86_LEVEL == 1
     a &= 0xff;
     __asm__("packssdw %0, %0\n\tpackuswb %0, %0" : "+x"(a));
+    uint32_t bytes = a[0];
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    __asm__("xtn %0.4h, %0.4s\n\txtn %0.8b, %0.8h" : "+w"(a));
     uint32_t bytes = a[0];
 #else
     typedef uint8_t narrow __attribute__((vector_size(KILN_LANES)));
@@ -268,6 +273,10 @@ static inline kiln_vector kiln_float_of_float16_vector(kiln_integers a) {
     kiln_vector wide;
     __asm__("vcvtph2ps %1, %0" : "=v"(wide) : "v"(__builtin_convertvector(a, kiln_shorts)));
     return wide;
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    kiln_vector wide;
+    __asm__("xtn %0.4h, %1.4s\n\tfcvtl %0.4s, %0.4h" : "=w"(wide) : "w"(a));
+    return wide;
 #else
     kiln_mask code = (kiln_mask)a & 0x7fff;
     kiln_mask normal = ((code << 13) + (112 << 23)) | ((code >= 0x7c00) & 0x7f800000) |
@@ -286,6 +295,10 @@ static inline kiln_integers kiln_float16_of_float_vector(kiln_vector a) {
     kiln_integers codes;
     __asm__("vcvtps2ph $0, %1, %0" : "=v"(shorts) : "v"(a));
     __asm__("vpmovzxwd %1, %0" : "=v"(codes) : "v"(shorts));
+    return codes;
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    kiln_integers codes;
+    __asm__("fcvtn %0.4h, %1.4s\n\tuxtl %0.4s, %0.4h" : "=w"(codes) : "w"(a));
     return codes;
 #else
     kiln_integers size = (kiln_integers)kiln_abs_vector(a);
@@ -315,6 +328,13 @@ static inline kiln_integers kiln_dot_shorts(kiln_integers total, kiln_integers a
 #elif KILN_X86_LEVEL == 1
     __asm__("pmaddwd %1, %0" : "+x"(a) : "x"(b));
     return total + a;
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    kiln_integers low, high;
+    __asm__("smull %1.4s, %3.4h, %4.4h\n\tsmull2 %2.4s, %3.8h, %4.8h\n\t"
+            "addp %1.4s, %1.4s, %2.4s\n\tadd %0.4s, %0.4s, %1.4s"
+            : "+w"(total), "=&w"(low), "=&w"(high)
+            : "w"(a), "w"(b));
+    return total;
 #else
     return total + kiln_wrap_signed(a, 16) * kiln_wrap_signed(b, 16) +
            (kiln_integers)((kiln_mask)a >> 16) * (kiln_integers)((kiln_mask)b >> 16);

@@ -173,6 +173,9 @@ static inline kiln_vector kiln_rint_vector(kiln_vector a) {
     return __builtin_ia32_rndscaleps_mask(a, 8, a, -1, 4);
 #elif KILN_LANES == 8 && defined(__AVX__)
     return __builtin_ia32_roundps256(a, 8);
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    __asm__("frintn %0.4s, %0.4s" : "+w"(a));
+    return a;
 #else
     kiln_vector size = kiln_abs_vector(a);
     return kiln_select_vector(size < 0x1p23f, kiln_with_sign((size + 0x1p23f) - 0x1p23f, a), a);
@@ -200,6 +203,9 @@ static inline kiln_vector kiln_sqrt_vector(kiln_vector a) {
     return __builtin_ia32_sqrtps256(a);
 #elif KILN_LANES == 4 && defined(__SSE__)
     return __builtin_ia32_sqrtps(a);
+#elif KILN_LANES == 4 && defined(__aarch64__)
+    __asm__("fsqrt %0.4s, %0.4s" : "+w"(a));
+    return a;
 #else
     for (int lane = 0; lane < KILN_LANES; lane++)
         a[lane] = sqrtf(a[lane]);
