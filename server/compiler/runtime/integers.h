@@ -121,7 +121,8 @@ static inline kiln_mask kiln_load_bool(const uint8_t *from, ptrdiff_t count) {
 /* == kiln_store_8 == */
 static inline void kiln_store_8(void *to, kiln_integers a, ptrdiff_t count) {
 #if KILN_X86_LEVEL == 4
-    kiln_bytes bytes = __builtin_convertvector(a, kiln_bytes);
+    kiln_bytes bytes;
+    __asm__("vpmovdb %1, %0" : "=v"(bytes) : "v"(a));
     if (count < KILN_LANES) {
         __builtin_ia32_storedquqi128_mask(to, bytes, kiln_first_lanes(count));
         return;
