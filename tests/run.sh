@@ -39,6 +39,7 @@ test_build() {
     local name=$1 markers=$2
     shift 2
     deploy/install-deps.sh clang g++ libopenblas-serial-dev make
+    deploy/install-deps.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     prepare_grpcurl
     prepare_build "$name" "$@"
     check "$name: unit tests" meson test -C "$work/$name" --print-errorlogs

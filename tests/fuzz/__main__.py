@@ -48,6 +48,7 @@ def main() -> None:
     parser.add_argument(
         "--backends", action="store_true", help="partition them under random descriptions"
     )
+    parser.add_argument("--target", help="only this target, or list of targets")
     arguments = parser.parse_args()
     seeds = range(arguments.first, arguments.first + arguments.count)
     build = Build.from_environment()
@@ -56,8 +57,10 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         Daemon(build.kilnd, Path(folder), "--cache-size", "100M") as daemon,
     ):
-        check = check_partitions if arguments.backends else check_graphs
-        attempt = partial(fault_of, check, build, daemon)
+        check = partial(check_graphs, target=arguments.target)
+        attempt = partial(
+            fault_of, check_partitions if arguments.backends else check, build, daemon
+        )
         for start in range(0, len(seeds), BATCH):
             batch = seeds[start : start + BATCH]
             if fault := attempt(batch):

@@ -96,15 +96,18 @@ def check_graphs(kiln: Kiln, seeds: Sequence[int], target: str | None = None) ->
     path = kiln.save(model)
     session = open_session(model, optimize=False)
     free = bound_options(graphs)
-    target = TARGETS[batch % len(TARGETS)]
+    target = target or TARGETS[batch % len(TARGETS)]
     artifact = kiln.compile(path, "--target", target, *free.values(), emit="c")
-    program = _build(artifact, "-fsanitize=address")
+    if target == "aarch64":
+        command = _build(artifact, AARCH64, "-O1")
+    else:
+        command = _build(artifact, HOST, "-fsanitize=address")
     for sizes in sizes_to_try(batch)[0 if free else -1 :]:
         inputs = random_inputs(model, batch, **sizes)
         reference = Reference(session, inputs)
-        _check_run(program, [sizes[name] for name in free], inputs, reference)
+        _check_run(command, [sizes[name] for name in free], inputs, reference)
 
     # With every input bound, the evaluator does the work and the artifact only copies.
     binds = zip(inputs, kiln.save_inputs(inputs), strict=True)
     folded = kiln.compile(path, *(f"--bind={name}={file}" for name, file in binds), emit="c")
-    _check_run(_build(folded), [], {}, reference)
+    _check_run(_build(folded, HOST), [], {}, reference)
