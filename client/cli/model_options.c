@@ -101,17 +101,19 @@ static bool add_binding(kiln_request *request, const char *text, struct kiln_err
 static bool add_options(kiln_request *request, const struct arguments *arguments,
                         struct kiln_error *error) {
     const char *target = arguments_value(arguments, "target");
-    bool added = !target || kiln_request_add_option(request, "target", target, error);
+    const char *rounding = arguments_value(arguments, "rounding");
+    const char *backend = arguments_value(arguments, "backend");
+    bool added = (!target || kiln_request_add_option(request, "target", target, error)) &&
+                 (!rounding || kiln_request_add_option(request, "rounding", rounding, error)) &&
+                 (!backend || kiln_request_add_backend(request, backend, error));
     for (size_t i = 0; added && i < arguments->flag_count; i++) {
         const struct given_flag *given = &arguments->flags[i];
         if (given->flag == &model_flags[BIND])
             added = add_binding(request, given->value, error);
-        else if (given->flag == &model_flags[BACKEND])
-            added = kiln_request_add_backend(request, given->value, error);
+
         else if (strcmp(given->flag->name, "lib") == 0)
             added = kiln_request_add_library_file(request, given->value, error);
-        else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE] ||
-                 given->flag == &model_flags[ROUNDING])
+        else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE])
             added = kiln_request_add_option(request, given->flag->name, given->value, error);
     }
     return added;
