@@ -3,21 +3,15 @@
 
 #include "server/compiler/analyses/report.h"
 #include "server/compiler/base/table.h"
-#include "server/compiler/base/text.h"
+#include "server/compiler/library/library.h"
+#include "server/compiler/operators/resolver.h"
 
 struct search {
     struct context *context;
-    struct table functions; // by domain, name and overload
-    struct table edges;     // by caller and callee
+    const struct program *program;
+    struct table edges; // by caller and callee
     struct call_graph *graph;
 };
-
-static void **function_slot(struct search *search, const char *domain, const char *name,
-                            const char *overload) {
-    struct text key = {.context = search->context};
-    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, overload);
-    return table_slot(&search->functions, key.chars, key.size);
-}
 
 static void count_call(struct search *search, struct call_edge call) {
     void **slot = table_slot(&search->edges, &call, sizeof call);
@@ -31,9 +25,7 @@ static void count_call(struct search *search, struct call_edge call) {
 static void find_calls(struct search *search, const struct function *caller,
                        const struct region *region) {
     for_each (node, region->nodes) {
-        const struct onnx_operator *onnx = node->onnx;
-        const struct function *callee =
-            *function_slot(search, onnx->domain, onnx->type, onnx->overload);
+        const struct function *callee = find_function(search->program, node->onnx);
         if (callee)
             count_call(search, (struct call_edge){caller, callee});
         for_each (inner, node->regions)
@@ -44,29 +36,22 @@ static void find_calls(struct search *search, const struct function *caller,
 static const void *compute(struct program *program) {
     struct context *context = program->context;
     struct search search = {
-        context, {.context = context}, {.context = context}, NEW(context, struct call_graph)};
-    struct function *functions = program->functions.at;
-    for (size_t i = 0; i < program->functions.count; i++)
-        *function_slot(&search, functions[i].domain, functions[i].name, functions[i].overload) =
-            &functions[i];
+        context, program, {.context = context}, NEW(context, struct call_graph)};
     find_calls(&search, NULL, program->graph.body);
-    for (size_t i = 0; i < program->functions.count; i++)
-        if (functions[i].body)
-            find_calls(&search, &functions[i], functions[i].body);
+    for_each (library, program->libraries) {
+        for_each (function, library->functions) {
+            if (function->body)
+                find_calls(&search, function, function->body);
+        }
+    }
     return search.graph;
-}
-
-static const char *function_text(struct context *context, const struct function *function) {
-    if (!function)
-        return NULL;
-    return format(context, "%s::%s%s%s", function->domain, function->name,
-                  *function->overload ? ":" : "", function->overload);
 }
 
 static void describe(struct program *program, struct report *report) {
     for_each (edge, *analysis_calls(program)) {
         struct row row = next_row(report, "calls");
-        put_text(row, "caller", function_text(program->context, edge->caller));
+        put_text(row, "caller",
+                 edge->caller ? function_text(program->context, edge->caller) : NULL);
         put_text(row, "callee", function_text(program->context, edge->callee));
         put_integer(row, "count", (int64_t)edge->count);
     }

@@ -1,4 +1,4 @@
-// The analysis `calls`: the call graph of the model's own functions, before `link` inlines them.
+// The analysis `calls`: the call graph of the model and its libraries, before `link` inlines it.
 #ifndef KILN_COMPILER_CALLS_H
 #define KILN_COMPILER_CALLS_H
 

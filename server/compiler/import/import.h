@@ -4,7 +4,8 @@
 
 #include "server/compiler/ir/program.h"
 
-// Builds the graph, in order and without dead nodes. Weights stay where they are in the files.
+// Builds the graph, in order and without dead nodes, and reads the libraries. Weights stay where
+// they are in the files.
 void import_model(struct program *program);
 
 // Reads a .npy or TensorProto file as a constant.

@@ -70,3 +70,43 @@ void field_add_integers(const struct message *message, struct integers *integers
     for (uint64_t number; field_next_number(message, &numbers, WIRE_VARINT, &number);)
         push(message->context, integers, (int64_t)number);
 }
+
+const char *string_field(struct message message, uint32_t number) {
+    const char *string = "";
+    while (message_find(&message, number))
+        string = field_string(&message);
+    return string;
+}
+
+const char *domain_field(struct message message, uint32_t number) {
+    const char *domain = string_field(message, number);
+    return string_equal(domain, "ai.onnx") ? "" : domain;
+}
+
+const struct table *read_opsets(struct message owner, uint32_t number) {
+    struct table *opsets = table_new(owner.context);
+    while (message_find(&owner, number)) {
+        struct message opset = field_message(&owner, "OperatorSetIdProto");
+        const char *domain = domain_field(opset, OPSET_DOMAIN);
+        int64_t *version = NEW(owner.context, int64_t);
+        while (message_find(&opset, OPSET_VERSION))
+            *version = field_integer(&opset);
+        *table_slot(opsets, domain, strlen(domain)) = version;
+    }
+    return opsets;
+}
+
+const char *find_metadata(struct message owner, uint32_t number, const char *key) {
+    while (message_find(&owner, number)) {
+        struct message entry = field_message(&owner, "StringStringEntryProto");
+        if (string_equal(string_field(entry, ENTRY_KEY), key))
+            return string_field(entry, ENTRY_VALUE);
+    }
+    return NULL;
+}
+
+const char *find_place(struct message owner, uint32_t metadata, const char *fallback) {
+    const char *mark = find_metadata(owner, metadata, KEY_SOURCE);
+    const char *place = mark ? mark : string_field(owner, FIELD_PLACE);
+    return *place ? printable(owner.context, place) : fallback;
+}

@@ -3,8 +3,11 @@
 #define KILN_COMPILER_MESSAGE_H
 
 #include "proto/onnx_wire.h"
+#include "server/compiler/base/table.h"
 #include "server/compiler/import/fields.h"
 #include "server/compiler/ir/program.h"
+
+struct function;
 
 // A message being read, at its current field.
 struct message {
@@ -30,6 +33,31 @@ struct wire_reader field_numbers(const struct message *message, enum wire_type t
 bool field_next_number(const struct message *message, struct wire_reader *numbers,
                        enum wire_type type, uint64_t *number);
 void field_add_integers(const struct message *message, struct integers *integers);
+
+// These search a message from its current field on.
+
+// The last occurrence of a string field, or "".
+const char *string_field(struct message message, uint32_t number);
+// The same for a domain, which is "" for ONNX's own.
+const char *domain_field(struct message message, uint32_t number);
+// Returns a table from domains to int64_t.
+const struct table *read_opsets(struct message owner, uint32_t number);
+// Null if there is no such entry.
+const char *find_metadata(struct message owner, uint32_t number, const char *key);
+
+// For messages: a node's or a function's source mark, its place in the text, or else `fallback`.
+const char *find_place(struct message owner, uint32_t metadata, const char *fallback);
+
+// What a NodeProto calls, and where it stands but for its index and parent; not its attributes.
+// `function` is the one that holds it, if any.
+struct onnx_operator *read_operator(struct message node, const struct table *opsets,
+                                    const struct function *function);
+// Reads the defaults of a function's attributes, its inputs and, if it is a composite, the rest.
+void read_function_body(struct program *program, struct function *function);
+// The ModelProto that a file is or, as text, stands for.
+struct message open_model(struct context *context, const struct compiler_file *file);
+// Adds the functions of the model, and then of each library file, to the program's libraries.
+void read_libraries(struct program *program, struct message model);
 
 // A TensorProto or a SparseTensorProto as a constant.
 struct value *read_tensor(struct program *program, struct message message);

@@ -4,6 +4,7 @@
 #include "server/compiler/import/import.h"
 #include "server/compiler/import/message.h"
 #include "server/compiler/import/parser.h"
+#include "server/compiler/library/library.h"
 
 // Passes recurse over the nesting of subgraphs, and over nothing else in the graph.
 enum { MAX_NESTING = 32 };
@@ -17,6 +18,7 @@ struct scope {
     const struct table *opsets; // from domains to int64_t
     struct table values;
     struct region *region;
+    const struct function *function; // the one that it is in, if any
 };
 
 static struct region *read_graph(const struct scope *outer, const struct onnx_operator *owner,
@@ -32,7 +34,8 @@ static struct scope scope_inside(const struct scope *outer, const struct onnx_op
                           outer->depth + 1,
                           outer->opsets,
                           {.context = context},
-                          NEW(context, struct region)};
+                          NEW(context, struct region),
+                          outer->function};
 }
 
 static struct value *define(struct scope *scope, const char *name, struct value *value) {
@@ -53,32 +56,6 @@ static struct value *look_up(const struct scope *scope, const char *name) {
             return value;
     }
     refuse(context, "the value '%s' is used, but nothing defines it", printable(context, name));
-}
-
-// The last occurrence of a string field, or "".
-static const char *string_field(struct message message, uint32_t number) {
-    const char *string = "";
-    while (message_find(&message, number))
-        string = field_string(&message);
-    return string;
-}
-
-static const char *domain_field(struct message message, uint32_t number) {
-    const char *domain = string_field(message, number);
-    return string_equal(domain, "ai.onnx") ? "" : domain;
-}
-
-static const struct table *read_opsets(struct message owner, uint32_t number) {
-    struct table *opsets = table_new(owner.context);
-    while (message_find(&owner, number)) {
-        struct message opset = field_message(&owner, "OperatorSetIdProto");
-        const char *domain = domain_field(opset, OPSET_DOMAIN);
-        int64_t *version = NEW(owner.context, int64_t);
-        while (message_find(&opset, OPSET_VERSION))
-            *version = field_integer(&opset);
-        *table_slot(opsets, domain, strlen(domain)) = version;
-    }
-    return opsets;
 }
 
 static void add_floats(const struct message *message, struct floats *floats) {
@@ -158,19 +135,30 @@ static struct attribute read_attribute(const struct scope *scope, const struct o
     return settle_attribute(message.context, attribute);
 }
 
+struct onnx_operator *read_operator(struct message node, const struct table *opsets,
+                                    const struct function *function) {
+    struct context *context = node.context;
+    struct onnx_operator *onnx = NEW(context, struct onnx_operator);
+    onnx->domain = domain_field(node, NODE_DOMAIN);
+    onnx->type = string_field(node, NODE_TYPE);
+    onnx->overload = string_field(node, NODE_OVERLOAD);
+    const int64_t *opset = table_find(opsets, onnx->domain, strlen(onnx->domain));
+    onnx->opset = opset ? *opset : -1;
+    onnx->origin = (struct origin){.name = string_field(node, NODE_NAME), .type = onnx->type};
+    const char *place = string_field(node, FIELD_PLACE);
+    if (function)
+        onnx->origin.place = find_place(node, NODE_METADATA, function->place);
+    else if (*place)
+        onnx->origin.type = format(context, "%s at %s", onnx->type, place);
+    return onnx;
+}
+
 static void declare_node(struct scope *scope, struct message message) {
     struct context *context = message.context;
     struct node *node = node_new(context, NODE_OPERATOR);
-    struct onnx_operator *onnx = node->onnx = NEW(context, struct onnx_operator);
-    onnx->domain = domain_field(message, NODE_DOMAIN);
-    onnx->type = string_field(message, NODE_TYPE);
-    onnx->overload = string_field(message, NODE_OVERLOAD);
-    const int64_t *opset = table_find(scope->opsets, onnx->domain, strlen(onnx->domain));
-    onnx->opset = opset ? *opset : -1;
-    const char *place = string_field(message, NODE_PLACE);
-    onnx->origin = (struct origin){
-        scope->region->nodes.count, string_field(message, NODE_NAME),
-        *place ? format(context, "%s at %s", onnx->type, place) : onnx->type, scope->owner};
+    node->onnx = read_operator(message, scope->opsets, scope->function);
+    node->onnx->origin.index = scope->region->nodes.count;
+    node->onnx->origin.parent = scope->owner;
     struct blame blame;
     blame_node(context, &blame, node);
     while (message_find(&message, NODE_OUTPUT))
@@ -317,22 +305,25 @@ static struct region *read_graph(const struct scope *outer, const struct onnx_op
     return scope.region;
 }
 
-static struct function read_function(const struct scope *model, struct message message) {
-    struct context *context = message.context;
-    struct scope scope = scope_inside(model, NULL);
-    scope.opsets = read_opsets(message, FUNCTION_OPSET);
-    struct function function = {.domain = domain_field(message, FUNCTION_DOMAIN),
-                                .name = string_field(message, FUNCTION_NAME),
-                                .overload = string_field(message, FUNCTION_OVERLOAD),
-                                .body = scope.region};
+void read_function_body(struct program *program, struct function *function) {
+    struct context *context = program->context;
+    struct message message = function->message;
+    const struct scope file = {.program = program,
+                               .depth = 1,
+                               .function = function,
+                               .opsets = read_opsets(message, FUNCTION_OPSET)};
+    struct scope scope = scope_inside(&file, NULL);
     for (struct message defaults = message; message_find(&defaults, FUNCTION_DEFAULT);)
-        push(context, &function.defaults, read_attribute(&scope, NULL, &defaults));
-    for (struct message inputs = message; message_find(&inputs, FUNCTION_INPUT);)
-        push(context, &scope.region->parameters, define(&scope, field_string(&inputs), NULL));
+        push(context, &function->defaults, read_attribute(&scope, NULL, &defaults));
+    for_each (name, function->inputs)
+        push(context, &scope.region->parameters, define(&scope, name, NULL));
+    if (function->assignments.count > 0)
+        return;
     read_nodes(&scope, message, FUNCTION_NODE);
-    while (message_find(&message, FUNCTION_OUTPUT))
-        push(context, &scope.region->results, look_up(&scope, field_string(&message)));
-    return function;
+    for_each (name, function->outputs)
+        push(context, &scope.region->results, look_up(&scope, name));
+    region_order(context, scope.region);
+    function->body = scope.region;
 }
 
 // Tells a file that isn't a model from one that is cut short, by its outermost fields.
@@ -367,7 +358,7 @@ static const struct compiler_file *find_model_file(const struct program *program
     return model;
 }
 
-static struct message open_model(struct context *context, const struct compiler_file *file) {
+struct message open_model(struct context *context, const struct compiler_file *file) {
     const char *other = recognize_other_format(file->bytes, file->size);
     if (other)
         refuse(context, "the model file is %s", other);
@@ -383,16 +374,10 @@ void import_model(struct program *program) {
     struct context *context = program->context;
     struct message model = open_model(context, find_model_file(program));
     struct scope scope = {.program = program, .opsets = read_opsets(model, MODEL_OPSET)};
-    while (message_next(&model)) {
-        if (model.field.number == MODEL_GRAPH)
-            program->graph.body = read_graph(&scope, NULL, field_message(&model, "GraphProto"));
-        else if (model.field.number == MODEL_FUNCTION)
-            push(context, &program->functions,
-                 read_function(&scope, field_message(&model, "FunctionProto")));
-    }
+    for (struct message graphs = model; message_find(&graphs, MODEL_GRAPH);)
+        program->graph.body = read_graph(&scope, NULL, field_message(&graphs, "GraphProto"));
     if (program->outputs.count == 0)
         refuse(context, "the model has no outputs");
     region_order(context, program->graph.body);
-    for_each (function, program->functions)
-        region_order(context, function.body);
+    read_libraries(program, model);
 }

@@ -1,4 +1,4 @@
-// Parses the attributes, nodes, graphs and functions of ONNX's text syntax.
+// Parses the attributes, nodes and graphs of ONNX's text syntax.
 #include "server/compiler/import/parser.h"
 
 static void parse_graph(struct parser *parser, uint32_t field);
@@ -16,10 +16,11 @@ static const struct kind kinds[] = {
     [FLOAT] = {"float", "floats", 1, 6, FIELD_FLOAT, FIELD_FLOATS},
     [INT] = {"int", "ints", 2, 7, FIELD_INT, FIELD_INTS},
     [STRING] = {"string", "strings", 3, 8, FIELD_STRING, FIELD_STRINGS},
-    [TENSOR] = {"tensor", "tensors", 4, 9, FIELD_TENSOR, FIELD_IGNORED},
-    [GRAPH] = {"graph", "graphs", 5, 10, FIELD_GRAPH, FIELD_IGNORED},
-    [SPARSE_TENSOR] = {"sparse_tensor", "sparse_tensors", 11, 12, FIELD_IGNORED, FIELD_IGNORED},
-    [TYPE] = {"type_proto", "type_protos", 13, 14, FIELD_IGNORED, FIELD_IGNORED},
+    [TENSOR] = {"tensor", "tensors", 4, 9, FIELD_TENSOR, FIELD_TENSORS},
+    [GRAPH] = {"graph", "graphs", 5, 10, FIELD_GRAPH, FIELD_GRAPHS},
+    [SPARSE_TENSOR] = {"sparse_tensor", "sparse_tensors", 11, 12, FIELD_SPARSE_TENSOR,
+                       FIELD_SPARSE_TENSORS},
+    [TYPE] = {"type_proto", "type_protos", 13, 14, FIELD_TYPE, FIELD_TYPES},
 };
 
 static const struct kind *parse_kind(struct parser *parser, bool *is_list) {
@@ -31,12 +32,26 @@ static const struct kind *parse_kind(struct parser *parser, bool *is_list) {
     refuse_token(parser, "a kind of attribute, such as int or floats");
 }
 
+int parse_attribute_kind(struct parser *parser) {
+    bool is_list;
+    const struct kind *kind = parse_kind(parser, &is_list);
+    return is_list ? kind->list_number : kind->number;
+}
+
+const char *attribute_kind_name(int64_t kind) {
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (kinds[i].number == kind || kinds[i].list_number == kind)
+            return kinds[i].number == kind ? kinds[i].name : kinds[i].list_name;
+    return NULL;
+}
+
 // The kind of a value that has no annotation. A list of numbers is of floats if any of them is.
 static const struct kind *guess_kind(struct parser ahead) {
     bool is_list = take_if(&ahead, "[");
+    if (next_is_container(&ahead))
+        return &kinds[TYPE];
     if (next_is_type(&ahead)) {
-        // The copy shares the output's memory, which the parser writes over afterwards.
-        parse_type(&ahead);
+        parse_tensor_type(&ahead);
         return &kinds[next_is(&ahead, "{") || next_is(&ahead, "=") || next_is_name(&ahead) ? TENSOR
                                                                                            : TYPE];
     }
@@ -57,7 +72,7 @@ static const struct kind *guess_kind(struct parser ahead) {
 }
 
 static void parse_tensor_value(struct parser *parser, uint32_t field) {
-    struct declaration declared = parse_type(parser);
+    struct declaration declared = parse_tensor_type(parser);
     if (next_is_name(parser))
         declared.name = parse_name(parser);
     take_if(parser, "=");
@@ -66,30 +81,35 @@ static void parse_tensor_value(struct parser *parser, uint32_t field) {
 
 static void parse_value(struct parser *parser, const struct kind *kind, uint32_t field) {
     switch (kind - kinds) {
-    case FLOAT: write_float(parser, field, (float)parse_real(parser, DTYPE_FLOAT)); break;
-    case INT: write_integer(parser, field, parse_integer(parser, INT64_MIN, INT64_MAX)); break;
-    case STRING: write_string(parser, field, parse_string(parser)); break;
+    case FLOAT: encode_float(&parser->output, field, (float)parse_real(parser, DTYPE_FLOAT)); break;
+    case INT:
+        encode_integer(&parser->output, field, parse_integer(parser, INT64_MIN, INT64_MAX));
+        break;
+    case STRING: encode_string(&parser->output, field, parse_string(parser)); break;
     case TENSOR: parse_tensor_value(parser, field); break;
     case GRAPH: parse_graph(parser, field); break;
-    case TYPE: parse_type(parser); break;
+    case TYPE: parse_type(parser, field); break;
     default:
         refuse_at(parser, parser->token, "a sparse tensor has no text form: use the binary model");
     }
 }
 
 // name [: kind] = (@reference | value | [value, ...])
-static void parse_attribute(struct parser *parser, uint32_t field) {
+void parse_attribute_proto(struct parser *parser, uint32_t field) {
     size_t attribute = open_field(parser, field);
-    write_string(parser, FIELD_NAME, parse_name(parser));
+    parse_annotations(parser, FIELD_DOC, 0);
+    encode_string(&parser->output, FIELD_NAME, parse_name(parser));
     bool is_list = false;
     const struct kind *kind = take_if(parser, ":") ? parse_kind(parser, &is_list) : NULL;
     expect(parser, "=");
     if (take_if(parser, "@")) {
-        write_string(parser, FIELD_REFERENCE, parse_name(parser));
+        encode_string(&parser->output, FIELD_REFERENCE, parse_name(parser));
+        if (kind)
+            encode_integer(&parser->output, FIELD_KIND, is_list ? kind->list_number : kind->number);
     } else {
         is_list |= next_is(parser, "[");
         kind = kind ? kind : guess_kind(*parser);
-        write_integer(parser, FIELD_KIND, is_list ? kind->list_number : kind->number);
+        encode_integer(&parser->output, FIELD_KIND, is_list ? kind->list_number : kind->number);
         for (bool more = !is_list || list_open(parser, "[", "]"); more;
              more = is_list && list_continue(parser, "]"))
             parse_value(parser, kind, is_list ? kind->list_field : kind->field);
@@ -100,38 +120,41 @@ static void parse_attribute(struct parser *parser, uint32_t field) {
 static void parse_attributes(struct parser *parser) {
     for (bool more = next_is(parser, "<") && list_open(parser, "<", ">"); more;
          more = list_continue(parser, ">"))
-        parse_attribute(parser, NODE_ATTRIBUTE);
+        parse_attribute_proto(parser, NODE_ATTRIBUTE);
 }
 
 // Nothing in front of a comma is an omitted value, but nothing after the last comma is none.
 static void parse_names(struct parser *parser, uint32_t field) {
     while (next_is_name(parser) || next_is(parser, ",")) {
-        write_string(parser, field, next_is(parser, ",") ? "" : parse_name(parser));
+        encode_string(&parser->output, field, next_is(parser, ",") ? "" : parse_name(parser));
         if (!take_if(parser, ","))
             return;
     }
 }
 
+static const char *parse_operator_part(struct parser *parser) {
+    return next_is_name(parser) ? parse_name(parser) : parse_word(parser, "an operator");
+}
+
 // [domain.]type[:overload]
 static void parse_operator(struct parser *parser) {
     struct text domain = {.context = parser->context};
-    const char *type = parse_word(parser, "an operator");
-    for (; take_if(parser, "."); type = parse_word(parser, "an operator"))
+    const char *type = parse_operator_part(parser);
+    for (; take_if(parser, "."); type = parse_operator_part(parser))
         text_add_item(&domain, ".", type);
-    write_string(parser, NODE_DOMAIN, text_string(&domain));
-    write_string(parser, NODE_TYPE, type);
+    encode_string(&parser->output, NODE_DOMAIN, text_string(&domain));
+    encode_string(&parser->output, NODE_TYPE, type);
     if (take_if(parser, ":"))
-        write_string(parser, NODE_OVERLOAD, parse_name(parser));
+        encode_string(&parser->output, NODE_OVERLOAD, parse_name(parser));
 }
 
 // [[name]] outputs = operator [<attributes>] (inputs) [<attributes>]
 static void parse_node(struct parser *parser, uint32_t field) {
     size_t node = open_field(parser, field);
-    write_string(
-        parser, NODE_PLACE,
-        format(parser->context, "line %zu, column %zu", parser->token.line, parser->token.column));
+    parse_annotations(parser, NODE_DOC, NODE_METADATA);
+    encode_string(&parser->output, FIELD_PLACE, next_site_text(parser));
     if (take_if(parser, "[")) {
-        write_string(parser, NODE_NAME, next_is(parser, "]") ? "" : parse_name(parser));
+        encode_string(&parser->output, NODE_NAME, next_is(parser, "]") ? "" : parse_name(parser));
         expect(parser, "]");
     } else if (!next_is_name(parser) && !next_is(parser, ",") && !next_is(parser, "=")) {
         refuse_token(parser, "a node or '}'");
@@ -148,7 +171,7 @@ static void parse_node(struct parser *parser, uint32_t field) {
     close_field(parser, node);
 }
 
-static void parse_nodes(struct parser *parser, uint32_t field) {
+void parse_nodes(struct parser *parser, uint32_t field) {
     expect(parser, "{");
     while (!take_if(parser, "}"))
         parse_node(parser, field);
@@ -159,69 +182,56 @@ static void parse_declarations(struct parser *parser, uint32_t field, const char
                                const char *closer) {
     for (bool more = list_open(parser, opener, closer); more;
          more = list_continue(parser, closer)) {
-        struct declaration declared = parse_declaration(parser);
-        write_declaration(parser, field, &declared);
-        if (field != GRAPH_OUTPUT && take_if(parser, "="))
-            parse_tensor(parser, GRAPH_INITIALIZER, &declared);
+        size_t start = parser->output.size;
+        struct declaration declared = parse_declaration(parser, field);
+        if (field == GRAPH_OUTPUT || !take_if(parser, "="))
+            continue;
+        if (field == GRAPH_VALUE_INFO)
+            parser->output.size = start; // the initializer says it all
+        parse_tensor(parser, GRAPH_INITIALIZER, &declared);
     }
 }
 
 // name [(inputs)] => (outputs) [<initializers and annotations>] { nodes }
 static void parse_graph(struct parser *parser, uint32_t field) {
     size_t graph = open_field(parser, field);
-    parse_name(parser);
+    encode_string(&parser->output, GRAPH_NAME, parse_name(parser));
+    parse_annotations(parser, GRAPH_DOC, GRAPH_METADATA);
     if (next_is(parser, "("))
         parse_declarations(parser, GRAPH_INPUT, "(", ")");
     expect(parser, "=>");
     parse_declarations(parser, GRAPH_OUTPUT, "(", ")");
     if (next_is(parser, "<"))
-        parse_declarations(parser, FIELD_IGNORED, "<", ">");
+        parse_declarations(parser, GRAPH_VALUE_INFO, "<", ">");
     parse_nodes(parser, GRAPH_NODE);
     close_field(parser, graph);
 }
 
-static void parse_opsets(struct parser *parser, uint32_t field) {
+void parse_opsets(struct parser *parser, uint32_t field) {
     for (bool more = list_open(parser, "[", "]"); more; more = list_continue(parser, "]")) {
-        size_t opset = open_field(parser, field);
-        write_string(parser, OPSET_DOMAIN, parse_string(parser));
+        const char *domain = parse_string(parser);
         expect(parser, ":");
-        write_integer(parser, OPSET_VERSION, parse_integer(parser, 0, INT64_MAX));
-        close_field(parser, opset);
+        encode_opset(&parser->output, field, domain, parse_integer(parser, 0, INT64_MAX));
     }
 }
 
-static void parse_string_field(struct parser *parser, uint32_t field) {
-    write_string(parser, field, parse_string(parser));
+void parse_string_field(struct parser *parser, uint32_t field) {
+    encode_string(&parser->output, field, parse_string(parser));
 }
 
 static void parse_integer_field(struct parser *parser, uint32_t field) {
-    write_integer(parser, field, parse_integer(parser, INT64_MIN, INT64_MAX));
+    encode_integer(&parser->output, field, parse_integer(parser, INT64_MIN, INT64_MAX));
 }
-
-// What the header of a model or a function may hold. A list ends with a row of zeros.
-struct key {
-    const char *name;
-    void (*parse)(struct parser *parser, uint32_t field);
-    uint32_t field;
-};
 
 static const struct key model_keys[] = {
     {"ir_version", parse_integer_field, MODEL_IR_VERSION},
     {"opset_import", parse_opsets, MODEL_OPSET},
-    {"producer_name", parse_string_field, FIELD_IGNORED},
-    {"producer_version", parse_string_field, FIELD_IGNORED},
-    {"domain", parse_string_field, FIELD_IGNORED},
-    {"model_version", parse_integer_field, FIELD_IGNORED},
-    {"doc_string", parse_string_field, FIELD_IGNORED},
-    {"metadata_props", parse_string_pairs, FIELD_IGNORED},
-    {0},
-};
-
-static const struct key function_keys[] = {
-    {"opset_import", parse_opsets, FUNCTION_OPSET},
-    {"domain", parse_string_field, FUNCTION_DOMAIN},
-    {"overload", parse_string_field, FUNCTION_OVERLOAD},
-    {"doc_string", parse_string_field, FIELD_IGNORED},
+    {"producer_name", parse_string_field, MODEL_PRODUCER},
+    {"producer_version", parse_string_field, MODEL_PRODUCER_VERSION},
+    {"domain", parse_string_field, MODEL_DOMAIN},
+    {"model_version", parse_integer_field, MODEL_VERSION},
+    {"doc_string", parse_string_field, MODEL_DOC},
+    {"metadata_props", parse_string_pairs, MODEL_METADATA},
     {0},
 };
 
@@ -236,7 +246,7 @@ static const struct key *parse_key(struct parser *parser, const struct key *keys
 }
 
 // <key: value, ...>
-static void parse_header(struct parser *parser, const struct key *keys) {
+void parse_header(struct parser *parser, const struct key *keys) {
     for (bool more = list_open(parser, "<", ">"); more; more = list_continue(parser, ">")) {
         const struct key *key = parse_key(parser, keys);
         expect(parser, ":");
@@ -244,49 +254,34 @@ static void parse_header(struct parser *parser, const struct key *keys) {
     }
 }
 
-// Only those with a default are of any use.
-static void parse_function_attributes(struct parser *parser) {
-    for (bool more = list_open(parser, "<", ">"); more; more = list_continue(parser, ">")) {
-        struct token after = token_after_next(parser);
-        if (token_is(after, ":") || token_is(after, "="))
-            parse_attribute(parser, FUNCTION_DEFAULT);
-        else
-            parse_name(parser);
+void parse_annotations(struct parser *parser, uint32_t doc_field, uint32_t metadata_field) {
+    const struct key keys[] = {
+        {"doc_string", parse_string_field, doc_field},
+        {metadata_field ? "metadata_props" : NULL, parse_string_pairs, metadata_field},
+        {0},
+    };
+    while (next_is(parser, "@")) {
+        const char *mark = metadata_field ? parse_mark(parser) : NULL;
+        if (mark) {
+            encode_entry(&parser->output, metadata_field, KEY_SOURCE, mark);
+        } else {
+            take_token(parser);
+            parse_header(parser, keys);
+        }
     }
 }
 
-static void parse_function_values(struct parser *parser, uint32_t field, const char *opener,
-                                  const char *closer) {
-    for (bool more = list_open(parser, opener, closer); more; more = list_continue(parser, closer))
-        write_string(parser, field, parse_declaration(parser).name);
-}
-
-// [header] name [<attributes>] (inputs) => (outputs) [<annotations>] { nodes }
-static void parse_function(struct parser *parser, uint32_t field) {
-    size_t function = open_field(parser, field);
-    if (next_is(parser, "<"))
-        parse_header(parser, function_keys);
-    else if (!next_is_name(parser))
-        refuse_token(parser, "a function or the end of the file");
-    write_string(parser, FUNCTION_NAME, parse_name(parser));
-    if (next_is(parser, "<"))
-        parse_function_attributes(parser);
-    parse_function_values(parser, FUNCTION_INPUT, "(", ")");
-    expect(parser, "=>");
-    parse_function_values(parser, FUNCTION_OUTPUT, "(", ")");
-    if (next_is(parser, "<"))
-        parse_function_values(parser, FIELD_IGNORED, "<", ">");
-    parse_nodes(parser, FUNCTION_NODE);
-    close_field(parser, function);
+void parse_header_and_graph(struct parser *parser) {
+    if (!next_is(parser, "<"))
+        refuse_token(parser, "a header such as <ir_version: 10, opset_import: [\"\": 21]>");
+    parse_header(parser, model_keys);
+    parse_graph(parser, MODEL_GRAPH);
 }
 
 struct text parse_model(struct context *context, const uint8_t *bytes, size_t size) {
     struct parser parser = parser_open(context, bytes, size);
-    if (!next_is(&parser, "<"))
-        refuse_token(&parser, "a header such as <ir_version: 10, opset_import: [\"\": 21]>");
-    parse_header(&parser, model_keys);
-    parse_graph(&parser, MODEL_GRAPH);
+    parse_header_and_graph(&parser);
     while (parser.token.kind != TOKEN_END)
-        parse_function(&parser, MODEL_FUNCTION);
+        parse_function_proto(&parser);
     return parser.output;
 }

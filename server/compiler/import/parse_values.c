@@ -11,7 +11,7 @@ static enum dtype dtype_named(struct token token) {
     return dtype;
 }
 
-static bool next_is_container(const struct parser *parser) {
+bool next_is_container(const struct parser *parser) {
     return (next_is(parser, "seq") || next_is(parser, "map") || next_is(parser, "optional") ||
             next_is(parser, "sparse_tensor")) &&
            token_is(token_after_next(parser), "(");
@@ -48,24 +48,11 @@ static struct declared_axis parse_axis(struct parser *parser) {
     return (struct declared_axis){-1, parse_bare_dimension(parser)};
 }
 
-// Nothing needs to know what a container holds.
-static void skip_container(struct parser *parser) {
-    take_token(parser);
-    size_t field = open_field(parser, FIELD_IGNORED);
-    for (bool more = list_open(parser, "(", ")"); more; more = list_continue(parser, ")"))
-        parse_type(parser);
-    close_field(parser, field);
-}
-
 // `float` is a scalar, and `float[]` has no known shape.
-struct declaration parse_type(struct parser *parser) {
+struct declaration parse_tensor_type(struct parser *parser) {
     struct declaration type = {.name = ""};
-    if (!next_is_type(parser))
+    if (dtype_named(parser->token) == DTYPE_COUNT)
         refuse_token(parser, "a type");
-    if (next_is_container(parser)) {
-        skip_container(parser);
-        return type;
-    }
     type.dtype = dtype_named(take_token(parser));
     type.has_shape = true;
     if (!next_is(parser, "["))
@@ -76,47 +63,82 @@ struct declaration parse_type(struct parser *parser) {
     return type;
 }
 
-struct declaration parse_declaration(struct parser *parser) {
-    struct token after = token_after_next(parser);
-    bool is_bare = token_is(after, ",") || token_is(after, ")") || token_is(after, ">");
-    struct declaration declared = is_bare ? (struct declaration){0} : parse_type(parser);
-    declared.name = parse_name(parser);
-    return declared;
-}
-
 static void write_shape(struct parser *parser, const struct declaration *declared) {
     size_t shape = open_field(parser, TENSOR_TYPE_SHAPE);
     for_each (axis, declared->axes) {
         size_t dim = open_field(parser, SHAPE_DIM);
-        if (axis.name)
-            write_string(parser, DIM_PARAM, axis.name);
-        else
-            write_integer(parser, DIM_VALUE, axis.size);
+        if (axis.name && !string_equal(axis.name, "?"))
+            encode_string(&parser->output, DIM_PARAM, axis.name);
+        else if (!axis.name)
+            encode_integer(&parser->output, DIM_VALUE, axis.size);
         close_field(parser, dim);
     }
     close_field(parser, shape);
 }
 
-void write_declaration(struct parser *parser, uint32_t field, const struct declaration *declared) {
-    size_t info = open_field(parser, field);
-    write_string(parser, VALUE_NAME, declared->name);
-    size_t type = open_field(parser, VALUE_TYPE);
-    size_t tensor = open_field(parser, TYPE_TENSOR);
-    write_integer(parser, TENSOR_TYPE_ELEMENT, declared->dtype);
-    if (declared->has_shape)
-        write_shape(parser, declared);
-    close_field(parser, tensor);
+static struct declaration parse_elements_and_shape(struct parser *parser) {
+    struct declaration type = parse_tensor_type(parser);
+    encode_integer(&parser->output, TENSOR_TYPE_ELEMENT, type.dtype);
+    if (type.has_shape)
+        write_shape(parser, &type);
+    return type;
+}
+
+static void parse_container(struct parser *parser) {
+    uint32_t kind = next_is(parser, "seq")        ? TYPE_SEQUENCE
+                    : next_is(parser, "map")      ? TYPE_MAP
+                    : next_is(parser, "optional") ? TYPE_OPTIONAL
+                                                  : TYPE_SPARSE;
+    take_token(parser);
+    size_t container = open_field(parser, kind);
+    expect(parser, "(");
+    if (kind == TYPE_MAP) {
+        encode_integer(&parser->output, MAP_KEY, parse_tensor_type(parser).dtype);
+        expect(parser, ",");
+    }
+    if (kind == TYPE_SPARSE)
+        parse_elements_and_shape(parser);
+    else
+        parse_type(parser, kind == TYPE_MAP ? MAP_VALUE : CONTAINER_ELEMENT);
+    expect(parser, ")");
+    close_field(parser, container);
+}
+
+struct declaration parse_type(struct parser *parser, uint32_t field) {
+    struct declaration declared = {.name = ""};
+    size_t type = open_field(parser, field);
+    if (next_is_container(parser)) {
+        parse_container(parser);
+    } else {
+        size_t tensor = open_field(parser, TYPE_TENSOR);
+        declared = parse_elements_and_shape(parser);
+        close_field(parser, tensor);
+    }
     close_field(parser, type);
+    return declared;
+}
+
+bool next_is_bare_name(const struct parser *parser) {
+    struct token after = token_after_next(parser);
+    return token_is(after, ",") || token_is(after, ")") || token_is(after, ">");
+}
+
+struct declaration parse_declaration(struct parser *parser, uint32_t field) {
+    size_t info = open_field(parser, field);
+    parse_annotations(parser, VALUE_DOC, VALUE_METADATA);
+    struct declaration declared =
+        next_is_bare_name(parser) ? (struct declaration){0} : parse_type(parser, VALUE_TYPE);
+    declared.name = parse_name(parser);
+    encode_string(&parser->output, VALUE_NAME, declared.name);
     close_field(parser, info);
+    return declared;
 }
 
 void parse_string_pairs(struct parser *parser, uint32_t field) {
     for (bool more = list_open(parser, "[", "]"); more; more = list_continue(parser, "]")) {
-        size_t entry = open_field(parser, field);
-        write_string(parser, ENTRY_KEY, parse_string(parser));
+        const char *key = parse_string(parser);
         expect(parser, ":");
-        write_string(parser, ENTRY_VALUE, parse_string(parser));
-        close_field(parser, entry);
+        encode_entry(&parser->output, field, key, parse_string(parser));
     }
 }
 
@@ -135,18 +157,20 @@ static union scalar parse_element(struct parser *parser, enum dtype dtype) {
     return (union scalar){.integer = parse_integer(parser, least, greatest)};
 }
 
-// Returns how many there were. Those of a type that kiln can't hold are dropped.
+static void parse_strings(struct parser *parser) {
+    for (bool more = list_open(parser, "{", "}"); more; more = list_continue(parser, "}"))
+        encode_string(&parser->output, TENSOR_STRING_DATA, parse_string(parser));
+}
+
+// Returns how many there were. A complex number is written as its two parts.
 static uint64_t parse_elements(struct parser *parser, enum dtype dtype) {
     uint64_t count = 0;
+    if (!dtype_is(dtype, CLASS_ANY))
+        dtype = dtype == DTYPE_COMPLEX64 ? DTYPE_FLOAT : DTYPE_DOUBLE;
     size_t data = open_field(parser, TENSOR_RAW_DATA);
     for (bool more = list_open(parser, "{", "}"); more; more = list_continue(parser, "}")) {
         char element[sizeof(union scalar)];
-        if (dtype == DTYPE_STRING)
-            parse_string(parser);
-        else if (!dtype_is(dtype, CLASS_ANY))
-            parse_real(parser, DTYPE_DOUBLE);
-        else
-            scalar_store(dtype, element, 0, parse_element(parser, dtype));
+        scalar_store(dtype, element, 0, parse_element(parser, dtype));
         text_add_bytes(&parser->output, element, dtype_size(dtype));
         count++;
     }
@@ -161,7 +185,7 @@ static uint64_t write_dimensions(struct parser *parser, const struct declaration
     bool is_fixed = declared->has_shape;
     for_each (axis, declared->axes) {
         is_fixed &= axis.size >= 0 && !__builtin_mul_overflow(total, axis.size, &total);
-        write_integer(parser, TENSOR_DIMS, axis.size);
+        encode_integer(&parser->output, TENSOR_DIMS, axis.size);
     }
     if (!is_fixed)
         refuse_at(parser, parser->token, "a constant needs a tensor type with fixed, modest sizes");
@@ -170,14 +194,16 @@ static uint64_t write_dimensions(struct parser *parser, const struct declaration
 
 void parse_tensor(struct parser *parser, uint32_t field, const struct declaration *declared) {
     size_t tensor = open_field(parser, field);
-    write_string(parser, TENSOR_NAME, declared->name);
-    write_integer(parser, TENSOR_DATA_TYPE, declared->dtype);
+    encode_string(&parser->output, TENSOR_NAME, declared->name);
+    encode_integer(&parser->output, TENSOR_DATA_TYPE, declared->dtype);
     uint64_t needed = write_dimensions(parser, declared), count = 0;
     struct token start = parser->token;
     if (next_is(parser, "[")) {
-        write_integer(parser, TENSOR_DATA_LOCATION, 1);
+        encode_integer(&parser->output, TENSOR_DATA_LOCATION, 1);
         parse_string_pairs(parser, TENSOR_EXTERNAL_DATA);
         count = needed;
+    } else if (next_is(parser, "{") && declared->dtype == DTYPE_STRING) {
+        parse_strings(parser);
     } else if (next_is(parser, "{")) {
         count = parse_elements(parser, declared->dtype);
     } else if (needed > 0 || next_is(parser, ".")) {

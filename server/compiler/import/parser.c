@@ -1,8 +1,6 @@
 // What the parser stands on: reading tokens and literals, and writing protobuf fields.
 #include "server/compiler/import/parser.h"
 
-#include "proto/onnx_wire.h"
-
 #include <errno.h>
 #include <inttypes.h>
 #include <math.h>
@@ -11,8 +9,6 @@
 
 // A subgraph nests three messages. The importer has a lower limit, with a plainer message.
 enum { MAX_OPEN_FIELDS = 120 };
-// A length is written after its content, into room that is left for it. Varints may be padded.
-enum { LENGTH_SIZE = 6 };
 
 struct parser parser_open(struct context *context, const uint8_t *bytes, size_t size) {
     struct parser parser = {context, lexer_open(bytes, size), .output.context = context};
@@ -20,8 +16,24 @@ struct parser parser_open(struct context *context, const uint8_t *bytes, size_t 
     return parser;
 }
 
+struct site next_site(const struct parser *parser) {
+    return (struct site){parser->file, parser->mark, parser->token.line, parser->token.column};
+}
+
+const char *site_text(struct context *context, struct site site) {
+    if (site.mark)
+        return printable(context, site.mark);
+    return format(context, "%s%sline %zu, column %zu", site.file ? site.file : "",
+                  site.file ? ", " : "", site.line, site.column);
+}
+
+const char *next_site_text(const struct parser *parser) {
+    return site_text(parser->context, next_site(parser));
+}
+
 void refuse_at(const struct parser *parser, struct token token, const char *message) {
-    refuse(parser->context, "line %zu, column %zu: %s", token.line, token.column, message);
+    struct site site = {parser->file, NULL, token.line, token.column};
+    refuse(parser->context, "%s: %s", site_text(parser->context, site), message);
 }
 
 static const char *token_text(const struct parser *parser, struct token token) {
@@ -42,6 +54,7 @@ void refuse_token(const struct parser *parser, const char *expected) {
 
 struct token take_token(struct parser *parser) {
     struct token taken = parser->token;
+    parser->taken_end = taken.size > 0 ? taken.text + taken.size : parser->taken_end;
     parser->token = lexer_next(&parser->lexer);
     return taken;
 }
@@ -159,40 +172,23 @@ double parse_real(struct parser *parser, enum dtype dtype) {
     return is_negative ? -value : value;
 }
 
-static void write_varint(struct parser *parser, uint64_t value) {
-    uint8_t bytes[WIRE_MAX_VARINT_SIZE];
-    text_add_bytes(&parser->output, bytes, wire_put_varint(bytes, value));
-}
-
-void write_integer(struct parser *parser, uint32_t field, int64_t value) {
-    write_varint(parser, field << 3 | WIRE_VARINT);
-    write_varint(parser, (uint64_t)value);
-}
-
-void write_float(struct parser *parser, uint32_t field, float value) {
-    write_varint(parser, field << 3 | WIRE_FIXED32);
-    text_add_bytes(&parser->output, &value, sizeof value);
-}
-
-void write_string(struct parser *parser, uint32_t field, const char *value) {
-    write_varint(parser, field << 3 | WIRE_BYTES);
-    write_varint(parser, strlen(value));
-    text_add_bytes(&parser->output, value, strlen(value));
+const char *parse_mark(struct parser *parser) {
+    if (!next_is(parser, "@") || token_after_next(parser).kind != TOKEN_STRING)
+        return NULL;
+    take_token(parser);
+    const char *file = parse_string(parser);
+    expect(parser, ":");
+    return format(parser->context, "%s:%" PRId64, file, parse_integer(parser, 0, INT64_MAX));
 }
 
 size_t open_field(struct parser *parser, uint32_t field) {
     check_cancelled(parser->context);
     if (++parser->depth > MAX_OPEN_FIELDS)
         refuse_at(parser, parser->token, "subgraphs or types are nested too deep");
-    write_varint(parser, field << 3 | WIRE_BYTES);
-    text_add_bytes(&parser->output, (char[LENGTH_SIZE]){0}, LENGTH_SIZE);
-    return parser->output.size;
+    return encode_open(&parser->output, field);
 }
 
 void close_field(struct parser *parser, size_t start) {
-    uint64_t length = parser->output.size - start;
-    uint8_t *room = (uint8_t *)parser->output.chars + start - LENGTH_SIZE;
-    for (int i = 0; i < LENGTH_SIZE; i++, length >>= 7)
-        room[i] = (uint8_t)((length & 0x7f) | (i + 1 < LENGTH_SIZE ? 0x80 : 0));
+    encode_close(&parser->output, start);
     parser->depth--;
 }

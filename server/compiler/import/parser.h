@@ -7,21 +7,34 @@
 #define KILN_COMPILER_PARSER_H
 
 #include "proto/onnx_lexer.h"
-#include "server/compiler/base/text.h"
+#include "server/compiler/import/encode.h"
 #include "server/compiler/import/fields.h"
 #include "server/compiler/ir/program.h"
+
+// Where something was written.
+struct site {
+    const char *file, *mark; // as in the parser
+    size_t line, column;
+};
 
 struct parser {
     struct context *context;
     struct lexer lexer;
     struct token token; // the next to be used
     struct text output;
-    int depth; // of the messages that are open
+    int depth;             // of the messages or the expressions that are open
+    const char *file;      // what messages call the text; null for the model
+    const char *mark;      // the source mark in force, or null
+    const char *taken_end; // of the last token taken
 };
 
 // Tokens: parser.c.
 
 struct parser parser_open(struct context *context, const uint8_t *bytes, size_t size);
+struct site next_site(const struct parser *parser);
+// Its mark if it has one, and otherwise as in "ops.kiln, line 3, column 5".
+const char *site_text(struct context *context, struct site site);
+const char *next_site_text(const struct parser *parser);
 _Noreturn void refuse_at(const struct parser *parser, struct token token, const char *message);
 _Noreturn void refuse_token(const struct parser *parser, const char *expected);
 
@@ -47,31 +60,62 @@ enum token_kind next_number_kind(const struct parser *parser);
 // Rounds once, to float or to double.
 double parse_real(struct parser *parser, enum dtype dtype);
 
+// Takes @"FILE":LINE if that comes next, and returns "FILE:LINE"; or else null.
+const char *parse_mark(struct parser *parser);
+
 // Protobuf: parser.c.
 
-void write_integer(struct parser *parser, uint32_t field, int64_t value);
-void write_float(struct parser *parser, uint32_t field, float value);
-void write_string(struct parser *parser, uint32_t field, const char *value);
-// Returns what close_field needs. All that is written between the two is the field's content.
+// As encode_open and encode_close, with a limit on the nesting.
 size_t open_field(struct parser *parser, uint32_t field);
 void close_field(struct parser *parser, size_t start);
 
 // Types and tensors: parse_values.c.
 
 bool next_is_type(const struct parser *parser);
-// What isn't a tensor has no element type. The result has no name.
-struct declaration parse_type(struct parser *parser);
+bool next_is_container(const struct parser *parser);
+// The result has no name.
+struct declaration parse_tensor_type(struct parser *parser);
+// The same for any type. What isn't a tensor has no element type.
+struct declaration parse_type(struct parser *parser, uint32_t field);
+// Whether a declaration without a type comes next.
+bool next_is_bare_name(const struct parser *parser);
 // A name, with or without a type in front.
-struct declaration parse_declaration(struct parser *parser);
-void write_declaration(struct parser *parser, uint32_t field, const struct declaration *declared);
+struct declaration parse_declaration(struct parser *parser, uint32_t field);
 // The elements, or the place of the external data, of a tensor that has just been declared.
 void parse_tensor(struct parser *parser, uint32_t field, const struct declaration *declared);
 // As in ["key": "value"]. Each pair is one occurrence of the field.
 void parse_string_pairs(struct parser *parser, uint32_t field);
 
-// Graphs and functions: parse_model.c.
+// Headers, attributes, nodes and graphs: parse_model.c.
+
+// What a header may hold. A list ends with a row of zeros.
+struct key {
+    const char *name;
+    void (*parse)(struct parser *parser, uint32_t field);
+    uint32_t field;
+};
+
+void parse_header(struct parser *parser, const struct key *keys);
+void parse_opsets(struct parser *parser, uint32_t field);
+void parse_string_field(struct parser *parser, uint32_t field);
+// Any number of source marks and of @<doc_string: ..., metadata_props: ...>. For a message that
+// has no metadata, that field is 0.
+void parse_annotations(struct parser *parser, uint32_t doc_field, uint32_t metadata_field);
+
+// Kinds are numbered as in AttributeProto. The name is null for a number that ONNX hasn't defined.
+int parse_attribute_kind(struct parser *parser);
+const char *attribute_kind_name(int64_t kind);
+void parse_attribute_proto(struct parser *parser, uint32_t field);
+void parse_nodes(struct parser *parser, uint32_t field);
+void parse_header_and_graph(struct parser *parser);
 
 // Returns the ModelProto.
 struct text parse_model(struct context *context, const uint8_t *bytes, size_t size);
+
+// Functions: parse_function.c.
+
+void parse_function_proto(struct parser *parser);
+// Returns a ModelProto, which has a graph only if the text is that of a model.
+struct text parse_library(struct context *context, const struct compiler_file *file);
 
 #endif

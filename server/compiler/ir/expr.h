@@ -68,6 +68,9 @@ bool expr_is(const struct expr *expr, int64_t value);
 bool expr_is_nonnegative(const struct expr *expr);
 bool expr_is_at_most(const struct expr *a, const struct expr *b);
 
+// Whether `goal` is at least 0 wherever all the facts are. It tries much harder, and is slower.
+bool expr_follows(const struct expr *goal, const struct expr *const *facts, size_t count);
+
 // An equal expression whose `high` may be far lower. It costs some hundred times the building.
 const struct expr *expr_tighten(const struct expr *expr);
 

@@ -3,7 +3,7 @@
 
 #include "server/compiler/base/text.h"
 
-enum { MAX_LISTED_INPUTS = 8 };
+enum { MAX_LISTED_INPUTS = 8, MAX_LISTED_CALLS = 40 };
 
 // x86-64 and AArch64 give a process 47 or 48 bits of address.
 static const int64_t max_tensor_bytes = INT64_C(1) << 46;
@@ -113,6 +113,21 @@ const char *origin_text(struct context *context, const struct origin *origin) {
                   printable(context, origin->type));
 }
 
+const char *enclosure_text(struct context *context, const struct origin *origin) {
+    struct text text = {.context = context};
+    for (size_t depth = 0; origin; origin = origin->parent, depth++) {
+        if (depth > MAX_LISTED_CALLS && origin->parent)
+            continue;
+        if (depth > MAX_LISTED_CALLS + 1)
+            text_add(&text, "\n  inside %zu more", depth - MAX_LISTED_CALLS - 1);
+        if (depth > 0)
+            text_add(&text, "\n  inside %s", origin_text(context, origin));
+        if (origin->place)
+            text_add(&text, "\n  at %s", origin->place);
+    }
+    return text_string(&text);
+}
+
 static const char *explain_with_node(const struct blame *blame, const char *message) {
     struct context *context = blame->context;
     const struct node *node = blame->subject;
@@ -126,8 +141,7 @@ static const char *explain_with_node(const struct blame *blame, const char *mess
             text_add(&text, "\n  input %zu%s: %s", i, quoted_name(context, input->name),
                      value_type_text(context, input));
     }
-    for (const struct origin *outer = node->onnx->origin.parent; outer; outer = outer->parent)
-        text_add(&text, "\n  inside %s", origin_text(context, outer));
+    text_add(&text, "%s", enclosure_text(context, &node->onnx->origin));
     return text_string(&text);
 }
 

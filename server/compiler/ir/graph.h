@@ -87,6 +87,7 @@ struct origin {
     size_t index;
     const char *name, *type;
     const struct origin *parent; // the node whose subgraph or function holds it
+    const char *place;           // in a function: where that was written, or null
 };
 
 // An integer q stands for scale * (q - zero_point). Both are folded constants.
@@ -112,6 +113,7 @@ struct onnx_operator {
     size_t position;                            // set by `canonicalize`
     const struct quantized_operator *quantized; // set by `quantize`, or null
     struct origin origin;
+    const struct origin *fused; // the call that it is part of and that must be one kernel, or null
 };
 
 // A sliding window over the spatial axes of a channels-last tensor. Output position o and tap k
@@ -236,6 +238,9 @@ const struct attribute *attribute_find(const struct attributes *attributes, cons
 void blame_node(struct context *context, struct blame *blame, const struct node *node);
 // As in "node 14 'encoder/fc1' (MatMul)".
 const char *origin_text(struct context *context, const struct origin *origin);
+
+// The lines that say where it was written, and inside which nodes it stands.
+const char *enclosure_text(struct context *context, const struct origin *origin);
 
 // Orders the nodes canonically, drops the dead ones and refuses a cycle, in nested regions too.
 void region_order(struct context *context, struct region *region);

@@ -8,6 +8,7 @@ compiler_sources += files(
   'expr_bounds.c',
   'expr_division.c',
   'expr_internal.h',
+  'expr_proof.c',
   'expr_search.c',
   'expr_walk.c',
   'graph.c',

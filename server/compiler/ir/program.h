@@ -65,12 +65,6 @@ struct dimension {
     const struct expr *size;
 };
 
-struct function {
-    const char *domain, *name, *overload;
-    struct attributes defaults;
-    struct region *body;
-};
-
 struct program {
     struct context *context;
     struct options options;
@@ -79,7 +73,8 @@ struct program {
 
     struct graph graph;
     struct declarations inputs, outputs; // one for each of the body's parameters and results
-    struct LIST_OF(struct function) functions;
+    // In the resolver's order, the model's own functions first; see library/library.h.
+    struct LIST_OF(struct library *) libraries;
     enum integer_rounding model_rounding; // that of the file's format
     struct digest graph_hash;
     struct LIST_OF(struct obstacle *) obstacles; // see passes/obstacles.h

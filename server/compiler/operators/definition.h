@@ -41,6 +41,7 @@ struct definition {
     struct value *(*lower)(struct builder *b, struct call *call);
     int variant; // tells apart the operators that share a function
     unsigned flags;
+    const struct function *function; // if it is a user's; see library/library.h
 };
 
 // The rows of one file, ending with one that is all zero.
@@ -52,8 +53,13 @@ struct family {
 // Null past the last.
 const struct family *family_at(size_t index);
 
-// Sets the node's definition, checks its attributes, fills in their defaults and sorts them.
+// Gives the node a definition, checks its attributes, fills in their defaults and sorts them.
+void adopt_definition(struct context *context, struct node *node,
+                      const struct definition *definition);
+// The same with the built-in definition, for a node that a pass has made.
 void resolve_operator(struct context *context, struct node *node);
+void check_attribute_kind(struct context *context, const struct attribute *attribute,
+                          enum attribute_kind kind);
 // The value of a resolved Constant node; null for any other.
 struct value *constant_operator_value(struct graph *graph, const struct node *node);
 

@@ -1,7 +1,7 @@
 // Finds an operator's definition, and holds its attributes to it.
 #include "server/compiler/operators/resolver.h"
 
-#include "server/compiler/operators/definition.h"
+#include "server/compiler/library/library.h"
 
 #include <stdlib.h>
 
@@ -167,39 +167,86 @@ static const struct exclusion {
     {"ai.onnx.training", NULL, NO_TRAINING},
 };
 
-static _Noreturn void refuse_undefined(struct context *context, const struct onnx_operator *onnx) {
+const char *reason_for_exclusion(struct context *context, const struct onnx_operator *onnx) {
     const char *word = format(context, " %s ", onnx->type);
     for (size_t i = 0; i < COUNT_OF(exclusions); i++)
         if (string_equal(exclusions[i].domain, onnx->domain) &&
             (!exclusions[i].types || strstr(exclusions[i].types, word)))
-            refuse(context, "this operator is out of scope: %s", exclusions[i].reason);
-    refuse(context,
-           "unknown operator '%s' in domain '%s'\n  export the model without it, or with a "
-           "function that defines it",
-           printable(context, onnx->type), domain_text(context, onnx->domain));
+            return exclusions[i].reason;
+    return NULL;
 }
 
-static const struct definition *find_definition(struct context *context,
-                                                const struct onnx_operator *onnx) {
-    const struct definition *best = NULL, *oldest = NULL;
-    for (size_t i = 0; i < COUNT_OF(families); i++) {
-        if (!string_equal(families[i].domain, onnx->domain))
-            continue;
-        for (const struct definition *row = families[i].definitions; row->type; row++) {
-            if (row->type[0] != onnx->type[0] || !string_equal(row->type, onnx->type))
-                continue;
-            best = row->since <= onnx->opset && (!best || row->since > best->since) ? row : best;
-            oldest = !oldest || row->since < oldest->since ? row : oldest;
-        }
+// The libraries' definitions of this name, none of which has the node's version and overload.
+static const char *near_misses(const struct program *program, const struct onnx_operator *onnx) {
+    struct context *context = program->context;
+    struct text text = {.context = context};
+    for_each (library, program->libraries) {
+        struct functions namesakes = library_namesakes(library, onnx->domain, onnx->type);
+        for_each (function, namesakes)
+            text_add(&text, "\n  %s has %s", library_text(library),
+                     function_text(context, function));
     }
-    if (!oldest)
-        refuse_undefined(context, onnx);
+    if (text.size == 0)
+        return "\n  define it in a library and pass that with --lib, or export the model without "
+               "it";
+    if (*onnx->overload)
+        text_add(&text, "\n  the node asks for the overload '%s'",
+                 printable(context, onnx->overload));
+    if (onnx->opset < 0)
+        text_add(&text, "\n  no opset of its domain is imported");
+    else
+        text_add(&text, "\n  the opset imported for its domain is %" PRId64, onnx->opset);
+    return text_string(&text);
+}
+
+static _Noreturn void refuse_undefined(const struct program *program,
+                                       const struct onnx_operator *onnx) {
+    struct context *context = program->context;
+    const char *reason = reason_for_exclusion(context, onnx);
+    if (reason)
+        refuse(context, "this operator is out of scope: %s", reason);
+    if (!find_builtin(onnx->domain, onnx->type, INT64_MAX))
+        refuse(context, "unknown operator '%s' in domain '%s'%s", printable(context, onnx->type),
+               domain_text(context, onnx->domain), near_misses(program, onnx));
     check_opset(context, onnx);
-    if (!best)
-        refuse(context,
-               "kiln has this operator from opset %d on, but the model uses opset %" PRId64,
-               oldest->since, onnx->opset);
+    int64_t since = onnx->opset;
+    while (!find_builtin(onnx->domain, onnx->type, since))
+        since++;
+    refuse(context,
+           "kiln has this operator from opset %" PRId64 " on, but the model uses opset %" PRId64,
+           since, onnx->opset);
+}
+
+struct function *find_function(const struct program *program, const struct onnx_operator *onnx) {
+    struct function *function = NULL;
+    for (size_t i = 0; !function && i < program->libraries.count; i++)
+        function = library_find(program->libraries.at[i], onnx);
+    return function;
+}
+
+const struct definition *find_builtin(const char *domain, const char *type, int64_t opset) {
+    const struct definition *best = NULL;
+    for (size_t i = 0; i < COUNT_OF(families); i++) {
+        if (!string_equal(families[i].domain, domain))
+            continue;
+        for (const struct definition *row = families[i].definitions; row->type; row++)
+            if (row->type[0] == type[0] && string_equal(row->type, type) && row->since <= opset &&
+                (!best || row->since > best->since))
+                best = row;
+    }
     return best;
+}
+
+const struct definition *resolve_definition(const struct program *program,
+                                            const struct onnx_operator *onnx) {
+    const struct function *function = find_function(program, onnx);
+    if (function)
+        return &function->definition;
+    const struct definition *builtin = find_builtin(onnx->domain, onnx->type, onnx->opset);
+    if (!builtin)
+        refuse_undefined(program, onnx);
+    check_opset(program->context, onnx);
+    return builtin;
 }
 
 // One entry of a definition's `attributes`.
@@ -242,14 +289,14 @@ static bool is_same_as_none(const struct attribute *attribute, struct attribute_
     return true;
 }
 
-static void check_kind(struct context *context, const struct attribute *attribute,
-                       enum attribute_kind kind) {
+void check_attribute_kind(struct context *context, const struct attribute *attribute,
+                          enum attribute_kind kind) {
     static const char *const kinds[] = {
         "nothing", "a float",          "an integer",         "a string",          "a tensor",
         "a graph", "a list of floats", "a list of integers", "a list of strings", "something else"};
     if (attribute->kind != kind)
-        refuse(context, "its attribute '%s' should be %s, but is %s", attribute->name, kinds[kind],
-               kinds[attribute->kind]);
+        refuse(context, "its attribute '%s' should be %s, but is %s",
+               printable(context, attribute->name), kinds[kind], kinds[attribute->kind]);
 }
 
 // The attributes end up in the order of the definition's, whatever their order in the file.
@@ -262,7 +309,7 @@ static struct attributes settle_attributes(struct context *context,
         const struct attribute *given = attribute_find(&onnx->attributes, rule.name);
         if (given) {
             is_known[given - onnx->attributes.at] = true;
-            check_kind(context, given, rule.kind);
+            check_attribute_kind(context, given, rule.kind);
         }
         if (given && !is_same_as_none(given, rule))
             push(context, &settled, *given);
@@ -278,11 +325,24 @@ static struct attributes settle_attributes(struct context *context,
     return settled;
 }
 
-void resolve_operator(struct context *context, struct node *node) {
+void adopt_definition(struct context *context, struct node *node,
+                      const struct definition *definition) {
     struct onnx_operator *onnx = node->onnx;
-    onnx->definition = find_definition(context, onnx);
-    if (node->inputs.count > (size_t)onnx->definition->max_inputs)
+    const struct function *function = definition->function;
+    onnx->definition = definition;
+    if (function) {
+        check_operand_counts(context, function, node);
+        onnx->attributes = settle_arguments(context, function, &onnx->attributes);
+        onnx->type = definition->type;
+        return;
+    }
+    if (node->inputs.count > (size_t)definition->max_inputs)
         refuse(context, "it has %zu inputs, but takes at most %d at opset %" PRId64,
-               node->inputs.count, onnx->definition->max_inputs, onnx->opset);
+               node->inputs.count, definition->max_inputs, onnx->opset);
     onnx->attributes = settle_attributes(context, onnx);
+}
+
+void resolve_operator(struct context *context, struct node *node) {
+    const struct onnx_operator *onnx = node->onnx;
+    adopt_definition(context, node, find_builtin(onnx->domain, onnx->type, onnx->opset));
 }

@@ -1,9 +1,9 @@
-// What the resolver knows beyond the definitions themselves. Any thread may call.
+// The resolver, which maps a domain, a name, an overload and an opset to a definition. It searches
+// the program's libraries in order and then the built-ins, and has no state.
 #ifndef KILN_COMPILER_RESOLVER_H
 #define KILN_COMPILER_RESOLVER_H
 
-#include <stddef.h>
-#include <stdint.h>
+#include "server/compiler/ir/program.h"
 
 struct domain {
     const char *name;
@@ -12,5 +12,16 @@ struct domain {
 
 // Null past the last.
 const struct domain *domain_at(size_t index);
+
+// The definition that a node calls. Refuses if there is none, and says what comes close.
+const struct definition *resolve_definition(const struct program *program,
+                                            const struct onnx_operator *onnx);
+
+// Its two steps, each of which returns null if it finds nothing.
+struct function *find_function(const struct program *program, const struct onnx_operator *onnx);
+const struct definition *find_builtin(const char *domain, const char *type, int64_t opset);
+
+// Why kiln leaves out a standard operator on purpose, or null.
+const char *reason_for_exclusion(struct context *context, const struct onnx_operator *onnx);
 
 #endif

@@ -3,7 +3,7 @@
 // An artifact must be a function of its key. So the hash covers everything in the graph that a
 // later pass may read, and all else is either normalized here or kept for messages alone.
 #include "server/compiler/base/table.h"
-#include "server/compiler/operators/definition.h"
+#include "server/compiler/library/library.h"
 #include "server/compiler/passes/passes.h"
 
 struct hasher {
@@ -13,6 +13,8 @@ struct hasher {
     uint64_t *numbers;      // by value: its position in canonical order, from 1
     uint64_t value_count;
     size_t node_count;
+    struct table fused; // from marked calls to their first operators
+    bool has_relation;
 };
 
 static void add_number(struct hasher *hasher, uint64_t number) {
@@ -56,12 +58,30 @@ static void add_definitions(struct hasher *hasher, const struct values *values) 
 static void add_attribute(struct hasher *hasher, struct attribute *attribute) {
     struct digester *digester = &hasher->digester;
     digester_add_string(digester, attribute->name);
+    add_number(hasher, attribute->kind);
     digester_add_field(digester, attribute->ints.at, attribute->ints.count * sizeof(int64_t));
     digester_add_field(digester, attribute->floats.at, attribute->floats.count * sizeof(float));
     add_number(hasher, attribute->strings.count);
     for_each (string, attribute->strings)
         digester_add_string(digester, string);
     add_use(hasher, &attribute->tensor);
+}
+
+// A user's definition counts by what it says, and not by the version that it says it for.
+static void add_meaning(struct hasher *hasher, struct onnx_operator *onnx) {
+    const struct function *function = onnx->definition->function;
+    digester_add_string(&hasher->digester, onnx->domain);
+    digester_add_string(&hasher->digester, onnx->type);
+    add_number(hasher, (uint64_t)(function ? -1 - onnx->definition->variant : onnx->opset));
+    if (function) {
+        digester_add(&hasher->digester, &function->digest, sizeof function->digest);
+        hasher->has_relation |= function->relation.count > 0;
+    }
+    void **first =
+        onnx->fused ? table_slot(&hasher->fused, &onnx->fused, sizeof onnx->fused) : NULL;
+    if (first && !*first)
+        *first = onnx;
+    add_number(hasher, first ? 1 + ((const struct onnx_operator *)*first)->position : 0);
 }
 
 static void add_region(struct hasher *hasher, struct region *region) {
@@ -71,9 +91,7 @@ static void add_region(struct hasher *hasher, struct region *region) {
         struct onnx_operator *onnx = node->onnx;
         onnx->position = hasher->node_count++;
         onnx->opset = onnx->definition->since;
-        digester_add_string(&hasher->digester, onnx->domain);
-        digester_add_string(&hasher->digester, onnx->type);
-        add_number(hasher, (uint64_t)onnx->opset);
+        add_meaning(hasher, onnx);
         add_number(hasher, onnx->attributes.count);
         for (size_t i = 0; i < onnx->attributes.count; i++)
             add_attribute(hasher, &onnx->attributes.at[i]);
@@ -99,19 +117,33 @@ static void add_declarations(struct hasher *hasher, const struct declarations *d
     }
 }
 
+// Outputs' declared shapes are often stale, and inference finds the real ones. Their fixed sizes
+// stay only where a user's relation may carry them back to an input's free dimension.
+static void settle_outputs(struct program *program, bool has_relation) {
+    bool has_free_axis = false;
+    for_each (input, program->inputs) {
+        for_each (axis, input.axes)
+            has_free_axis |= axis.size < 0;
+    }
+    for (size_t i = 0; i < program->outputs.count; i++) {
+        struct declaration *output = &program->outputs.at[i];
+        output->has_shape &= has_relation && has_free_axis;
+        output->axes.count = output->has_shape ? output->axes.count : 0;
+        for (size_t axis = 0; axis < output->axes.count; axis++)
+            output->axes.at[axis].name = NULL;
+    }
+}
+
 void canonicalize_graph(struct program *program) {
     struct context *context = program->context;
     region_order(context, program->graph.body);
-    // Outputs' declared shapes are often stale, and inference finds the real ones.
-    for (size_t i = 0; i < program->outputs.count; i++) {
-        program->outputs.at[i].has_shape = false;
-        program->outputs.at[i].axes = (struct declared_axes){0};
-    }
     struct hasher hasher = {.context = context,
                             .constants = {.context = context},
+                            .fused = {.context = context},
                             .numbers = NEW_ARRAY(context, uint64_t, program->graph.value_count)};
     digester_start(&hasher.digester);
     add_region(&hasher, program->graph.body);
+    settle_outputs(program, hasher.has_relation);
     add_declarations(&hasher, &program->inputs);
     add_declarations(&hasher, &program->outputs);
     add_number(&hasher, program->model_rounding);

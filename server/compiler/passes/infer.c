@@ -161,8 +161,24 @@ static struct strings faults_under_bounds(struct program *program, struct string
     return lasting;
 }
 
+// The last resort, since a declared shape may be stale: it can fix a dimension, but refuses
+// nothing.
+static bool solve_from_outputs(struct program *program) {
+    for (size_t i = 0; i < program->outputs.count; i++) {
+        struct declared_axes axes = program->outputs.at[i].axes;
+        struct tuple shape = program->graph.body->results.at[i]->shape;
+        for (int axis = 0; axes.count == (size_t)shape.rank && axis < shape.rank; axis++)
+            if (axes.at[axis].size > 0)
+                solve_dimension(program, program->sketch,
+                                expr_plus(shape.at[axis], -axes.at[axis].size));
+    }
+    return apply_solutions(program);
+}
+
 void infer_types(struct program *program) {
     struct strings faults = solve_dimensions(program);
+    if (solve_from_outputs(program))
+        faults = solve_dimensions(program);
     struct strings free_dimensions = list_free_dimensions(program);
     if (free_dimensions.count > 0 && faults.count > 0)
         faults = faults_under_bounds(program, faults);

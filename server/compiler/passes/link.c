@@ -1,11 +1,13 @@
 // The pass `link`: copies the graph, with calls inlined and every operator resolved.
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
-#include "server/compiler/operators/definition.h"
+#include "server/compiler/library/library.h"
+#include "server/compiler/operators/resolver.h"
 #include "server/compiler/passes/obstacles.h"
 #include "server/compiler/passes/passes.h"
 
-enum { MAX_DEPTH = 64, MAX_NODES = 2000000 };
+// Only this pass recurses over calls, but later ones do over subgraphs.
+enum { MAX_CALL_DEPTH = 2000, MAX_SUBGRAPH_DEPTH = 64, MAX_NODES = 2000000 };
 
 struct callee {
     const struct function *function;
@@ -17,53 +19,59 @@ struct callee {
 struct frame {
     struct callee *callee;
     const struct node *call;
-    const struct origin *origin;
+    const struct onnx_operator *onnx; // the call's, with the calls around it in its origin
     const struct frame *caller;
 };
 
 struct linker {
     struct program *program;
     struct context *context;
-    struct table callees;   // by domain, name and overload
+    struct table callees;   // by function
     struct table obstacles; // by domain, name and cause
     size_t node_count;
-    int depth;
+    int call_depth, subgraph_depth;
 };
 
 static void link_nodes(struct linker *linker, const struct frame *frame,
                        const struct region *source, struct region *into);
 
-static void **slot_of(struct table *table, const char *domain, const char *name,
-                      const char *detail) {
-    struct text key = {.context = table->context};
-    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, detail);
-    return table_slot(table, key.chars, key.size);
+// Null unless it is a composite.
+static struct callee *callee_of(struct linker *linker, const struct function *function) {
+    if (!function || !function->body)
+        return NULL;
+    void **slot = table_slot(&linker->callees, &function, sizeof function);
+    if (!*slot)
+        *slot = duplicate(linker->context, &(struct callee){function}, 1, sizeof(struct callee));
+    return *slot;
 }
 
-static struct callee *callee_of(struct linker *linker, const struct onnx_operator *onnx) {
-    return *slot_of(&linker->callees, onnx->domain, onnx->type, onnx->overload);
+static void check_size(struct context *context, size_t node_count, struct onnx_operator *onnx) {
+    if (node_count <= MAX_NODES)
+        return;
+    struct blame blame;
+    blame_node(context, &blame, &(struct node){.onnx = onnx});
+    refuse(context, "the model has more than %d nodes, with its functions inlined", MAX_NODES);
 }
 
 // A lower bound on the nodes that linking visits, so that an explosion is refused before it starts.
-static size_t inlined_size(struct linker *linker, const struct region *region, int depth) {
+static size_t inlined_size(struct linker *linker, const struct region *region,
+                           const struct origin *parent, int depth) {
     size_t size = 0;
-    for (size_t i = 0; i < region->nodes.count && depth < MAX_DEPTH && size <= MAX_NODES; i++) {
+    for (size_t i = 0; i < region->nodes.count && depth < MAX_CALL_DEPTH; i++) {
         const struct node *node = region->nodes.at[i];
-        struct callee *callee = callee_of(linker, node->onnx);
+        struct onnx_operator onnx = *node->onnx;
+        onnx.origin.parent = parent;
+        struct callee *callee = callee_of(linker, find_function(linker->program, node->onnx));
         if (callee && callee->size == 0) {
             callee->size = 1; // ends a recursion, which inlining then reports
-            callee->size += inlined_size(linker, callee->function->body, depth + 1);
+            callee->size += inlined_size(linker, callee->function->body, &onnx.origin, depth + 1);
         }
         size += callee ? callee->size : 1;
         for_each (inner, node->regions)
-            size += callee ? 0 : inlined_size(linker, inner, depth + 1);
+            size += callee ? 0 : inlined_size(linker, inner, &onnx.origin, depth + 1);
+        check_size(linker->context, size, &onnx);
     }
     return size;
-}
-
-static void check_size(struct context *context, size_t node_count) {
-    if (node_count > MAX_NODES)
-        refuse(context, "the model has more than %d nodes, with its functions inlined", MAX_NODES);
 }
 
 static struct value *image_of(struct value *value) {
@@ -82,7 +90,10 @@ static struct region *link_region(struct linker *linker, const struct frame *fra
     struct region *region = NEW(context, struct region);
     for_each (parameter, source->parameters)
         push(context, &region->parameters, new_image(linker, parameter));
+    if (++linker->subgraph_depth > MAX_SUBGRAPH_DEPTH)
+        refuse(context, "subgraphs are nested more than %d deep", MAX_SUBGRAPH_DEPTH);
     link_nodes(linker, frame, source, region);
+    linker->subgraph_depth--;
     for_each (result, source->results) {
         if (!image_of(result))
             refuse(context, "a subgraph returns an input that its function wasn't given");
@@ -124,27 +135,89 @@ static struct attributes link_attributes(struct linker *linker, const struct fra
     return attributes;
 }
 
-static void inline_call(struct linker *linker, const struct frame *frame, struct region *into) {
+// The call's attributes, with references followed and defaults filled in.
+static struct attributes arguments_of(struct context *context, const struct frame *frame) {
+    const struct attributes *written = &frame->call->onnx->attributes;
+    struct attributes given = {0};
+    for (size_t i = 0; i < written->count; i++) {
+        const struct frame *home = frame->caller;
+        const struct attribute *found = dereference(&written->at[i], &home);
+        if (found) {
+            push(context, &given, *found);
+            given.at[given.count - 1].name = written->at[i].name;
+        }
+    }
+    return settle_arguments(context, frame->callee->function, &given);
+}
+
+// Passes `values` through an operator that holds them, and the inputs `others`, to the relation.
+static void check_relation(struct linker *linker, struct onnx_operator onnx, struct values others,
+                           struct values values, struct region *into) {
     struct context *context = linker->context;
+    struct node *node = node_new(context, NODE_OPERATOR);
+    onnx.type = onnx.definition->type;
+    node->onnx = duplicate(context, &onnx, 1, sizeof onnx);
+    for_each (other, others)
+        push(context, &node->inputs, other);
+    for (size_t i = 0; i < values.count; i++) {
+        push(context, &node->inputs, values.at[i]);
+        if (!values.at[i])
+            continue;
+        struct value *checked = value_new(&linker->program->graph, DTYPE_NONE, (struct tuple){0});
+        checked->name = values.at[i]->name;
+        node_add_output(context, node, values.at[i] = checked);
+    }
+    region_append(context, into, node);
+}
+
+static struct values images_of(struct context *context, struct values values, size_t count) {
+    struct values images = {0};
+    for (size_t i = 0; i < count; i++)
+        push(context, &images, i < values.count ? image_of(values.at[i]) : NULL);
+    return images;
+}
+
+static void link_body(struct linker *linker, const struct frame *frame, struct values inputs,
+                      struct region *into) {
     const struct region *body = frame->callee->function->body;
-    const struct node *call = frame->call;
     if (frame->callee->is_inlining)
-        refuse(context, "the function calls itself");
-    if (call->inputs.count > body->parameters.count || call->outputs.count > body->results.count)
-        refuse(context, "the function has only %zu inputs and %zu outputs", body->parameters.count,
-               body->results.count);
-    for (size_t i = 0; i < body->parameters.count; i++)
-        body->parameters.at[i]->image =
-            i < call->inputs.count ? image_of(call->inputs.at[i]) : NULL;
+        refuse(linker->context, "the function calls itself");
+    if (++linker->call_depth > MAX_CALL_DEPTH)
+        refuse(linker->context, "functions are nested more than %d deep", MAX_CALL_DEPTH);
+    for (size_t i = 0; i < inputs.count; i++)
+        body->parameters.at[i]->image = inputs.at[i];
     frame->callee->is_inlining = true;
     link_nodes(linker, frame, body, into);
     frame->callee->is_inlining = false;
-    for (size_t i = 0; i < call->outputs.count; i++)
-        call->outputs.at[i]->image = image_of(body->results.at[i]);
+    linker->call_depth--;
+}
+
+// The inputs are checked ahead of the body, so that a fault is told in the author's words.
+static void inline_call(struct linker *linker, const struct frame *frame, struct region *into) {
+    struct context *context = linker->context;
+    const struct function *function = frame->callee->function;
+    check_operand_counts(context, function, frame->call);
+    struct onnx_operator check = *frame->onnx;
+    check.attributes = arguments_of(context, frame);
+    check.definition = &function->definition;
+    struct values inputs = images_of(context, frame->call->inputs, function->inputs.count);
+    if (function->relation.count > 0)
+        check_relation(linker, check, (struct values){0}, inputs, into);
+    link_body(linker, frame, inputs, into);
+    struct values results = images_of(context, function->body->results, function->outputs.count);
+    check.definition = &function->exit;
+    if (function->relation.count > 0)
+        check_relation(linker, check, inputs, results, into);
+    for (size_t i = 0; i < frame->call->outputs.count; i++) {
+        struct value *output = frame->call->outputs.at[i];
+        output->image = results.at[i];
+        if (output->image && function->relation.count > 0)
+            output->image->name = output->name;
+    }
 }
 
 struct resolution {
-    struct graph *graph;
+    struct program *program;
     struct node *node;
     struct value *constant; // a Constant node is one more way to encode an initializer
 };
@@ -156,17 +229,21 @@ static const char *explain_nothing(const struct blame *blame, const char *messag
 
 static void resolve(void *argument) {
     struct resolution *resolution = argument;
+    struct program *program = resolution->program;
+    struct node *node = resolution->node;
     struct blame blame;
-    blame_begin(resolution->graph->context, &blame, explain_nothing, NULL);
-    resolve_operator(resolution->graph->context, resolution->node);
-    resolution->constant = constant_operator_value(resolution->graph, resolution->node);
+    blame_begin(program->context, &blame, explain_nothing, NULL);
+    adopt_definition(program->context, node, resolve_definition(program, node->onnx));
+    resolution->constant = constant_operator_value(&program->graph, node);
     blame_end(&blame);
 }
 
 // Nodes of one operator that fail for one cause make one obstacle.
 static void leave_unresolved(struct linker *linker, struct node *node, const char *cause) {
     const struct blame *blame = linker->context->blame;
-    void **slot = slot_of(&linker->obstacles, node->onnx->domain, node->onnx->type, cause);
+    struct text key = {.context = linker->context};
+    text_add(&key, "%s%c%s%c%s", node->onnx->domain, 0, node->onnx->type, 0, cause);
+    void **slot = table_slot(&linker->obstacles, key.chars, key.size);
     struct obstacle *known = *slot;
     if (known)
         push(linker->context, &known->repeats, &node->onnx->origin);
@@ -185,7 +262,7 @@ static void link_operator(struct linker *linker, const struct frame *frame,
         node->inputs.count--;
     for_each (output, source->outputs)
         node_add_output(context, node, new_image(linker, output));
-    struct resolution resolution = {&linker->program->graph, node, NULL};
+    struct resolution resolution = {linker->program, node, NULL};
     const char *fault = context_catch_refusal(context, resolve, &resolution);
     if (fault)
         leave_unresolved(linker, node, fault);
@@ -204,14 +281,19 @@ static void link_node(struct linker *linker, const struct frame *frame, const st
     struct context *context = linker->context;
     struct node *node = node_new(context, NODE_OPERATOR);
     struct onnx_operator *onnx = node->onnx = duplicate(context, source->onnx, 1, sizeof *onnx);
-    if (frame)
-        onnx->origin.parent = frame->origin;
+    const struct function *function = find_function(linker->program, onnx);
+    if (frame) {
+        onnx->origin.parent = &frame->onnx->origin;
+        onnx->fused = frame->onnx->fused;
+    }
+    if (function && function->is_fused && !onnx->fused)
+        onnx->fused = &onnx->origin;
+    check_size(context, ++linker->node_count, onnx);
     struct blame blame;
     blame_node(context, &blame, node);
-    check_size(context, ++linker->node_count);
-    struct callee *callee = callee_of(linker, onnx);
+    struct callee *callee = callee_of(linker, function);
     if (callee)
-        inline_call(linker, &(struct frame){callee, source, &onnx->origin, frame}, into);
+        inline_call(linker, &(struct frame){callee, source, onnx, frame}, into);
     else
         link_operator(linker, frame, source, node, into);
     blame_end(&blame);
@@ -219,27 +301,15 @@ static void link_node(struct linker *linker, const struct frame *frame, const st
 
 static void link_nodes(struct linker *linker, const struct frame *frame,
                        const struct region *source, struct region *into) {
-    if (++linker->depth > MAX_DEPTH)
-        refuse(linker->context, "functions and subgraphs are nested more than %d deep", MAX_DEPTH);
     for_each (node, source->nodes) {
         check_cancelled(linker->context);
         link_node(linker, frame, node, into);
     }
-    linker->depth--;
 }
 
 void link_operators(struct program *program) {
     struct context *context = program->context;
-    struct linker linker = {program, context, {.context = context}, {.context = context}, 0, 0};
-    for (size_t i = 0; i < program->functions.count; i++) {
-        struct function *function = &program->functions.at[i];
-        void **slot =
-            slot_of(&linker.callees, function->domain, function->name, function->overload);
-        if (*slot)
-            refuse(context, "the function '%s' is defined twice",
-                   printable(context, function->name));
-        *slot = duplicate(context, &(struct callee){function}, 1, sizeof(struct callee));
-    }
-    check_size(context, inlined_size(&linker, program->graph.body, 0));
+    struct linker linker = {program, context, {.context = context}, {.context = context}};
+    inlined_size(&linker, program->graph.body, NULL, 0);
     program->graph.body = link_region(&linker, NULL, program->graph.body);
 }

@@ -234,15 +234,32 @@ static bool try_solution(struct program *program, const struct expr *symbol,
     return true;
 }
 
-// Solves `difference = 0` for a symbol that it is linear in.
-static void solve(struct program *program, const struct expr *difference) {
+// Whether the region checks that a quotient leaves no remainder.
+static bool is_exact_quotient(const struct region *region, const struct expr *factor) {
+    if (factor->kind != EXPR_DIV || !expr_is_constant(factor->right))
+        return false;
+    const struct expr *check = expr_sub(expr_mul(factor, factor->right), factor->left);
+    for_each (node, region->nodes) {
+        if (node->kind == NODE_REQUIRE && node->expr == check)
+            return true;
+    }
+    return false;
+}
+
+void solve_dimension(struct program *program, const struct region *region,
+                     const struct expr *difference) {
     for (size_t i = 0; i < difference->term_count; i++) {
         struct term term = difference->terms[i];
         const struct expr *rest = expr_sub(expr_times(term.factor, term.coefficient), difference);
         int64_t sign = term.coefficient < 0 ? -1 : 1;
         const struct expr *size = expr_over(expr_times(rest, sign), term.coefficient * sign);
-        if (expr_times(size, term.coefficient) == rest && try_solution(program, term.factor, size))
+        if (expr_times(size, term.coefficient) != rest)
+            continue;
+        if (try_solution(program, term.factor, size))
             return;
+        if (expr_is_constant(size) && is_exact_quotient(region, term.factor))
+            solve_dimension(program, region,
+                            expr_sub(term.factor->left, expr_mul(size, term.factor->right)));
     }
 }
 
@@ -251,7 +268,7 @@ bool require_equal(struct builder *b, const struct expr *x, const struct expr *y
         return true;
     if (!require_at_most(b, x, y) || !require_at_most(b, y, x))
         return false;
-    solve(b->program, expr_sub(x, y));
+    solve_dimension(b->program, b->region, expr_sub(x, y));
     return true;
 }
 

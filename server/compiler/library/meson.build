@@ -1,0 +1,17 @@
+compiler_sources += files(
+  'access.c',
+  'calculate.c',
+  'contraction.c',
+  'datum.c',
+  'environment.c',
+  'environment.h',
+  'expression.c',
+  'library.c',
+  'library.h',
+  'lower_call.c',
+  'parse_definition.c',
+  'parse_expression.c',
+  'relation.c',
+  'statement.c',
+  'syntax.h',
+)
