@@ -13,9 +13,19 @@ subdir('loops')
 subdir('print')
 
 # Copied into artifacts, in this order. Routines are also linked in, for the evaluator.
-runtime_headers = files('runtime/scalar.h', 'runtime/vector.h', 'runtime/integers.h', 'runtime/fixed_point.h', 'runtime/cpu.h', 'runtime/threads.h')
+runtime_headers = files(
+  'runtime/scalar.h',
+  'runtime/vector.h',
+  'runtime/integers.h',
+  'runtime/fixed_point.h',
+  'runtime/compact_convolution.h',
+  'runtime/cpu.h',
+  'runtime/threads.h',
+)
 runtime_routines = files(
   'runtime/class_pairs.c',
+  'runtime/compact_convolution.c',
+  'runtime/fixed_softmax.c',
   'runtime/forest.c',
   'runtime/log_sums.c',
   'runtime/ngrams.c',

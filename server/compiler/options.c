@@ -138,6 +138,8 @@ static void read_options(struct context *context, const struct compiler_option *
     check_header_name(context, options);
     options->rounding = rounding ? parse_rounding(context, rounding) : ROUNDING_OF_MODEL;
     options->backend = backend ? builtin_backend(context, backend) : NULL;
+    if (backend && options->backend->settle_options)
+        options->backend->settle_options(context, options);
 }
 
 static void list_size_options(struct context *context, const char *kind,

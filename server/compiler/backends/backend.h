@@ -54,6 +54,8 @@ struct backend {
     // input's primitive value, and each output has its type.
     struct values (*lower)(struct builder *b, const struct offload *offload);
     const void *details; // for those two
+    // Refuses options that it can't work with, and sets those that it implies. It may be null.
+    void (*settle_options)(struct context *context, struct options *options);
 };
 
 // Refuses a name that no back end has.

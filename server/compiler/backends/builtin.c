@@ -1,7 +1,9 @@
 // The back ends that --backend knows by name.
 #include "server/compiler/backends/backend.h"
 
-static const struct backend *const backends[] = {NULL};
+extern const struct backend cmsis_nn_backend;
+
+static const struct backend *const backends[] = {&cmsis_nn_backend, NULL};
 
 const struct backend *builtin_backend(struct context *context, const char *name) {
     struct text known = {.context = context};

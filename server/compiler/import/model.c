@@ -4,6 +4,7 @@
 #include "server/compiler/import/import.h"
 #include "server/compiler/import/message.h"
 #include "server/compiler/import/parser.h"
+#include "server/compiler/import/tflite/tflite.h"
 #include "server/compiler/library/library.h"
 
 // Passes recurse over the nesting of subgraphs, and over nothing else in the graph.
@@ -372,7 +373,12 @@ struct message open_model(struct context *context, const struct compiler_file *f
 
 void import_model(struct program *program) {
     struct context *context = program->context;
-    struct message model = open_model(context, find_model_file(program));
+    const struct compiler_file *file = find_model_file(program);
+    if (is_tflite(file)) {
+        import_tflite(program, file);
+        return;
+    }
+    struct message model = open_model(context, file);
     struct scope scope = {.program = program, .opsets = read_opsets(model, MODEL_OPSET)};
     for (struct message graphs = model; message_find(&graphs, MODEL_GRAPH);)
         program->graph.body = read_graph(&scope, NULL, field_message(&graphs, "GraphProto"));

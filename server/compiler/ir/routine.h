@@ -15,6 +15,8 @@ typedef int routine_function(void *const *tensors, const ptrdiff_t *sizes);
 struct routine {
     const char *name; // of the function, and of its section in the runtime's source
     routine_function *function;
+    // In place of those two, a library's function of that name; see backends/foreign.h.
+    const struct foreign_call *foreign;
 };
 
 #endif

@@ -40,8 +40,12 @@ static struct tuple entries_at(struct tuple tuple, unsigned axes) {
     return entries;
 }
 
+const struct expr *count_over(struct builder *b, struct tuple shape, unsigned axes) {
+    return shape_count(b->context, entries_at(shape, axes));
+}
+
 struct value *mean(struct builder *b, struct value *x, unsigned axes, bool keep_axes) {
-    struct value *count = size_scalar(b, shape_count(b->context, entries_at(x->shape, axes)));
+    struct value *count = size_scalar(b, count_over(b, x->shape, axes));
     return divide(b, reduce(b, OP_ADD, x, axes, keep_axes), cast(b, count, x->dtype));
 }
 

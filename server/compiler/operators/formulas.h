@@ -47,6 +47,11 @@ struct value *activate(struct builder *b, struct value *x, struct activation act
 
 // Sets of axes are bit masks.
 
+// Those that a Reduce operator, or Softmax or one of its relatives, works along.
+unsigned reduced_axes(const struct call *call);
+unsigned softmax_axes(const struct call *call);
+// The product of the sizes along `axes`.
+const struct expr *count_over(struct builder *b, struct tuple shape, unsigned axes);
 struct value *mean(struct builder *b, struct value *x, unsigned axes, bool keep_axes);
 struct value *softmax(struct builder *b, struct value *x, unsigned axes);
 // Where the first or last OP_MINIMUM or OP_MAXIMUM lies, in row-major order over `axes`, which are

@@ -3,15 +3,15 @@
 
 #include "server/compiler/operators/formulas.h"
 
-static struct geometry pool_geometry(struct builder *b, const struct call *call, struct value *x) {
+struct geometry pool_geometry(struct builder *b, const struct call *call, struct value *x) {
     struct tuple space = spatial_shape(call, x);
     if (!has_attribute(call, "kernel_shape"))
         refuse(b->context, "it lacks the attribute 'kernel_shape'");
     return read_geometry(b, call, space, sizes_attribute(call, "kernel_shape", space.rank, 1, 1));
 }
 
-static struct value *pool(struct builder *b, enum operation operation, struct value *x,
-                          const struct geometry *geometry) {
+struct value *pool(struct builder *b, enum operation operation, struct value *x,
+                   const struct geometry *geometry) {
     return channels_first(
         b, slide(b, operation, channels_last(b, x), NULL, &geometry->window, geometry->space));
 }
@@ -114,13 +114,26 @@ static const struct expr *count_taps(struct builder *b, const struct geometry *g
     return count;
 }
 
+struct value *pool_counts(struct builder *b, const struct call *call, const struct value *x,
+                          const struct geometry *geometry) {
+    const struct expr *count =
+        count_taps(b, geometry, spatial_shape(call, x), int_attribute(call, "count_include_pad"));
+    return iota(b, count->has_variables ? geometry->space : (struct tuple){0}, count);
+}
+
+bool averages_padding(const struct call *call, const struct geometry *geometry) {
+    bool is_padded = false;
+    for (int axis = 0; axis < geometry->after.rank; axis++)
+        is_padded |=
+            !expr_is(geometry->window.before.at[axis], 0) || !expr_is(geometry->after.at[axis], 0);
+    return is_padded && has_attribute(call, "count_include_pad") &&
+           int_attribute(call, "count_include_pad");
+}
+
 struct value *average_pool(struct builder *b, const struct call *call, struct value *x) {
     require_class(call, x, CLASS_FLOAT);
     struct geometry geometry = pool_geometry(b, call, x);
-    const struct expr *count =
-        count_taps(b, &geometry, spatial_shape(call, x), int_attribute(call, "count_include_pad"));
-    struct value *counts = cast(
-        b, iota(b, count->has_variables ? geometry.space : (struct tuple){0}, count), x->dtype);
+    struct value *counts = cast(b, pool_counts(b, call, x, &geometry), x->dtype);
     return divide(b, pool(b, OP_ADD, x, &geometry), counts);
 }
 

@@ -3,6 +3,8 @@
 
 #include "server/compiler/primitives/conversion.h"
 
+#include <math.h>
+
 static bool is_single(const struct value *x) {
     return shape_is_static(x->shape) && shape_max_count(x->shape) == 1;
 }
@@ -46,6 +48,15 @@ struct value *dequantize(struct builder *b, struct quantized x) {
     return scale_and_shift(b, centered(b, x.values, x.zero_point, DTYPE_FLOAT), x.scale, NULL);
 }
 
+struct value *round_steps(struct builder *b, struct value *steps) {
+    if (!rounds_as_tflite(b->program))
+        return unary(b, OP_ROUND, steps);
+    // With a whole half, the number just below a half would be rounded up.
+    double almost_half = steps->dtype == DTYPE_FLOAT ? nextafterf(0.5F, 0) : nextafter(0.5, 0);
+    struct value *size = unary(b, OP_FLOOR, plus(b, unary(b, OP_ABS, steps), almost_half));
+    return choose(b, less(b, steps, zero(b, steps->dtype)), unary(b, OP_NEGATE, size), size);
+}
+
 struct value *quantize_steps(struct builder *b, struct value *steps, struct value *zero_point,
                              enum dtype dtype) {
     if (dtype_is(dtype, CLASS_FLOAT))
@@ -53,7 +64,7 @@ struct value *quantize_steps(struct builder *b, struct value *steps, struct valu
     if (!dtype_is(dtype, CLASS_INTEGER) || dtype_size(dtype) > 4)
         refuse(b->context, "it can't quantize to %s", dtype_name(dtype));
     // A float can't hold the limits of 32 bits.
-    steps = unary(b, OP_ROUND, dtype_size(dtype) == 4 ? cast(b, steps, DTYPE_DOUBLE) : steps);
+    steps = round_steps(b, dtype_size(dtype) == 4 ? cast(b, steps, DTYPE_DOUBLE) : steps);
     double low = (double)scalar_lowest(dtype).integer, high = (double)scalar_highest(dtype).integer;
     if (steps->dtype != DTYPE_FLOAT)
         return cast(b, clamp(b, scale_and_shift(b, steps, NULL, zero_point), low, high), dtype);

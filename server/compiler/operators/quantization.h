@@ -24,6 +24,8 @@ struct value *centered(struct builder *b, struct value *x, struct value *zero_po
                        enum dtype dtype);
 // As float.
 struct value *dequantize(struct builder *b, struct quantized x);
+// Halves go to even, or with TFLite's rounding away from zero.
+struct value *round_steps(struct builder *b, struct value *steps);
 // Rounds and saturates a float that has been divided by its scale.
 struct value *quantize_steps(struct builder *b, struct value *steps, struct value *zero_point,
                              enum dtype dtype);
@@ -34,6 +36,15 @@ struct quantized quantize_dynamically(struct builder *b, struct value *x);
 
 // An operand with its parameters. It has no values if it is omitted, and no scale if it is plain.
 struct quantized quantized_input(struct builder *b, const struct call *call, size_t index);
+// What an operand stands for. Null if it is omitted.
+struct value *real_operand(struct builder *b, const struct call *call, size_t index);
+// The call with other operands, for the operator's own definition.
+struct call *with_operands(struct builder *b, const struct call *call,
+                           struct value *const *operands, size_t count);
+struct value *apply_definition(struct builder *b, struct call *call);
+// The same on what all the operands stand for.
+struct value *apply_to_reals(struct builder *b, const struct call *call);
+bool is_operator(const struct call *call, const char *type);
 struct value *lower_quantized(struct builder *b, struct call *call);
 
 #endif

@@ -1,7 +1,8 @@
-// Lowers the operators that the pass `quantize` has given integer operands, with ONNX's rounding.
+// Lowers the operators that the pass `quantize` has given integer operands, by way of float.
 //
 // Each computes its result in steps of the output's scale, which are then rounded once. That holds
 // the default, too: to dequantize, run the operator's own definition and divide.
+#include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/operators/linear.h"
 #include "server/compiler/operators/quantization.h"
 
@@ -29,34 +30,36 @@ static struct value *in_steps(struct builder *b, const struct call *call, struct
     return scale ? divide(b, x, scalar_if_single(b, scale)) : x;
 }
 
-// Null if it is omitted.
-static struct value *real_operand(struct builder *b, const struct call *call, size_t index) {
+struct value *real_operand(struct builder *b, const struct call *call, size_t index) {
     struct quantized x = quantized_input(b, call, index);
     return x.scale ? dequantize(b, x) : x.values;
 }
 
-// The call with other operands, for the operator's own definition.
-static struct call *with_operands(struct builder *b, const struct call *call,
-                                  struct value *const *operands, size_t count) {
+struct call *with_operands(struct builder *b, const struct call *call,
+                           struct value *const *operands, size_t count) {
     struct call *other = duplicate(b->context, call, 1, sizeof *call);
     other->inputs =
         (struct values){duplicate(b->context, operands, count, sizeof *operands), count, count};
     return other;
 }
 
-static struct value *apply_definition(struct builder *b, struct call *call) {
+struct value *apply_definition(struct builder *b, struct call *call) {
     return call->node->onnx->definition->lower(b, call);
 }
 
-static bool is_operator(const struct call *call, const char *type) {
+bool is_operator(const struct call *call, const char *type) {
     return string_equal(call->node->onnx->type, type);
 }
 
-static struct value *by_dequantizing(struct builder *b, const struct call *call) {
+struct value *apply_to_reals(struct builder *b, const struct call *call) {
     struct values reals = {0};
     for (size_t i = 0; i < call->inputs.count; i++)
         push(b->context, &reals, real_operand(b, call, i));
-    struct value *y = apply_definition(b, with_operands(b, call, reals.at, reals.count));
+    return apply_definition(b, with_operands(b, call, reals.at, reals.count));
+}
+
+static struct value *by_dequantizing(struct builder *b, const struct call *call) {
+    struct value *y = apply_to_reals(b, call);
     if (is_operator(call, "MatMul"))
         y = scale_and_shift(b, y, NULL, real_operand(b, call, 2));
     return in_steps(b, call, y);
@@ -154,6 +157,9 @@ static struct value *limited(struct builder *b, const struct call *call, enum op
 }
 
 struct value *lower_quantized(struct builder *b, struct call *call) {
+    struct value *fixed = lower_in_fixed_point(b, call);
+    if (fixed)
+        return fixed;
     const struct quantized_operator *quantized = call->node->onnx->quantized;
     struct value *(*method)(struct builder *, const struct call *) = by_dequantizing;
     for (size_t i = 0; i < COUNT_OF(methods); i++)

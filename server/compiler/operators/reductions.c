@@ -45,7 +45,7 @@ static struct value *reduction(struct builder *b, int kind, struct value *x, uns
     }
 }
 
-static unsigned reduced_axes(const struct call *call) {
+unsigned reduced_axes(const struct call *call) {
     int rank = input(call, 0)->shape.rank;
     const struct integers *axes = integers_from(call, "axes", 1);
     if (axes && axes->count > 0)

@@ -2,7 +2,7 @@
 #include "server/compiler/operators/formulas.h"
 
 // Before opset 13 the input was flattened to a matrix at `axis`.
-static unsigned softmax_axes(const struct call *call) {
+unsigned softmax_axes(const struct call *call) {
     int rank = input(call, 0)->shape.rank,
         axis = checked_axis(call, int_attribute(call, "axis"), rank);
     return axis_range(axis, call->version < 13 ? rank : axis + 1);

@@ -1,6 +1,8 @@
 // Puts the printed pieces together into an artifact's files.
 #include "server/compiler/backends/description.h"
+#include "server/compiler/backends/foreign.h"
 #include "server/compiler/base/table.h"
+#include "server/compiler/ir/routine.h"
 #include "server/compiler/print/print.h"
 
 #include <ctype.h>
@@ -80,9 +82,20 @@ static void write_text(const struct printer *printer, const char *file, const ch
     write_file(printer->context, file, text, strlen(text));
 }
 
+// A compile has one back end, so all its calls of a library need the same.
+static void add_foreign_prelude(struct text *text, const struct program *program) {
+    for_each (node, program->graph.body->nodes) {
+        if (node->routine && node->routine->foreign) {
+            text_add(text, "%s\n", node->routine->foreign->prelude);
+            return;
+        }
+    }
+}
+
 static void write_main_file(const struct printer *printer, const struct digest *key) {
     struct context *context = printer->context;
     struct text code = {.context = context};
+    add_foreign_prelude(&code, printer->program);
     text_add(&code, "%s", no_inline);
     if (printer->is_source) {
         for_each (declaration, printer->weight_declarations)

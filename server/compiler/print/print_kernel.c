@@ -2,6 +2,7 @@
 //
 // Names come from positions within the kernel, so equal layers print alike wherever they are.
 #include "proto/kiln_artifact.h"
+#include "server/compiler/backends/foreign.h"
 #include "server/compiler/ir/routine.h"
 #include "server/compiler/print/print.h"
 
@@ -199,7 +200,46 @@ static void list_routine_operands(struct kernel_printer *p, const struct values 
     }
 }
 
+// A record's pointers may lack a `const`.
+static const char *argument_text(struct kernel_printer *p, const struct node *node,
+                                 struct foreign_argument argument) {
+    if (argument.kind == ARGUMENT_NUMBER)
+        return index_text(p, argument.number);
+    if (argument.kind == ARGUMENT_TENSOR) {
+        const struct values *tensors = argument.is_output ? &node->outputs : &node->inputs;
+        return format(p->context, "%s%s", argument.field ? "(void *)" : "",
+                      buffer_name(p, tensors->at[argument.position]));
+    }
+    struct text members = {.context = p->context};
+    for_each (member, argument.members)
+        text_add_item(&members, ", ",
+                      format(p->context, ".%s = %s", member.field, argument_text(p, node, member)));
+    return format(p->context, "&(%s){%s}", argument.type, text_string(&members));
+}
+
+// Each record starts a line.
+static void print_foreign_call(struct kernel_printer *p, const struct node *node) {
+    const struct foreign_call *call = node->routine->foreign;
+    struct text text = {.context = p->context};
+    for_each (argument, call->arguments) {
+        bool breaks = argument.kind == ARGUMENT_RECORD;
+        text_add(&text, "%s%s%*s%s", text.size > 0 ? "," : "", breaks ? "\n" : "",
+                 breaks ? 4 * (p->text.depth + 1) : text.size > 0, "",
+                 argument_text(p, node, argument));
+    }
+    text_line(&p->text, "%s%s(%s);", call->success ? "const int status = " : "",
+              node->routine->name, text_string(&text));
+    if (call->success) {
+        text_line(&p->text, "if (status != %s)", call->success);
+        text_line(&p->text, "    return KILN_RUN_DRIVER_FAILED;");
+    }
+}
+
 static void print_routine_call(struct kernel_printer *p, const struct node *node) {
+    if (node->routine->foreign) {
+        print_foreign_call(p, node);
+        return;
+    }
     struct text tensors = {.context = p->context}, sizes = {.context = p->context};
     list_routine_operands(p, &node->inputs, &tensors, &sizes);
     list_routine_operands(p, &node->outputs, &tensors, &sizes);

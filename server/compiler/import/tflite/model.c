@@ -285,6 +285,9 @@ void import_tflite(struct program *program, const struct compiler_file *file) {
                             flat_tables(subgraph, SUBGRAPH_TENSORS)};
     reader.read = NEW_ARRAY(context, struct tflite_tensor *, reader.tensors.count);
     read_subgraph(&reader, subgraph);
+    if (program->outputs.count == 0)
+        refuse(context, "the model has no outputs");
+    region_order(context, program->graph.body);
     if (subgraphs.count > 1)
         warn(context, "the model has %zu subgraphs, and kiln compiles the first", subgraphs.count);
     program->model_rounding = ROUNDING_TFLITE;

@@ -1,0 +1,51 @@
+// Quantized operators in integer arithmetic alone.
+//
+// TFLite's rounding is defined that way. A microcontroller may have no floating point, so there
+// ONNX's rounding takes the same path, and differs in how a product is rounded.
+#ifndef KILN_COMPILER_FIXED_POINT_H
+#define KILN_COMPILER_FIXED_POINT_H
+
+#include "server/compiler/operators/fixed_point/parameters.h"
+
+// Null unless the program asks for fixed point, and the operator has such a form.
+struct value *lower_in_fixed_point(struct builder *b, const struct call *call);
+
+struct value *int32_vector(struct builder *b, const int32_t *numbers, size_t count);
+
+// For kernels that take int8 alone. An int8 stands for the uint8 that is greater by 128.
+
+struct value *to_signed(struct builder *b, struct value *x);
+struct value *from_signed(struct builder *b, struct value *x, enum dtype dtype);
+// What is added to an operand to center it, and to the result's steps to store them.
+int32_t input_offset(const struct call *call, size_t index);
+int32_t output_offset(const struct call *call);
+struct range signed_range(const struct call *call);
+// Refuses weights that are computed or asymmetric.
+struct value *symmetric_weights(struct builder *b, const struct call *call);
+// The same for a Gemm or a MatMul of rows by one matrix, as [column, depth].
+struct value *dense_weights(struct builder *b, const struct call *call);
+
+// What the files of this folder share.
+
+// An operand less its zero point, as int32.
+struct value *centered_operand(struct builder *b, const struct call *call, size_t index);
+struct value *rescale(struct builder *b, struct value *x, struct multiplier multiplier);
+// From steps of the result's scale, as int32, to the result.
+struct value *finish_steps(struct builder *b, const struct call *call, struct value *steps);
+struct value *finish_within(struct builder *b, const struct call *call, struct value *steps,
+                            struct range range);
+// The entry of a vector at each of `positions`.
+struct value *look_up(struct builder *b, struct value *table, struct value *positions);
+
+// Methods, which give the operator's result or refuse.
+struct value *compact_convolution(struct builder *b, const struct call *call);
+struct value *compact_dense(struct builder *b, const struct call *call);
+struct value *fixed_clip(struct builder *b, const struct call *call);
+struct value *fixed_abs(struct builder *b, const struct call *call);
+struct value *fixed_leaky_relu(struct builder *b, const struct call *call);
+struct value *fixed_prelu(struct builder *b, const struct call *call);
+struct value *fixed_hard_swish(struct builder *b, const struct call *call);
+struct value *fixed_table(struct builder *b, const struct call *call);
+struct value *fixed_softmax(struct builder *b, const struct call *call);
+
+#endif

@@ -1,0 +1,227 @@
+// Products, sums and means in fixed point, and the choice of a method for each operator.
+#include "server/compiler/operators/fixed_point/fixed_point.h"
+#include "server/compiler/operators/linear.h"
+#include "server/compiler/operators/pooling.h"
+#include "server/compiler/operators/quantization.h"
+
+#include <math.h>
+
+// A mean of bytes is kept with this many bits of fraction, until it is rescaled.
+enum { MEAN_FRACTION_BITS = 20 };
+// The sum of so many differences of bytes fits an int32.
+enum { MAX_SUMMED = INT32_MAX / UINT8_MAX };
+
+// A number that follows from scales or zero points. Only C source may spell it out.
+static struct value *parameter(struct builder *b, enum dtype dtype, int64_t number) {
+    struct value *value = integer(b, dtype, number);
+    value->is_literal = b->program->options.form == COMPILER_C_SOURCE;
+    return value;
+}
+
+struct value *int32_vector(struct builder *b, const int32_t *numbers, size_t count) {
+    struct value *vector =
+        constant_tensor(b, DTYPE_INT32, (struct tuple){1, {size_of(b, (int64_t)count)}}, numbers);
+    vector->is_literal = false;
+    return vector;
+}
+
+static struct value *parameters(struct builder *b, const int32_t *numbers, size_t count, int axis,
+                                int rank) {
+    return count == 1 ? parameter(b, DTYPE_INT32, numbers[0])
+                      : along_axis(b, int32_vector(b, numbers, count), axis, rank);
+}
+
+struct value *centered_operand(struct builder *b, const struct call *call, size_t index) {
+    struct quantized x = quantized_input(b, call, index);
+    if (call->node->onnx->quantized->inputs[index].axis < 0)
+        x.zero_point = parameter(b, x.values->dtype, operand_affine(call, index).zero_point);
+    return centered(b, x.values, x.zero_point, DTYPE_INT32);
+}
+
+static enum operation rescaling(const struct builder *b) {
+    return rounds_as_tflite(b->program) ? OP_RESCALE_TWICE : OP_RESCALE_ONCE;
+}
+
+struct value *rescale(struct builder *b, struct value *x, struct multiplier multiplier) {
+    struct value *value = parameter(b, DTYPE_INT32, multiplier.value);
+    return map_three(b, rescaling(b), x, value, parameter(b, DTYPE_INT32, multiplier.shift));
+}
+
+static struct value *narrow(struct builder *b, const struct call *call, struct value *y,
+                            struct range range) {
+    y = maximum(b, parameter(b, DTYPE_INT32, range.min), y);
+    y = minimum(b, parameter(b, DTYPE_INT32, range.max), y);
+    return cast(b, y, call->node->outputs.at[0]->dtype);
+}
+
+struct value *finish_within(struct builder *b, const struct call *call, struct value *steps,
+                            struct range range) {
+    struct value *zero_point = parameter(b, DTYPE_INT32, result_affine(call).zero_point);
+    return narrow(b, call, add(b, steps, zero_point), range);
+}
+
+struct value *finish_steps(struct builder *b, const struct call *call, struct value *steps) {
+    return finish_within(b, call, steps, result_range(call));
+}
+
+static struct value *fixed_product(struct builder *b, const struct call *call) {
+    struct weighting weighting = read_weighting(call);
+    struct value *factors[] = {centered_operand(b, call, 0), centered_operand(b, call, 1)};
+    struct call *product = with_operands(b, call, factors, COUNT_OF(factors));
+    bool is_gemm = is_operator(call, "Gemm");
+    struct value *sums = is_gemm ? gemm_product(b, product) : apply_definition(b, product);
+    int rank = sums->shape.rank, axis = is_gemm || is_operator(call, "MatMul") ? rank - 1 : 1;
+    if (optional_input(call, 2))
+        sums = add(b, sums, parameters(b, weighting.bias, weighting.channels, axis, rank));
+    struct value *multipliers =
+        parameters(b, weighting.multipliers, weighting.scale_count, axis, rank);
+    struct value *shifts = parameters(b, weighting.shifts, weighting.scale_count, axis, rank);
+    return finish_steps(b, call, map_three(b, rescaling(b), sums, multipliers, shifts));
+}
+
+static struct value *fixed_addition(struct builder *b, const struct call *call) {
+    struct addition addition = read_addition(call);
+    struct value *terms[2];
+    for (size_t i = 0; i < COUNT_OF(terms); i++)
+        terms[i] = rescale(b, times(b, centered_operand(b, call, i), 1 << ADDITION_SHIFT),
+                           addition.terms[i]);
+    struct value *sum = apply_definition(b, with_operands(b, call, terms, COUNT_OF(terms)));
+    return finish_steps(b, call, rescale(b, sum, addition.sum));
+}
+
+static struct value *fixed_multiplication(struct builder *b, const struct call *call) {
+    struct multiplier multiplier = read_multiplication(call);
+    struct value *factors[] = {centered_operand(b, call, 0), centered_operand(b, call, 1)};
+    struct value *product = apply_definition(b, with_operands(b, call, factors, COUNT_OF(factors)));
+    return finish_steps(b, call, rescale(b, product, multiplier));
+}
+
+static double scale_ratio(const struct call *call) {
+    return (double)operand_affine(call, 0).scale / result_affine(call).scale;
+}
+
+static void require_short_sums(struct builder *b, const struct call *call, int64_t count) {
+    require_bytes(call, 1);
+    if (count > MAX_SUMMED)
+        refuse(b->context, "its sums may not fit 32 bits");
+}
+
+static struct value *exact_mean(struct builder *b, const struct call *call, struct value *sums,
+                                struct value *counts) {
+    sums = times(b, cast(b, sums, DTYPE_INT64), 1 << MEAN_FRACTION_BITS);
+    struct value *means = cast(b, divide(b, sums, counts), DTYPE_INT32);
+    double ratio = ldexp(scale_ratio(call), -MEAN_FRACTION_BITS);
+    return finish_steps(b, call, rescale(b, means, to_multiplier(b->context, ratio)));
+}
+
+// TFLite's MEAN divides the multiplier, after shifting it as far left as the count allows.
+static struct value *mean_of_sums(struct builder *b, const struct call *call, struct value *sums,
+                                  const struct expr *count) {
+    if (!rounds_as_tflite(b->program) || !expr_is_constant(count) || count->constant == 0)
+        return exact_mean(b, call, sums, size_scalar(b, count));
+    struct multiplier multiplier = to_multiplier(b->context, scale_ratio(call));
+    int shift = ilogb((double)count->constant);
+    shift = shift < 31 + multiplier.shift ? shift : 31 + multiplier.shift;
+    multiplier.value = (int32_t)(((int64_t)multiplier.value << shift) / count->constant);
+    multiplier.shift -= shift;
+    return finish_steps(b, call, rescale(b, sums, multiplier));
+}
+
+// TFLite's pools average the stored numbers, and round halves away from zero.
+static struct value *pooled_mean(struct builder *b, const struct call *call, struct value *sums,
+                                 struct value *counts) {
+    counts = cast(b, counts, DTYPE_INT32);
+    struct value *half = divide(b, counts, integer(b, DTYPE_INT32, 2));
+    half = choose(b, less(b, zero(b, DTYPE_INT32), sums), half, unary(b, OP_NEGATE, half));
+    return narrow(b, call, divide(b, add(b, sums, half), counts), result_range(call));
+}
+
+static bool pools_stored_numbers(const struct builder *b, const struct call *call) {
+    return rounds_as_tflite(b->program) && keeps_quantization(call);
+}
+
+static struct value *fixed_average_pool(struct builder *b, const struct call *call) {
+    struct value *x = input(call, 0);
+    struct geometry geometry = pool_geometry(b, call, x);
+    require_short_sums(b, call, shape_max_count(geometry.window.taps));
+    struct value *counts = pool_counts(b, call, x, &geometry);
+    if (!pools_stored_numbers(b, call) || averages_padding(call, &geometry))
+        return exact_mean(b, call, pool(b, OP_ADD, centered_operand(b, call, 0), &geometry),
+                          counts);
+    return pooled_mean(b, call, pool(b, OP_ADD, cast(b, x, DTYPE_INT32), &geometry), counts);
+}
+
+static struct value *fixed_global_average(struct builder *b, const struct call *call) {
+    struct value *x = input(call, 0);
+    const struct expr *count = shape_count(b->context, spatial_shape(call, x));
+    require_short_sums(b, call, count->high);
+    unsigned axes = axis_range(2, x->shape.rank);
+    if (!pools_stored_numbers(b, call))
+        return mean_of_sums(b, call, reduce(b, OP_ADD, centered_operand(b, call, 0), axes, true),
+                            count);
+    struct value *sums = reduce(b, OP_ADD, cast(b, x, DTYPE_INT32), axes, true);
+    return pooled_mean(b, call, sums, size_scalar(b, count));
+}
+
+static struct value *fixed_reduction(struct builder *b, const struct call *call) {
+    unsigned axes = reduced_axes(call);
+    const struct expr *count = count_over(b, input(call, 0)->shape, axes);
+    require_short_sums(b, call, count->high);
+    struct value *sums =
+        reduce(b, OP_ADD, centered_operand(b, call, 0), axes, int_attribute(call, "keepdims") != 0);
+    if (is_operator(call, "ReduceMean"))
+        return mean_of_sums(b, call, sums, count);
+    return finish_steps(b, call, rescale(b, sums, to_multiplier(b->context, scale_ratio(call))));
+}
+
+// Each method that lists an operator is tried in turn.
+static const struct method {
+    const char *types; // with a space on both sides of each
+    struct value *(*lower)(struct builder *b, const struct call *call);
+} methods[] = {
+    {" Conv ", compact_convolution},
+    {" Gemm MatMul ", compact_dense},
+    {" Conv ConvTranspose Gemm MatMul ", fixed_product},
+    {" Add Sub ", fixed_addition},
+    {" Mul ", fixed_multiplication},
+    {" AveragePool ", fixed_average_pool},
+    {" GlobalAveragePool ", fixed_global_average},
+    {" ReduceMean ReduceSum ", fixed_reduction},
+    {" Softmax ", fixed_softmax},
+    {" Clip Identity Relu ", fixed_clip},
+    {" Abs ", fixed_abs},
+    {" LeakyRelu ", fixed_leaky_relu},
+    {" PRelu ", fixed_prelu},
+    {" HardSwish ", fixed_hard_swish},
+    {" Acos Acosh Add Asin Asinh Atan Atanh Ceil Celu Cos Cosh Div Elu Erf Exp Floor Gelu "
+     "HardSigmoid HardSwish Log Max Min Mish Mul Neg Pow PRelu Reciprocal Round Selu Shrink "
+     "Sigmoid "
+     "Sign Sin Sinh Softplus Softsign Sqrt Sub Swish Tan Tanh ThresholdedRelu ",
+     fixed_table},
+};
+
+struct attempt {
+    struct builder *builder;
+    const struct call *call;
+    const struct method *method;
+    struct value *result;
+};
+
+static void try_method(void *argument) {
+    struct attempt *attempt = argument;
+    attempt->result = attempt->method->lower(attempt->builder, attempt->call);
+}
+
+struct value *lower_in_fixed_point(struct builder *b, const struct call *call) {
+    bool is_bare_metal = b->program->options.target->is_bare_metal;
+    if (!is_bare_metal && !rounds_as_tflite(b->program))
+        return NULL;
+    const char *type = format(b->context, " %s ", call->node->onnx->type);
+    struct attempt attempt = {b, call, methods};
+    for (; !attempt.result && attempt.method < methods + COUNT_OF(methods); attempt.method++)
+        if (strstr(attempt.method->types, type))
+            context_catch_refusal(b->context, try_method, &attempt);
+    if (!attempt.result && is_bare_metal && call->node->onnx->quantized->output.scale)
+        warn(b->context, "kiln has no integer form of it, so it computes in float");
+    return attempt.result;
+}
