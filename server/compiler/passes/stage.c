@@ -256,6 +256,9 @@ static void stage_region(struct stager *stager, const struct region *region) {
 }
 
 void stage_kernels(struct program *program) {
+    // With no cache to gain from, slabs would only add to the workspace.
+    if (program->options.target->is_bare_metal)
+        return;
     struct stager stager = {program->context, program->options.target, analysis_outlines(program),
                             find_aliases(program), needs_new(program)};
     stage_region(&stager, program->graph.body);
