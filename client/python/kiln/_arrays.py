@@ -1,9 +1,9 @@
 """NumPy's arrays and element types, as the loader has them."""
 
 import ctypes
+import functools
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -41,17 +41,31 @@ _TYPES = {
     27: ("float6e2m3", "float6_e2m3fn"),
     28: ("float6e3m2", "float6_e3m2fn"),
 }
-DTYPES: dict[int, DType] = {
-    code: np.dtype(getattr(ml_dtypes, name, name)) for code, (_, name) in _TYPES.items()
-}
-_CODES = {dtype: code for code, dtype in DTYPES.items()}
+_FIRST_NARROW_TYPE = 16
+_CODES = {numpy_name: code for code, (_, numpy_name) in _TYPES.items()}
 
-# An artifact has these sign-extended to a byte, where ml_dtypes clears the upper bits.
-SIGN_EXTENDED = (DTYPES[22], DTYPES[26])
+
+def dtype_of(code: int) -> DType:
+    name = _TYPES[code][1]
+    if code < _FIRST_NARROW_TYPE:
+        return np.dtype(name)
+    import ml_dtypes  # only now, since it takes ten times as long to import as this package
+
+    return np.dtype(getattr(ml_dtypes, name))
+
+
+def dtype_named(onnx_name: str) -> DType:
+    return dtype_of(next(code for code, (name, _) in _TYPES.items() if name == onnx_name))
+
+
+@functools.cache
+def is_sign_extended(dtype: DType) -> bool:
+    """An artifact has these sign-extended to a byte, where ml_dtypes clears the upper bits."""
+    return dtype.name in ("int4", "int2")
 
 
 def type_code(dtype: npt.DTypeLike) -> int:
-    if (code := _CODES.get(np.dtype(dtype).newbyteorder("="))) is None:
+    if (code := _CODES.get(np.dtype(dtype).name)) is None:
         raise UsageError(f"kiln has no element type {np.dtype(dtype)}")
     return code
 
@@ -62,7 +76,7 @@ def type_name(dtype: npt.DTypeLike) -> str:
 
 def stored(array: Array) -> Array:
     """Return the array as an artifact reads it, which is mostly the array itself."""
-    if array.dtype in SIGN_EXTENDED:
+    if is_sign_extended(array.dtype):
         return array.astype(np.int8, order="C")
     if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
         return array
@@ -71,7 +85,7 @@ def stored(array: Array) -> Array:
 
 def loaded(array: Array) -> Array:
     """The reverse: return the elements in an artifact's memory as NumPy means them."""
-    return array.view(np.int8).astype(array.dtype) if array.dtype in SIGN_EXTENDED else array
+    return array.view(np.int8).astype(array.dtype) if is_sign_extended(array.dtype) else array
 
 
 def write_tensor(array: Array, path: _native.StrPath) -> None:

@@ -95,12 +95,12 @@ def _run_region(driver: Driver, call: _Call) -> None:
     key, pattern = _native.decode(call.key), _native.decode(call.pattern)
     driver.run(RegionCall(key, call.region, pattern, inputs, outputs))
     for array in outputs:
-        if array.dtype in _arrays.SIGN_EXTENDED:
+        if _arrays.is_sign_extended(array.dtype):
             array.view(np.int8)[...] = _arrays.stored(array)
 
 
 def _view(operand: _native.Array) -> Array:
-    dtype, shape = _arrays.DTYPES[operand.type], operand.shape[: operand.rank]
+    dtype, shape = _arrays.dtype_of(operand.type), operand.shape[: operand.rank]
     if not (size := math.prod(shape) * dtype.itemsize):
         return np.empty(shape, dtype)
     return np.ndarray(shape, dtype, memoryview((ctypes.c_char * size).from_address(operand.data)))

@@ -151,7 +151,7 @@ class Model:
                 if None in spec.shape:
                     shape = session.output_shape(index)
                     outputs[index] = _trim(outputs[index], shape, spec.name not in out)
-                if spec.dtype in _arrays.SIGN_EXTENDED:
+                if _arrays.is_sign_extended(spec.dtype):
                     outputs[index][...] = _arrays.loaded(outputs[index])
         finally:
             self._idle.append(session)
@@ -249,7 +249,7 @@ def _spec(tensor: _native.Tensor, dimensions: Sequence[_native.Dimension]) -> Te
         else None
         for index, size in zip(tensor.axes[: tensor.rank], max_shape, strict=True)
     )
-    name, dtype = decode(tensor.name), _arrays.DTYPES[tensor.type]
+    name, dtype = decode(tensor.name), _arrays.dtype_of(tensor.type)
     return TensorSpec(name, dtype, shape, max_shape, tensor.scale or None, tensor.zero_point)
 
 

@@ -20,7 +20,6 @@ from kiln._errors import RefusedError
 from kiln._native import StrPath
 
 _VERSION = 1
-_DTYPES = {_arrays.type_name(dtype): dtype for dtype in _arrays.DTYPES.values()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +139,7 @@ def _region(entry: dict[str, Any]) -> Region:
 
 
 def _tensor(number: int, entry: dict[str, Any]) -> Tensor:
-    dtype, shape, order = _DTYPES[entry["type"]], entry["max_shape"], entry["order"]
+    dtype, shape, order = _arrays.dtype_named(entry["type"]), entry["max_shape"], entry["order"]
     data = None
     if "data" in entry:
         stored = np.frombuffer(base64.b64decode(entry["data"]), dtype)
