@@ -205,3 +205,14 @@ union scalar operation_identity(enum operation operation, enum dtype dtype) {
         return scalar_lowest(dtype);
     return convert(DTYPE_INT64, dtype, (union scalar){.integer = operation == OP_MULTIPLY});
 }
+
+int operation_cost(enum operation operation) {
+    enum { FUNCTION_COST = 16, DIVISION_COST = 8 };
+    switch (operation) {
+    case OP_FLOOR:
+    case OP_CEIL:
+    case OP_ROUND: return 1;
+    case OP_DIVIDE: return DIVISION_COST;
+    default: return operation_info(operation)->function ? FUNCTION_COST : 1;
+    }
+}

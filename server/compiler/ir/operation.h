@@ -71,6 +71,9 @@ struct operation_info {
 
 const struct operation_info *operation_info(enum operation operation);
 
+// About how many simple instructions it takes.
+int operation_cost(enum operation operation);
+
 // Computes one element. `from` is the type of the last operand, and `to` that of the result.
 union scalar operation_apply(enum operation operation, enum dtype from, enum dtype to,
                              const union scalar *operands);

@@ -15,7 +15,7 @@ enum { KIB = 1024 };
 // AVX2, 29 of 32 on AVX-512. For NEON, gcc loads every row's element first. SSE has no fused
 // multiply-add, and needs registers for the products.
 static const struct target targets[] = {
-    {"generic", "portable C99", 0, NULL, 1, 2, 8, 128 * KIB},
+    {"generic", "portable C99", 0, NULL, 1, 4, 1, 256 * KIB, .array_lanes = 16},
     {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB,
      COMPILER_X86_64},
     {"x86-64-v3", "AVX2 and FMA; may add +vnni", 3, "-march=x86-64-v3", 8, 6, 2, 256 * KIB,
@@ -90,4 +90,9 @@ const struct target *target_parse(struct context *context, const char *text) {
 
 int target_lanes(const struct target *target, enum dtype dtype) {
     return dtype_has_vectors(dtype) ? target->lanes : 1;
+}
+
+int target_sum_lanes(const struct target *target, enum dtype dtype) {
+    return target->array_lanes > 0 && dtype != DTYPE_BOOL ? target->array_lanes
+                                                          : target_lanes(target, dtype);
 }

@@ -15,6 +15,8 @@ struct target {
     int cache_bytes; // what one core can count on in its second-level cache
 
     enum compiler_architecture architecture;
+    // Portable C holds sums in arrays of this many, in loops that the C compiler can vectorize.
+    int array_lanes;
     bool is_bare_metal; // it has one core and little memory, and kiln has no C compiler for it
     bool has_helium;    // Cortex-M's vector extension, which CMSIS-NN uses
 
@@ -30,5 +32,7 @@ const struct target *target_parse(struct context *context, const char *text);
 
 // The elements of this type in a vector: 1 for a type that is computed one element at a time.
 int target_lanes(const struct target *target, enum dtype dtype);
+// The same for the sums of a product or a window, which may be an array.
+int target_sum_lanes(const struct target *target, enum dtype dtype);
 
 #endif

@@ -254,7 +254,7 @@ const struct code *emit_element(struct emitter *e, struct value *value, struct t
 void emit_result(struct emitter *e, struct tuple index, const struct code *code) {
     struct scope scope = scope_begin(e);
     e->anchor_code = code;
-    for_each (view, e->anchor_views) {
+    for_each (view, e->outline->anchor_views) {
         index = tuple_substitute(view->view->inverse, index);
         struct exprs guards = {0};
         for (int axis = 0; axis < index.rank; axis++)

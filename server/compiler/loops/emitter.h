@@ -7,7 +7,7 @@
 #ifndef KILN_COMPILER_EMITTER_H
 #define KILN_COMPILER_EMITTER_H
 
-#include "server/compiler/ir/program.h"
+#include "server/compiler/analyses/outlines.h"
 #include "server/compiler/loops/kernel.h"
 
 enum { LANE_VARIABLE = INT32_MAX, MAX_STRIP_VECTORS = 8 };
@@ -33,9 +33,9 @@ struct emitter {
     int local_count;
     struct knowns known;
 
-    struct value *root;
-    const struct node *anchor;      // the node whose loops drive the kernel, or null
-    struct nodes anchor_views;      // those between the anchor and the root, in that order
+    const struct outline *outline;
+    struct value *root;             // the outline's
+    const struct node *anchor;      // likewise
     struct box box;                 // what to compute of the anchor, or without one of the root
     const struct code *anchor_code; // the anchor's element, while its epilogue is emitted
 
@@ -141,6 +141,22 @@ const struct expr *strip_count(struct strips strips);
 // vector past the first may have no active lanes, but only if the extent isn't constant.
 void emit_strip(struct emitter *e, struct strips strips, const struct expr *number,
                 strip_body *body, const void *argument);
+
+// Sums. On a target without vector types, a vector of them is an array, and work on it is a loop
+// that the C compiler can vectorize.
+
+struct lanes {
+    const struct expr *position; // along the axis
+    const struct expr *lane;     // the loop's counter, if there is a loop
+};
+
+// As use_vector, until the scope ends.
+struct lanes open_lanes(struct emitter *e, int lanes, const struct expr *start,
+                        const struct expr *active);
+const struct code *declare_sums(struct emitter *e, enum operation operation, enum dtype dtype,
+                                int lanes);
+// Those of the sums that are being worked on.
+const struct code *sums_in(struct emitter *e, const struct code *sums, struct lanes lanes);
 
 // Nests: loops over a box.
 

@@ -31,7 +31,7 @@ static void generate_box(struct emitter *e, const struct outline *outline, struc
         defect(e->context, "a %s has no kernel", node_kind_name(kind));
     e->root = outline->root;
     e->anchor = outline->anchor;
-    e->anchor_views = outline->anchor_views;
+    e->outline = outline;
     e->box = box;
     e->lanes = 1;
     e->active = expr_constant(e->context, 1);

@@ -8,21 +8,21 @@
 #include "server/compiler/loops/emitter.h"
 #include "server/compiler/loops/tiling.h"
 
-enum { CACHE_LINE_BYTES = 64 };
+enum { CACHE_LINE_BYTES = 64, MAX_UNROLLED_EPILOGUE = 14 };
 
 struct product {
     struct value *left, *right;
     enum dtype dtype; // of the sums
     struct tiling tiling;
     struct strips panels;
-    struct value *partial_sums; // of a block's tiles, between chunks; null if there is one chunk
+    struct value *sums; // scratch for those that leave the registers; null if none do
 
     struct tuple batch;                       // of the task
     const struct expr *first_tile, *end_tile; // of the task
 };
 
 struct tile {
-    const struct expr *number, *chunk;
+    const struct expr *number, *chunk, *first_row;
     struct tuple rows[MAX_TILE_ROWS];
     const struct code *totals[MAX_TILE_ROWS][MAX_STRIP_VECTORS];
 };
@@ -37,22 +37,30 @@ static const struct expr *chunk_count(const struct tiling *tiling) {
                                        : expr_constant(turns->context, 1);
 }
 
+static bool has_whole_tiles(const struct tiling *tiling) {
+    return expr_times(tiling->tiles, tiling->height) == tiling->rows;
+}
+
 // A last tile that would be short overlaps the one before, or repeats the last row. Both store the
 // same values twice, within one task, and save a second copy of the code.
+static struct tuple place_row(struct emitter *e, const struct product *product,
+                              const struct tile *tile, const struct expr *i) {
+    const struct tiling *tiling = &product->tiling;
+    const struct expr *row = expr_add(tile->first_row, i);
+    if (!has_whole_tiles(tiling) && tiling->rows->low < tiling->height)
+        row = bind_index(e, "row", expr_min(row, expr_plus(tiling->rows, -1)), tiling->rows);
+    return box_index(&e->box, tuple_join(product->batch, index_unflatten(row, tiling->row_shape)));
+}
+
 static void place_rows(struct emitter *e, const struct product *product, struct tile *tile) {
     const struct tiling *tiling = &product->tiling;
-    const struct expr *first = expr_times(tile->number, tiling->height),
-                      *last_first = expr_plus(tiling->rows, -tiling->height);
-    bool is_exact = expr_times(tiling->tiles, tiling->height) == tiling->rows;
-    if (!is_exact && last_first->low >= 0)
-        first = bind_index(e, "row", expr_min(first, last_first), expr_plus(last_first, 1));
-    for (int i = 0; i < tiling->height; i++) {
-        const struct expr *row = expr_plus(first, i);
-        if (!is_exact && last_first->low < 0)
-            row = bind_index(e, "row", expr_min(row, expr_plus(tiling->rows, -1)), tiling->rows);
-        tile->rows[i] =
-            box_index(&e->box, tuple_join(product->batch, index_unflatten(row, tiling->row_shape)));
-    }
+    const struct expr *last_first = expr_plus(tiling->rows, -tiling->height);
+    tile->first_row = expr_times(tile->number, tiling->height);
+    if (!has_whole_tiles(tiling) && last_first->low >= 0)
+        tile->first_row =
+            bind_index(e, "row", expr_min(tile->first_row, last_first), expr_plus(last_first, 1));
+    for (int i = 0; i < tiling->height; i++)
+        tile->rows[i] = place_row(e, product, tile, expr_constant(e->context, i));
 }
 
 static struct tuple open_depth_loops(struct emitter *e, const struct product *product,
@@ -95,7 +103,7 @@ static void prefetch_next_chunk(struct emitter *e, const struct product *product
     struct value *weights = product->right;
     int64_t tiles = tiling->tiles->high / tiling->blocks->high,
             width = (int64_t)panel_width(product) * tiling->group;
-    if (!weights->is_folded || product->panels.lanes == 1 || tiles < 2 ||
+    if (!weights->is_folded || e->target->lanes == 1 || tiles < 2 ||
         value_max_bytes(e->context, weights) <= (size_t)e->target->cache_bytes / 2)
         return;
     struct tuple depth = tuple_slice(packed, product->batch.rank + 1, packed.rank);
@@ -118,8 +126,8 @@ static void prefetch_next_chunk(struct emitter *e, const struct product *product
 }
 
 // The columns of a panel's vector j, all of which exist in a packed buffer.
-static const struct expr *use_panel_vector(struct emitter *e, const struct strip *panel, int j) {
-    return use_vector(e, panel->lanes, expr_constant(e->context, j * panel->lanes),
+static struct lanes open_panel_vector(struct emitter *e, const struct strip *panel, int j) {
+    return open_lanes(e, panel->lanes, expr_constant(e->context, j * panel->lanes),
                       expr_constant(e->context, panel->lanes));
 }
 
@@ -156,10 +164,11 @@ static void multiply_tile(struct emitter *e, const struct product *product,
         tuple_insert(box_index(&e->box, product->batch), product->batch.rank, panel->number),
         depth);
     prefetch_next_chunk(e, product, packed, tile);
-    const struct code *columns[MAX_STRIP_VECTORS];
+    const struct code *columns[MAX_STRIP_VECTORS] = {0};
+    struct lanes lanes = {0};
     for (int j = 0; j < panel->count; j++) {
-        const struct expr *column =
-            expr_times(use_panel_vector(e, panel, j), product->tiling.group);
+        lanes = open_panel_vector(e, panel, j);
+        const struct expr *column = expr_times(lanes.position, product->tiling.group);
         struct address address =
             address_of(e->context, product->right, tuple_insert(packed, packed.rank, column));
         columns[j] = bind_local(e, load_factor(e, product, address.base, address.offset));
@@ -168,54 +177,79 @@ static void multiply_tile(struct emitter *e, const struct product *product,
         struct address address =
             address_of(e->context, product->left, left_index(product, tile->rows[i], depth));
         const struct expr *offset = hoist(e, address.offset, first_depth_variable, scope.block);
-        const struct code *element = bind_local(
-            e, code_splat(e, load_factor(e, product, address.base, offset), panel->lanes));
+        const struct code *element =
+            bind_local(e, code_splat(e, load_factor(e, product, address.base, offset),
+                                     lanes.lane ? 1 : panel->lanes));
         for (int j = 0; j < panel->count; j++)
-            accumulate_product(e, e->anchor->contraction.group, tile->totals[i][j], element,
-                               columns[j]);
+            accumulate_product(e, e->anchor->contraction.group,
+                               sums_in(e, tile->totals[i][j], lanes), element, columns[j]);
     }
     scope_end(e, scope);
     for_each (statement, *loops)
         push(e->context, e->block, statement);
 }
 
-static void finish_tile(struct emitter *e, const struct product *product, const struct strip *panel,
-                        const struct tile *tile) {
+static struct statement *open_if_nonnegative(struct emitter *e, const struct expr *test) {
+    return open_if(e, code_test(e, (struct exprs){&test, 1, 1}));
+}
+
+// Opens the columns of a panel's vector j that the result has.
+static struct lanes open_result_vector(struct emitter *e, const struct strip *panel, int j) {
+    open_if_nonnegative(e, expr_plus(panel->active[j], -1));
+    return open_lanes(e, panel->lanes, panel->start[j], panel->active[j]);
+}
+
+static void finish_in_registers(struct emitter *e, const struct product *product,
+                                const struct strip *panel, const struct tile *tile) {
     for (int i = 0; i < product->tiling.height; i++) {
         for (int j = 0; j < panel->count; j++) {
             struct scope scope = scope_begin(e);
-            const struct expr *test = expr_plus(panel->active[j], -1);
-            open_if(e, code_test(e, (struct exprs){&test, 1, 1}));
-            const struct expr *column =
-                use_vector(e, panel->lanes, panel->start[j], panel->active[j]);
-            emit_result(e, tuple_insert(tile->rows[i], tile->rows[i].rank, column),
-                        tile->totals[i][j]);
+            struct lanes columns = open_result_vector(e, panel, j);
+            emit_result(e, tuple_insert(tile->rows[i], tile->rows[i].rank, columns.position),
+                        sums_in(e, tile->totals[i][j], columns));
             scope_end(e, scope);
         }
     }
 }
 
+// Where a tile's row lies among the stored sums. Between chunks, they are those of the whole block.
+static const struct expr *sums_offset(const struct product *product, const struct tile *tile,
+                                      const struct expr *row) {
+    if (chunk_count(&product->tiling)->high > 1)
+        row = expr_add(
+            row, expr_times(expr_sub(tile->number, product->first_tile), product->tiling.height));
+    return expr_times(row, panel_width(product));
+}
+
 enum direction { RESUME, SUSPEND };
 
-static void move_partial_sums(struct emitter *e, const struct product *product,
-                              const struct strip *panel, const struct tile *tile,
-                              enum direction direction) {
-    int height = product->tiling.height, width = panel_width(product);
-    const struct expr *first_row = expr_times(expr_sub(tile->number, product->first_tile), height);
-    for (int i = 0; i < height; i++) {
+static void move_sums(struct emitter *e, const struct product *product, const struct strip *panel,
+                      const struct tile *tile, enum direction direction) {
+    for (int i = 0; i < product->tiling.height; i++) {
+        const struct expr *row = sums_offset(product, tile, expr_constant(e->context, i));
         for (int j = 0; j < panel->count; j++) {
-            const struct expr *offset =
-                expr_add(expr_times(expr_plus(first_row, i), width), use_panel_vector(e, panel, j));
+            const struct expr *offset = expr_add(row, open_panel_vector(e, panel, j).position);
             if (direction == RESUME)
-                assign(e, tile->totals[i][j], emit_load(e, product->partial_sums, offset));
+                assign(e, tile->totals[i][j], emit_load(e, product->sums, offset));
             else
-                emit_store(e, product->partial_sums, offset, tile->totals[i][j]);
+                emit_store(e, product->sums, offset, tile->totals[i][j]);
         }
     }
 }
 
-static struct statement *open_if_nonnegative(struct emitter *e, const struct expr *test) {
-    return open_if(e, code_test(e, (struct exprs){&test, 1, 1}));
+static void finish_from_memory(struct emitter *e, const struct product *product,
+                               const struct strip *panel, const struct tile *tile) {
+    const struct expr *i = open_loop(e, "i", expr_constant(e->context, product->tiling.height));
+    struct tuple row = place_row(e, product, tile, i);
+    const struct expr *offset =
+        expr_sub(sums_offset(product, tile, i), expr_times(panel->number, panel_width(product)));
+    for (int j = 0; j < panel->count; j++) {
+        struct scope scope = scope_begin(e);
+        const struct expr *column = open_result_vector(e, panel, j).position;
+        emit_result(e, tuple_insert(row, row.rank, column),
+                    bind_local(e, emit_load(e, product->sums, expr_add(offset, column))));
+        scope_end(e, scope);
+    }
 }
 
 static void emit_panel(struct emitter *e, const struct strip *panel, const void *argument) {
@@ -228,26 +262,44 @@ static void emit_panel(struct emitter *e, const struct strip *panel, const void 
     place_rows(e, product, &tile);
     for (int i = 0; i < product->tiling.height; i++)
         for (int j = 0; j < panel->count; j++)
-            tile.totals[i][j] = declare_total(e, OP_ADD, product->dtype, panel->lanes);
-    struct scope in_tile = scope_begin(e);
-    if (product->partial_sums) {
+            tile.totals[i][j] = declare_sums(e, OP_ADD, product->dtype, panel->lanes);
+    if (chunks->high > 1) {
+        struct scope in_tile = scope_begin(e);
         open_if_nonnegative(e, expr_plus(tile.chunk, -1));
-        move_partial_sums(e, product, panel, &tile, RESUME);
+        move_sums(e, product, panel, &tile, RESUME);
         scope_end(e, in_tile);
     }
     multiply_tile(e, product, panel, &tile);
-    if (product->partial_sums) {
-        struct statement *branch =
-            open_if_nonnegative(e, expr_sub(expr_plus(chunks, -2), tile.chunk));
-        move_partial_sums(e, product, panel, &tile, SUSPEND);
-        open_else(e, in_tile, branch);
+    // Or the epilogue's operands would be loaded ahead, into registers that the tile needs.
+    if (e->target->lanes > 1)
+        emit(e, (struct statement){.kind = STATEMENT_BARRIER});
+    if (product->sums) {
+        move_sums(e, product, panel, &tile, SUSPEND);
+        open_if_nonnegative(e, expr_sub(tile.chunk, expr_plus(chunks, -1)));
+        finish_from_memory(e, product, panel, &tile);
+    } else {
+        finish_in_registers(e, product, panel, &tile);
     }
-    finish_tile(e, product, panel, &tile);
     scope_end(e, scope);
 }
 
-static struct value *scratch_for_partial_sums(struct emitter *e, const struct product *product) {
-    int64_t count = product->tiling.block_tiles * product->tiling.height * panel_width(product);
+// A long epilogue is a loop over the tile's rows. Written out for each register, it would take the
+// C compiler long, and its constants would push the sums out of the registers anyway.
+static bool has_long_epilogue(const struct outline *outline) {
+    int length = 0;
+    for_each (node, outline->nodes)
+        length +=
+            node->kind == NODE_MAP ? operation_cost(node->operation) : node->kind != NODE_VIEW;
+    return length > MAX_UNROLLED_EPILOGUE;
+}
+
+static struct value *scratch_for_sums(struct emitter *e, const struct product *product) {
+    const struct tiling *tiling = &product->tiling;
+    bool has_chunks = chunk_count(tiling)->high > 1;
+    if (!has_chunks &&
+        (product->panels.lanes == 1 || e->target->lanes == 1 || !has_long_epilogue(e->outline)))
+        return NULL;
+    int64_t count = (has_chunks ? tiling->block_tiles : 1) * tiling->height * panel_width(product);
     struct box box = box_of(tuple_of_numbers(e->context, &count, 1));
     struct value *scratch = value_new(e->graph, product->dtype, box.extent);
     scratch->slab = duplicate(e->context, &box, 1, sizeof box);
@@ -258,7 +310,7 @@ void generate_product(struct emitter *e) {
     const struct node *node = e->anchor;
     struct tuple shape = e->box.extent;
     enum dtype dtype = node->outputs.at[0]->dtype;
-    int lanes = target_lanes(e->target, dtype);
+    int lanes = panel_lanes(e->target, node);
     struct product product = {
         .left = node->inputs.at[0],
         .right = node->inputs.at[1],
@@ -267,8 +319,7 @@ void generate_product(struct emitter *e) {
         .panels = {shape.at[shape.rank - 1], lanes, node->contraction.panel / lanes},
     };
     const struct expr *tiles = product.tiling.tiles, *blocks = product.tiling.blocks;
-    if (chunk_count(&product.tiling)->high > 1)
-        product.partial_sums = scratch_for_partial_sums(e, &product);
+    product.sums = scratch_for_sums(e, &product);
     struct tuple task =
         open_outer_loops(e, tuple_join(product.tiling.batch_shape,
                                        (struct tuple){2, {blocks, strip_count(product.panels)}}));

@@ -2,7 +2,7 @@
 //
 // Vectors run along the channels. A run of neighbouring outputs on the last spatial axis is
 // computed together, so each input is loaded once for all the taps that meet it. Padding is never
-// read: the loops over taps are clamped, and only the runs at a row's ends have tests.
+// read: the loops over taps are clamped, and an input that may lie past a row's end has a test.
 #include "server/compiler/loops/emitter.h"
 
 enum { MAX_RUN = 8, MAX_UNROLLED_TAPS = 7 };
@@ -92,16 +92,19 @@ static int64_t next_distance(const struct sliding *sliding, int64_t after) {
     return next;
 }
 
-static void add_taps(struct emitter *e, const struct sliding *sliding, const struct expr *channel,
+static void add_taps(struct emitter *e, const struct sliding *sliding, const struct strip *strip,
                      const struct code *const *totals) {
     const struct window *window = sliding->node->window;
-    struct tuple output = tuple_join(sliding->row, (struct tuple){2, {sliding->first, channel}});
+    struct tuple output = tuple_insert(sliding->row, sliding->row.rank, sliding->first);
     struct tuple index = output, tap = tuple_remove(output, 0);
     struct scope scope = scope_begin(e);
     for (int axis = 0; axis < sliding->last + !sliding->is_unrolled; axis++) {
         tap.at[axis] = open_taps(e, sliding, axis, output.at[1 + axis]);
         index.at[1 + axis] = input_position(window, axis, output.at[1 + axis], tap.at[axis]);
     }
+    struct lanes channels = open_lanes(e, strip->lanes, strip->start[0], strip->active[0]);
+    tuple_push(&index, channels.position);
+    tuple_push(&tap, channels.position);
     if (sliding->is_unrolled) {
         const struct code *weights[MAX_UNROLLED_TAPS];
         for (int i = 0; i < window->taps.at[sliding->last]->constant; i++)
@@ -110,80 +113,59 @@ static void add_taps(struct emitter *e, const struct sliding *sliding, const str
         for (int64_t distance = 0; distance >= 0; distance = next_distance(sliding, distance))
             add_input(e, sliding, index, distance, totals, weights);
     } else {
-        add_term(e, sliding, totals[0], emit_element(e, sliding->input, index),
-                 load_weight(e, sliding, tap));
+        add_term(e, sliding, sums_in(e, totals[0], channels),
+                 emit_element(e, sliding->input, index), load_weight(e, sliding, tap));
     }
     scope_end(e, scope);
 }
 
 static void emit_channels(struct emitter *e, const struct strip *strip, const void *argument) {
     const struct sliding *sliding = argument;
-    const struct expr *channel = use_vector(e, strip->lanes, strip->start[0], strip->active[0]);
     const struct code *totals[MAX_RUN] = {0};
     for (int i = 0; i < sliding->length; i++)
-        totals[i] = declare_total(e, sliding->node->operation, sliding->input->dtype, strip->lanes);
-    add_taps(e, sliding, channel, totals);
-    for (int i = 0; i < sliding->length; i++)
-        emit_result(
-            e, tuple_join(sliding->row, (struct tuple){2, {expr_plus(sliding->first, i), channel}}),
-            totals[i]);
+        totals[i] = declare_sums(e, sliding->node->operation, sliding->input->dtype, strip->lanes);
+    add_taps(e, sliding, strip, totals);
+    struct scope scope = scope_begin(e);
+    struct lanes channels = open_lanes(e, strip->lanes, strip->start[0], strip->active[0]);
+    for (int i = 0; i < sliding->length; i++) {
+        struct tuple place = {2, {expr_plus(sliding->first, i), channels.position}};
+        emit_result(e, tuple_join(sliding->row, place), sums_in(e, totals[i], channels));
+    }
+    scope_end(e, scope);
 }
 
-// Emits `count` runs of `length` outputs, from `start` on.
+// Covers the outputs from `start` to below `end`, of which there are none or at least `length`. A
+// last run that would be short overlaps the one before.
 static void emit_runs(struct emitter *e, struct sliding sliding, const struct expr *start,
-                      const struct expr *count, int length) {
-    if (count->high <= 0 || length == 0)
+                      const struct expr *end, int length) {
+    const struct expr *count = expr_over_up(expr_sub(end, start), length);
+    if (count->high <= 0)
         return;
     struct scope scope = scope_begin(e);
     sliding.first = expr_add(start, expr_times(open_loop(e, "run", count), length));
+    if (expr_add(start, expr_times(count, length)) != end)
+        sliding.first = bind_index(e, "at", expr_min(sliding.first, expr_plus(end, -length)),
+                                   expr_plus(end, 1 - length));
     sliding.length = length;
     struct strips channels = {sliding.input->shape.at[sliding.last + 2],
-                              target_lanes(e->target, sliding.input->dtype), 1};
+                              target_sum_lanes(e->target, sliding.input->dtype), 1};
     emit_strip(e, channels, open_loop(e, "channel", strip_count(channels)), emit_channels,
                &sliding);
     scope_end(e, scope);
 }
 
-// The longest run that leaves the smallest share of a row over.
-static int choose_run(const struct emitter *e, const struct sliding *sliding,
-                      const struct expr *width) {
-    int most = !sliding->is_unrolled || e->target->lanes == 1 ? 1
-               : expr_is_constant(width)                      ? MAX_RUN
-                                                              : MAX_RUN / 2;
-    for (int length = most; 4 * length >= 3 * most; length--)
-        if (expr_is_constant(width) && width->constant % length == 0)
-            return length;
-    return most;
-}
-
-static int64_t clamp_count(int64_t count, int64_t least, int64_t most) {
-    return count < least ? least : count > most ? most : count;
-}
-
 static void emit_row(struct emitter *e, struct sliding sliding, const struct expr *width) {
-    const struct window *window = sliding.node->window;
-    int axis = sliding.last, length = choose_run(e, &sliding, width);
-    const struct expr *runs = expr_over(width, length), *done = expr_times(runs, length);
-    const struct expr *size = sliding.input->shape.at[1 + axis], *before = window->before.at[axis];
-    if (!sliding.is_unrolled || !shape_is_static((struct tuple){3, {width, size, before}})) {
-        emit_runs(e, sliding, expr_constant(e->context, 0), runs, length);
-        emit_runs(e, sliding, done, expr_sub(width, done), 1);
-        return;
+    const struct expr *start = expr_constant(e->context, 0);
+    if (!sliding.is_unrolled || e->target->lanes == 1) {
+        emit_runs(e, sliding, start, width, 1);
+    } else if (expr_is_constant(width)) {
+        int64_t runs = expr_over_up(width, MAX_RUN)->constant;
+        emit_runs(e, sliding, start, width, (int)expr_over_up(width, runs)->constant);
+    } else {
+        const struct expr *whole = expr_times(expr_over(width, MAX_RUN / 2), MAX_RUN / 2);
+        emit_runs(e, sliding, start, whole, MAX_RUN / 2);
+        emit_runs(e, sliding, whole, width, 1);
     }
-    // Runs that touch the left padding, those that touch none, and the rest.
-    int64_t step = length * window->strides.at[axis]->constant;
-    const struct expr *last_tap = expr_plus(window->taps.at[axis], -1);
-    const struct expr *reach =
-        input_position(window, axis, expr_constant(e->context, length - 1), last_tap);
-    int64_t left = clamp_count(expr_over_up(before, step)->constant, 0, runs->constant);
-    int64_t right =
-        clamp_count(expr_over_up(expr_sub(size, reach), step)->constant, left, runs->constant);
-    const int64_t bounds[] = {0, left, right, runs->constant};
-    for (size_t i = 0; i + 1 < COUNT_OF(bounds); i++)
-        emit_runs(e, sliding, expr_constant(e->context, bounds[i] * length),
-                  expr_constant(e->context, bounds[i + 1] - bounds[i]), length);
-    emit_runs(e, sliding, done, expr_constant(e->context, 1),
-              (int)(width->constant - done->constant));
 }
 
 void generate_window(struct emitter *e) {
@@ -194,7 +176,8 @@ void generate_window(struct emitter *e) {
                               .weights = node->inputs.count > 1 ? node->inputs.at[1] : NULL,
                               .last = node->window->taps.rank - 1};
     const struct expr *taps = node->window->taps.at[sliding.last];
-    sliding.is_unrolled = expr_is_constant(taps) && taps->constant <= MAX_UNROLLED_TAPS;
+    sliding.is_unrolled = expr_is_constant(taps) && taps->constant <= MAX_UNROLLED_TAPS &&
+                          e->target->array_lanes == 0;
     sliding.row =
         box_index(&e->box, open_outer_loops(e, tuple_slice(e->box.extent, 0, shape.rank - 2)));
     emit_row(e, sliding, shape.at[shape.rank - 2]);

@@ -12,6 +12,7 @@ struct local {
     enum dtype dtype;
     int lanes;
     bool is_mutable, is_used;
+    bool is_array; // its lanes are used one at a time, although its type may have vectors
 };
 
 enum code_kind {
@@ -54,6 +55,7 @@ enum statement_kind {
     STATEMENT_BIND,     // `code` to the index variable `variable`
     STATEMENT_STORE,    // `code` to `buffer` at `index`; a vector writes `active` elements
     STATEMENT_PREFETCH, // the element that `code` would load, which may lie past the buffer
+    STATEMENT_BARRIER,  // keeps the C compiler from moving loads across it
     STATEMENT_FOR, // `variable` from `index` to below `end`; with no end, over the kernel's tasks
     STATEMENT_IF,
     STATEMENT_CHECK,   // fails the run with KILN_RUN_BAD_INDEX unless 0 <= code < `end`

@@ -43,6 +43,32 @@ void emit_strip(struct emitter *e, struct strips strips, const struct expr *numb
     scope_end(e, scope);
 }
 
+struct lanes open_lanes(struct emitter *e, int lanes, const struct expr *start,
+                        const struct expr *active) {
+    if (e->target->lanes > 1 || lanes == 1)
+        return (struct lanes){use_vector(e, lanes, start, active), NULL};
+    const struct expr *lane = open_loop(e, "lane", active);
+    return (struct lanes){expr_add(start, lane), lane};
+}
+
+const struct code *sums_in(struct emitter *e, const struct code *sums, struct lanes lanes) {
+    return lanes.lane ? code_lane(e, sums, lanes.lane) : sums;
+}
+
+const struct code *declare_sums(struct emitter *e, enum operation operation, enum dtype dtype,
+                                int lanes) {
+    if (e->target->lanes > 1 || lanes == 1)
+        return declare_total(e, operation, dtype, lanes);
+    const struct code *sums = declare(e, "total", dtype, lanes, NULL);
+    sums->local->is_array = true;
+    struct scope scope = scope_begin(e);
+    if (operation != OP_ADD)
+        assign(e, code_lane(e, sums, open_loop(e, "lane", expr_constant(e->context, lanes))),
+               code_number(e, dtype, operation_identity(operation, dtype)));
+    scope_end(e, scope);
+    return sums;
+}
+
 struct tuple use_batch(struct emitter *e, const struct batch *batch, int i) {
     e->active = batch->active[i];
     return batch->index[i];

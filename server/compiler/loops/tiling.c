@@ -101,6 +101,11 @@ static struct tuple list_depth_loops(struct context *context, struct tuple shape
                         shape_count(context, tuple_slice(shape, outer, shape.rank)));
 }
 
+int panel_lanes(const struct target *target, const struct node *product) {
+    return target->array_lanes > 0 ? product->contraction.panel
+                                   : target_lanes(target, product->outputs.at[0]->dtype);
+}
+
 struct tiling choose_tiling(const struct target *target, const struct node *product,
                             struct tuple shape) {
     struct context *context = shape.at[0]->context;
@@ -115,8 +120,7 @@ struct tiling choose_tiling(const struct target *target, const struct node *prod
     int uneven = count_unmerged_axes(address.offset, batch_rank, tiling.row_shape);
     const struct expr *run =
         shape_count(context, tuple_slice(tiling.row_shape, uneven, tiling.row_shape.rank));
-    int lanes = target_lanes(target, product->outputs.at[0]->dtype);
-    int vectors = product->contraction.panel / lanes;
+    int vectors = product->contraction.panel / panel_lanes(target, product);
     tiling.height =
         choose_height(count_sums(target, tiling.group, vectors), tiling.rows, run, vectors);
     tiling.tiles = expr_over_up(tiling.rows, tiling.height);

@@ -22,6 +22,8 @@ struct tiling {
     int64_t chunk;
 };
 
+// The columns in one of a panel's vectors.
+int panel_lanes(const struct target *target, const struct node *product);
 // For the part of the product that has this shape.
 struct tiling choose_tiling(const struct target *target, const struct node *product,
                             struct tuple shape);

@@ -5,7 +5,7 @@
 
 // In simple instructions, of which a core finishes about four in a cycle. A grain takes a few
 // microseconds: handing it to a spinning thread takes one, and its data must change caches.
-enum { GRAIN = 24000, STORE_WORK = 12, FUNCTION_WORK = 24 };
+enum { GRAIN = 24000, STORE_WORK = 12 };
 
 struct sample {
     const struct kernel *kernel;
@@ -15,9 +15,8 @@ struct sample {
 static double code_work(const struct code *code) {
     if (!code)
         return 0;
-    double work = code->kind == CODE_LOAD || code->kind == CODE_APPLY;
-    if (code->kind == CODE_APPLY && operation_info(code->operation)->function)
-        work = FUNCTION_WORK;
+    double work = code->kind == CODE_APPLY ? operation_cost(code->operation)
+                                           : code->kind == CODE_LOAD || code->kind == CODE_DOT;
     for (size_t i = 0; i < MAX_OPERANDS; i++)
         work += code_work(code->operands[i]);
     return work;

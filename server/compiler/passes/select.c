@@ -5,6 +5,7 @@
 // is never stored.
 #include "server/compiler/passes/select.h"
 
+#include "server/compiler/ir/address.h"
 #include "server/compiler/passes/passes.h"
 
 enum { MAX_PANEL_VECTORS = 8 };
@@ -12,6 +13,10 @@ enum { MAX_PANEL_VECTORS = 8 };
 // With few rows, a wider panel keeps enough independent sums in flight.
 static int choose_panel(const struct target *target, enum dtype dtype, int64_t rows,
                         int64_t columns) {
+    if (target->array_lanes > 0)
+        return (int)(columns < 1                     ? 1
+                     : columns < target->array_lanes ? columns
+                                                     : target->array_lanes);
     int lanes = target_lanes(target, dtype);
     int64_t vectors = target->tile_vectors;
     while (vectors < MAX_PANEL_VECTORS &&
@@ -21,7 +26,6 @@ static int choose_panel(const struct target *target, enum dtype dtype, int64_t r
     // A short last panel makes poor tiles, and a second copy of the code.
     if (vectors == 4 && needed % 4 != 0 && (needed % 3 == 0 || needed % 3 > needed % 4))
         vectors = 3;
-
     return (int)(needed < vectors ? needed : vectors) * lanes;
 }
 
@@ -77,9 +81,27 @@ static struct value *select_depthwise(struct builder *b, const struct node *node
                             move_axis(b, filters, 0, last - 1), node);
 }
 
+// An image of a few colours is read in the planes that it comes in. Interleaving them would take
+// about as long as the convolution.
+static bool stays_in_planes(struct builder *b, struct value *x) {
+    enum { MAX_PLANES = 4 };
+    int last = x->shape.rank - 1;
+    const struct expr *offset = address_of(b->context, x, shape_index(x->shape)).offset;
+    const struct expr *stride = expr_stride(offset, last - 1);
+    return x->dtype == DTYPE_FLOAT && x->shape.at[last]->high <= MAX_PLANES &&
+           x->shape.at[last]->low > 1 && stride && expr_is(stride, 1);
+}
+
+static struct value *demand_with_channels_at(struct builder *b, struct value *x, int axis,
+                                             enum demand least) {
+    int last = x->shape.rank - 1;
+    return axis == last ? demand(b, x, least)
+                        : move_axis(b, demand(b, move_axis(b, x, last, axis), least), axis, last);
+}
+
 // A copy with the zeros written out costs far less than tests in the register tile would.
 static struct value *pad_for_window(struct builder *b, struct value *x, const struct window *window,
-                                    struct tuple space) {
+                                    struct tuple space, int channel_axis) {
     struct tuple shape = x->shape;
     bool needs_padding = false;
     for (int axis = 0; axis < space.rank; axis++) {
@@ -91,11 +113,12 @@ static struct value *pad_for_window(struct builder *b, struct value *x, const st
                          !expr_is_at_most(shape.at[1 + axis], x->shape.at[1 + axis]);
     }
     if (!needs_padding)
-        return demand(b, x, DEMAND_ROWS);
+        return demand_with_channels_at(b, x, channel_axis, DEMAND_ROWS);
     struct tuple source = shape_index(shape);
     for (int axis = 0; axis < space.rank; axis++)
         source.at[1 + axis] = expr_sub(source.at[1 + axis], window->before.at[axis]);
-    return demand(b, padded_view(b, x, shape, source, zero(b, x->dtype)), DEMAND_STORED);
+    return demand_with_channels_at(b, padded_view(b, x, shape, source, zero(b, x->dtype)),
+                                   channel_axis, DEMAND_STORED);
 }
 
 // The view [group, batch, space, taps, channel of the group] of a padded input.
@@ -138,10 +161,16 @@ static struct value *select_convolution(struct builder *b, const struct node *no
     const struct winograd *variant = choose_winograd(b->program->options.target, node);
     if (variant)
         return winograd_convolution(b, variant, node);
-    x = patches(b, pad_for_window(b, x, node->window, space), node->window, space, groups,
-                group_size);
-    struct value *product = packed_product(b, x, filter_columns(b, filters, groups),
-                                           (struct contraction){1, space.rank + 1, 0});
+    bool is_planar = stays_in_planes(b, x);
+    x = pad_for_window(b, x, node->window, space, is_planar ? 1 : shape.rank - 1);
+    x = patches(b, x, node->window, space, groups, group_size);
+    filters = filter_columns(b, filters, groups);
+    if (is_planar) {
+        x = move_axis(b, x, x->shape.rank - 1, 2 + space.rank);
+        filters = move_axis(b, filters, 1 + space.rank, 1);
+    }
+    struct value *product =
+        packed_product(b, x, filters, (struct contraction){1, space.rank + 1, 0});
     return reshape(b, move_axis(b, product, 0, shape.rank - 1), shape);
 }
 

@@ -25,12 +25,7 @@ static double node_operations(const struct node *node) {
     struct tuple shape = node->outputs.at[0]->shape;
     switch (node->kind) {
     case NODE_VIEW: return 0;
-    case NODE_MAP: {
-        enum operation operation = node->operation;
-        bool is_long = operation == OP_EXP || operation == OP_ERF || operation == OP_TANH ||
-                       operation == OP_DIVIDE;
-        return count_of(shape) * (is_long ? 16 : 1);
-    }
+    case NODE_MAP: return count_of(shape) * operation_cost(node->operation);
     case NODE_CONTRACT:
         return count_of(node->inputs.at[0]->shape) * (double)shape.at[shape.rank - 1]->high;
     case NODE_WINDOW: return 1.5 * count_of(shape) * count_of(node->window->taps);

@@ -102,7 +102,7 @@ static void note_identifiers(struct table *names, const char *code) {
         } else if (is_word(*code)) {
             while (is_word(*code))
                 code++;
-            if (islower((unsigned char)*start))
+            if (isalpha((unsigned char)*start))
                 *table_slot(names, start, (size_t)(code - start)) = names;
         } else {
             code++;
@@ -136,6 +136,19 @@ static void bind_old_libm(struct text *text, const struct table *names) {
     }
 }
 
+// Reading <math.h> is a tenth of the C compiler's time for a typical kernel.
+static bool needs_math(struct context *context, const struct table *names) {
+    static const char *const others[] = {"INFINITY", "NAN", "isnan", "fabs",
+                                         "fmod",     "pow", "log1p"};
+    for (size_t i = 0; i < OP_COUNT + COUNT_OF(others); i++) {
+        const struct operation_info *info = i < OP_COUNT ? operation_info((enum operation)i) : NULL;
+        const char *name = !info ? others[i - OP_COUNT] : info->function ? info->name : NULL;
+        if (name && (mentions(names, name) || mentions(names, format(context, "%sf", name))))
+            return true;
+    }
+    return false;
+}
+
 const char *c_preamble(const struct printer *printer, const char *code) {
     struct context *context = printer->context;
     struct table names = {.context = context};
@@ -144,9 +157,8 @@ const char *c_preamble(const struct printer *printer, const char *code) {
         if (mentions(&names, runtime_sections[i].name))
             note_identifiers(&names, runtime_sections[i].text);
     struct text text = {.context = context};
-    text_add(
-        &text,
-        "#include <math.h>\n#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n\n");
+    text_add(&text, "%s#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n\n",
+             needs_math(context, &names) ? "#include <math.h>\n" : "");
     if (printer->program->options.form == COMPILER_SHARED_OBJECT)
         bind_old_libm(&text, &names);
     if (mentions(&names, "kiln_vector") || mentions(&names, "kiln_mask"))

@@ -139,9 +139,10 @@ static const char *spell(struct kernel_printer *p, const struct code *code, bool
 static void print_declaration(struct kernel_printer *p, const struct local *local,
                               const struct code *initial) {
     bool is_vector = local->lanes > 1;
-    const char *type = !is_vector                        ? c_type(local->dtype)
-                       : dtype_has_vectors(local->dtype) ? c_vector_type(local->dtype)
-                                                         : NULL;
+    const char *type = !is_vector ? c_type(local->dtype)
+                       : dtype_has_vectors(local->dtype) && !local->is_array
+                           ? c_vector_type(local->dtype)
+                           : NULL;
     if (!type)
         text_line(&p->text, "%s %s[%d] = {0};", c_type(local->dtype), local->name, local->lanes);
     else
@@ -292,6 +293,7 @@ static void print_block(struct kernel_printer *p, const struct block *block) {
                 index_text(p, expr_times(statement->code->index,
                                          (int64_t)dtype_size(statement->code->buffer->dtype))));
             break;
+        case STATEMENT_BARRIER: text_line(&p->text, "kiln_barrier();"); break;
         case STATEMENT_FOR: print_loop(p, statement); break;
         case STATEMENT_IF: print_branch(p, statement); break;
         case STATEMENT_ROUTINE: print_routine_call(p, statement->node); break;

@@ -27,8 +27,10 @@ const char *describe_step(struct context *context, const struct step *step) {
     for (size_t i = 0; i < step->kernel->inputs.count && i < MAX_NAMED_OPERATORS; i++)
         if (!step->kernel->inputs.at[i]->is_folded)
             text_add_item(&inputs, ", ", value_type_text(context, step->kernel->inputs.at[i]));
-    for_each (output, step->kernel->outputs)
-        text_add(&inputs, " -> %s", value_type_text(context, output));
+    for_each (output, step->kernel->outputs) {
+        if (!output->slab)
+            text_add(&inputs, " -> %s", value_type_text(context, output));
+    }
     return format(context, "%s: %s", operators.size > 0 ? text_string(&operators) : "Copy",
                   text_string(&inputs));
 }

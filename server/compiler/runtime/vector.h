@@ -92,6 +92,11 @@ static inline void kiln_prefetch(const void *array, ptrdiff_t offset) {
     __builtin_prefetch((const void *)address, 0, 2); /* NOLINT(performance-no-int-to-ptr) */
 }
 
+/* == kiln_barrier == */
+static inline void kiln_barrier(void) {
+    __asm__ volatile("" ::: "memory");
+}
+
 /* == kiln_swap == */
 static inline kiln_vector kiln_swap(kiln_vector a, int distance) {
 #ifdef __clang__
