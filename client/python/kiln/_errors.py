@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Literal, NamedTuple
 
 _PACKAGE = str(Path(__file__).parent) + "/"
-_MARK = re.compile(r"^( +)at (.+):(\d+)$", re.MULTILINE)
+_MARK = re.compile(r"(\n +)at (.+):(\d+)$", re.MULTILINE)
 _ADVICE = re.compile(r"--(dim|shape|bind) ([^\s=]+)=(VALUE|FILE|[\dx.]*\d)|--(dim|shape|lib)\b")
 _KEYWORDS = {"dim": "dims", "shape": "shapes", "bind": "bind", "lib": "libs"}
 
@@ -21,6 +21,10 @@ class Place(NamedTuple):
 
     file: str
     line: int
+
+
+# The mark of the definitions that kiln.lang adds itself, which a user has no need to see.
+OWN_PLACE = Place("kiln.lang", 1)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,8 @@ class Diagnostic:
     @property
     def places(self) -> list[Place]:
         """The lines of Python that define the operators at fault, innermost first."""
-        return [Place(file, int(line)) for _, file, line in _MARK.findall(self.text)]
+        places = [Place(file, int(line)) for _, file, line in _MARK.findall(self.text)]
+        return [place for place in places if place != OWN_PLACE]
 
     def __str__(self) -> str:
         return _MARK.sub(_quote_line, _ADVICE.sub(_as_keyword, self.text))
@@ -41,10 +46,12 @@ class Diagnostic:
 
 def _quote_line(mark: re.Match[str]) -> str:
     indent, file, line = mark.groups()
+    if file == OWN_PLACE.file:
+        return ""
     # A library from elsewhere may name any file, so only what could be a program is quoted.
     is_python = file.endswith(".py") or file in linecache.cache
     source = linecache.getline(file, int(line)).strip() if is_python else ""
-    return f'{indent}File "{file}", line {line}' + (f"\n{indent}  {source}" if source else "")
+    return f'{indent}File "{file}", line {line}' + (f"{indent}  {source}" if source else "")
 
 
 def _as_keyword(advice: re.Match[str]) -> str:

@@ -38,6 +38,20 @@ class Library(Mapping[Key, Operator]):
                 raise UsageError(
                     f"a library can't have two definitions of {_key_of(first)}{places}"
                 )
+        for operator in self.values():
+            self._check_calls(operator)
+
+    def _check_calls(self, caller: Operator) -> None:
+        """A composite imports one version of a domain, which could select another definition."""
+        for callee in caller.callees:
+            key = _key_of(callee)
+            for version in range((key.version or 0) + 1, caller.opsets[key.domain] + 1):
+                if key._replace(version=version) in self._operators:
+                    raise UsageError(
+                        f"{_key_of(caller)} would get version {version} of {key}, "
+                        "not the one that it calls\n"
+                        "  keep its calls to one version of the domain"
+                    )
 
     def __getitem__(self, key: Key) -> Operator:
         return self._operators[Key(*key)]

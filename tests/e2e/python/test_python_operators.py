@@ -172,6 +172,17 @@ def test_constants_attributes_and_sizes_in_a_composite():
     assert_close(Mixed(x, scale=0.5, axes=[1], count=3), expected, 1e-12)
 
 
+def test_real_number_is_never_truncated_to_a_tensors_integers():
+    @kl.composite("acme")
+    def Half(x):
+        return x * 0.5 + op.CastLike(op.Where(x > 2, 1.0, 0), x)
+
+    assert Half(np.float16([1, 3])).tolist() == [0.5, 2.5]
+    with pytest.raises(kiln.RefusedError, match="real number meets a tensor of int64") as refusal:
+        Half(np.int64([1, 3]))
+    assert "x * 0.5" in source_of(*refusal.value.diagnostics[0].places)
+
+
 def test_scalars_keep_pythons_meaning():
     def formula(x, i, where):
         steps = (i - 3) // 2 - (i - (5 - i)) % 3 * -(i + 1)

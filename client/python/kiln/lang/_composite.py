@@ -70,8 +70,9 @@ op = Domain("")
 
 
 class CompositeTrace(Trace):
-    def __init__(self, opset: int) -> None:
+    def __init__(self, opset: int, real_like: Callable[[Tensor, Tensor], Tensor]) -> None:
         super().__init__()
+        self._real_like = real_like
         self.opsets = {"": opset}
         self.callees: list[Operator] = []
 
@@ -122,21 +123,28 @@ class CompositeTrace(Trace):
         value = inputs[position]
         if value is None:
             return '""'
-        if isinstance(value, Tensor):
-            return value
-        tensor = self._materialize(value)
-        if isinstance(value, np.ndarray | np.generic) or not schema or not schema.inputs:
-            return tensor
+        if _is_typed(value) or not schema or not schema.inputs:
+            return self._materialize(value)
         formals = [schema.inputs[min(i, len(schema.inputs) - 1)] for i in range(len(inputs))]
-        for other, formal in zip(inputs, formals, strict=True):
-            if isinstance(other, Tensor) and formal.type_str == formals[position].type_str:
-                return tensor if "(" in formal.type_str else self.apply("CastLike", tensor, other)
-        types = formals[position].types
-        wants_float = "tensor(float)" in types and (_is_real(value) or "tensor(int64)" not in types)
-        return self.apply("Cast", tensor, to=np.float32) if wants_float else tensor
+        formal = formals[position]
+        peers = [x for x, f in zip(inputs, formals, strict=True) if f.type_str == formal.type_str]
+        if typed := [peer for peer in peers if _is_typed(peer)]:
+            return self._cast_like(value, self._materialize(typed[0]))
+        is_float = "tensor(float)" in formal.types and (
+            _is_real(peers) or "tensor(int64)" not in formal.types
+        )
+        tensor = self._materialize(value)
+        return self.apply("Cast", tensor, to=np.float32) if is_float else tensor
+
+    def _cast_like(self, value: Any, like: Tensor) -> Tensor:
+        if not _is_real(value):
+            return self.apply("CastLike", self._materialize(value), like)
+        return self._real_like(self._materialize(value), like)
 
     def _materialize(self, value: Any) -> Tensor:
         """Return a tensor for a constant, a scalar or a list. Python's floats stay doubles."""
+        if isinstance(value, Tensor):
+            return value
         if isinstance(value, Scalar):
             return self._evaluate(value)
         if isinstance(value, list | tuple) and any(isinstance(item, Phrase) for item in value):
@@ -147,7 +155,7 @@ class CompositeTrace(Trace):
         return self.apply("Constant", value=np.asarray(value, np.int64 if is_empty_list else None))
 
     def _number(self, value: Any, real: bool) -> Tensor:
-        tensor = value if isinstance(value, Tensor) else self._materialize(value)
+        tensor = self._materialize(value)
         return self.apply("Cast", tensor, to=np.float64) if real else tensor
 
     def _evaluate(self, value: Scalar) -> Tensor:
@@ -185,6 +193,10 @@ class CompositeTrace(Trace):
             return self.apply("Pow" if is_power else _ARITHMETIC.get(form, "Div"), *operands)
         remainder = self.apply("Mod", *operands)
         return remainder if "%" in form else (operands[0] - remainder) / operands[1]
+
+
+def _is_typed(value: Any) -> bool:
+    return isinstance(value, Tensor | np.ndarray | np.generic)
 
 
 def _is_real(value: Any) -> bool:

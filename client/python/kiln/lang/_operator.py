@@ -1,5 +1,7 @@
 """The decorators, and the definitions that they make."""
 
+import dataclasses
+import functools
 import inspect
 import types
 import typing
@@ -9,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from kiln._errors import Place, UsageError
-from kiln.lang._composite import Callee, CompositeTrace, check_domain
+from kiln._errors import OWN_PLACE, Place, UsageError
+from kiln.lang._composite import Callee, CompositeTrace, check_domain, op
 from kiln.lang._indexing import ExpressionTrace
-from kiln.lang._scalars import Attribute
+from kiln.lang._relations import among, expect
+from kiln.lang._scalars import Attribute, Symbol
 from kiln.lang._text import Phrase, as_integer, is_word, kind_of, quote, spell
 from kiln.lang._trace import Line, Tensor, Trace
 
@@ -38,6 +41,8 @@ class Operator:
     """The kind of each, such as "float" or "ints"."""
     callees: tuple["Operator", ...]
     """The definitions that its body calls directly."""
+    opsets: Mapping[str, int]
+    """The version of each domain that its body calls."""
     place: Place
     _header: tuple[str, ...]
     _declarations: tuple[str, ...]
@@ -119,12 +124,13 @@ def composite(
     check_domain(domain)
 
     def define(function: Function) -> Operator:
-        trace = CompositeTrace(opset)
+        trace = CompositeTrace(opset, lambda number, like: _real_like(opset)(number, like))
         parts = _record(function, trace)
         imports = ", ".join(f"{quote(domain)}: {n}" for domain, n in trace.opsets.items())
         header = (f"opset_import: [{imports}]", *["fused: 1"] * fused, *_doc_string(function))
         identity = domain, _name(name, function), version, overload
-        return Operator(*identity, callees=tuple(trace.callees), _header=header, **parts)
+        callees = tuple(trace.callees)
+        return Operator(*identity, callees=callees, opsets=trace.opsets, _header=header, **parts)
 
     return define
 
@@ -138,9 +144,27 @@ def expression(
     def define(function: Function) -> Operator:
         identity = domain, _name(name, function), version, overload
         parts = _record(function, ExpressionTrace())
-        return Operator(*identity, callees=(), _header=tuple(_doc_string(function)), **parts)
+        header = tuple(_doc_string(function))
+        return Operator(*identity, callees=(), opsets={}, _header=header, **parts)
 
     return define
+
+
+@functools.cache
+def _real_like(opset: int) -> Operator:
+    """A plain CastLike would turn the 0.5 in `x * 0.5` into 0 for an `x` of integers."""
+
+    @composite("kiln", f"RealLike{opset}", opset=opset)
+    def real_like(number: Tensor, like: Tensor) -> Any:
+        expect(like, kind := Symbol("T"))
+        among(kind, [np.floating], "a real number meets a tensor of {T}; Cast the tensor first")
+        return op.CastLike(number, like)
+
+    clauses, body = (
+        tuple(Line(OWN_PLACE, line.text) for line in lines)
+        for lines in (real_like._clauses, real_like._body)
+    )
+    return dataclasses.replace(real_like, place=OWN_PLACE, _clauses=clauses, _body=body)
 
 
 def _name(name: str | None, function: Function) -> str:
