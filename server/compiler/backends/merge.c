@@ -47,6 +47,7 @@ static void drop_inner_edges(struct group *group) {
 }
 
 static bool has_detour(struct merger *m, struct group *from, const struct group *to) {
+    drop_inner_edges(from);
     from->last_search = ++m->search;
     m->stack.count = 0;
     push(m->context, &m->stack, from);
@@ -68,7 +69,6 @@ static void contract_edge(struct merger *m, struct group *from, struct group *to
     to->merged_into = from;
     for_each (user, to->users)
         push(m->context, &from->users, user);
-    drop_inner_edges(from);
 }
 
 static void add_sources(const struct merger *m, const struct node *node, struct nodes *sources) {
@@ -93,13 +93,20 @@ static void add_to_groups(struct merger *m, const struct placement *placement) {
     struct group *own = group_of(m, placement->node);
     own->is_offloaded = placement->composite != NULL;
     struct nodes sources = sources_of(m, placement);
+    // With one group before it there can be no other path, and a long chain needs no search.
+    const struct group *only = NULL;
+    bool has_several = false;
     for_each (source, sources) {
-        if (group_of(m, source) != own)
-            push(m->context, &group_of(m, source)->users, own);
+        struct group *from = group_of(m, source);
+        if (from == own)
+            continue;
+        push(m->context, &from->users, own);
+        has_several |= only && only != from;
+        only = from;
     }
     for (size_t i = 0; own->is_offloaded && i < sources.count; i++) {
         struct group *from = group_of(m, sources.at[i]), *to = current(own);
-        if (from->is_offloaded && from != to && !has_detour(m, from, to))
+        if (from->is_offloaded && from != to && !(has_several && has_detour(m, from, to)))
             contract_edge(m, from, to);
     }
 }
