@@ -1,0 +1,1 @@
+"""Fuzzers for the parsers: their targets in C, their seeds, and the command for long runs."""
