@@ -29,6 +29,14 @@ static float vector_ceil(float a) {
     return kiln_ceil_vector(kiln_splat(a))[1];
 }
 
+static float vector_log(float a) {
+    return kiln_log_vector(kiln_splat(a))[2];
+}
+
+static float vector_log1p(float a) {
+    return kiln_log1p_vector(kiln_splat(a))[3];
+}
+
 static const struct function {
     const char *name;
     float (*actual)(float);
@@ -39,6 +47,8 @@ static const struct function {
     {"exp", vector_exp, exp, 2e-7, 1.7e-38},
     {"tanh", vector_tanh, tanh, 3e-7, 0},
     {"erf", vector_erf, erf, 3e-7, FLT_TRUE_MIN},
+    {"log", vector_log, log, 3e-7, 0},
+    {"log1p", vector_log1p, log1p, 3e-7, 0},
     {"rint", vector_rint, rint, 0, 0},
     {"floor", vector_floor, floor, 0, 0},
     {"ceil", vector_ceil, ceil, 0, 0},
@@ -51,7 +61,9 @@ static int is_close(const struct function *function, float a) {
     if (fabs(expected) > FLT_MAX)
         return actual == (float)expected;
     return !signbit(actual) == !signbit(expected) &&
-           fabs(actual - expected) <= fmax(function->relative * fabs(expected), function->absolute);
+           (actual == (float)expected ||
+            fabs(actual - expected) <=
+                fmax(function->relative * fabs(expected), function->absolute));
 }
 
 // Check logs each assertion that holds, which would be slow for millions.

@@ -51,6 +51,9 @@ const struct code *emit_load(struct emitter *e, struct value *buffer, const stru
         load.active = e->active;
         return code_new(e, load);
     }
+    const struct code *shuffled = load_and_shuffle(e, buffer, offset);
+    if (shuffled)
+        return shuffled;
     const struct code *vector = declare(e, "lanes", buffer->dtype, e->lanes, NULL);
     struct scope scope = scope_begin(e);
     const struct expr *lane = open_loop(e, "lane", e->active);
@@ -60,10 +63,12 @@ const struct code *emit_load(struct emitter *e, struct value *buffer, const stru
     return vector;
 }
 
-const struct code *emit_words(struct emitter *e, struct value *buffer, const struct expr *offset) {
+const struct code *emit_words(struct emitter *e, struct value *buffer, const struct expr *offset,
+                              int group) {
     bool is_vector = varies(offset);
     return code_new(e, (struct code){.kind = CODE_LOAD,
                                      .dtype = DTYPE_INT32,
+                                     .group = group,
                                      .lanes = is_vector ? e->lanes : 1,
                                      .buffer = buffer,
                                      .index = at_first_lane(offset),
@@ -251,6 +256,10 @@ const struct code *emit_element(struct emitter *e, struct value *value, struct t
     return code;
 }
 
+const struct code *emit_root(struct emitter *e, struct tuple index) {
+    return compute(e, e->root->producer, index);
+}
+
 void emit_result(struct emitter *e, struct tuple index, const struct code *code) {
     struct scope scope = scope_begin(e);
     e->anchor_code = code;
@@ -263,8 +272,7 @@ void emit_result(struct emitter *e, struct tuple index, const struct code *code)
                      expr_sub(expr_plus(view->outputs.at[0]->shape.at[axis], -1), index.at[axis]));
         open_if(e, code_test(e, guards));
     }
-    emit_store(e, e->root, element_offset(e->context, e->root, index),
-               compute(e, e->root->producer, index));
+    emit_store(e, e->root, element_offset(e->context, e->root, index), emit_root(e, index));
     e->anchor_code = NULL;
     scope_end(e, scope);
 }

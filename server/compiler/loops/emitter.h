@@ -10,7 +10,7 @@
 #include "server/compiler/analyses/outlines.h"
 #include "server/compiler/loops/kernel.h"
 
-enum { LANE_VARIABLE = INT32_MAX, MAX_STRIP_VECTORS = 8 };
+enum { LANE_VARIABLE = INT32_MAX, MAX_STRIP_VECTORS = 8, MAX_LANES = 16 };
 
 struct exprs LIST_OF(const struct expr *);
 
@@ -102,6 +102,20 @@ const struct code *code_apply(struct emitter *e, enum operation operation, enum 
 const struct code *code_binary(struct emitter *e, enum operation operation, const struct code *x,
                                const struct code *y);
 
+// Shuffles.
+
+// See CODE_SHUFFLE.
+const struct code *code_shuffle(struct emitter *e, const struct code *x, const struct code *y,
+                                const int *from);
+// The same from any number of vectors, which are locals.
+const struct code *pick_lanes(struct emitter *e, const struct code *const *vectors, int count,
+                              const int *from);
+// Exchanges rows and lanes, of which there are equally many. The rows are locals.
+void transpose_vectors(struct emitter *e, const struct code **rows);
+// A load whose lanes lie at fixed distances in a few short runs. Null for any other.
+const struct code *load_and_shuffle(struct emitter *e, struct value *buffer,
+                                    const struct expr *offset);
+
 // Elements.
 
 // Starts work on a vector with `active` elements from `start` on, and returns their coordinate.
@@ -109,14 +123,17 @@ const struct expr *use_vector(struct emitter *e, int lanes, const struct expr *s
                               const struct expr *active);
 const struct code *emit_element(struct emitter *e, struct value *value, struct tuple index);
 const struct code *emit_load(struct emitter *e, struct value *buffer, const struct expr *offset);
-// Four bytes of `buffer` as an int32; for a vector, the lanes' words lie side by side.
-const struct code *emit_words(struct emitter *e, struct value *buffer, const struct expr *offset);
+// `group` neighbouring elements as one int32. For a vector, the lanes' groups lie side by side.
+const struct code *emit_words(struct emitter *e, struct value *buffer, const struct expr *offset,
+                              int group);
 void emit_store(struct emitter *e, struct value *buffer, const struct expr *offset,
                 const struct code *code);
 // The index into the data that a gather's or scatter's index inputs give, checked. Its rank is -1
 // if an index that must be read differs between the lanes.
 struct tuple emit_indices(struct emitter *e, const struct node *node, size_t first,
                           struct tuple index);
+// The root's element, computed rather than loaded.
+const struct code *emit_root(struct emitter *e, struct tuple index);
 // Given the anchor's element at `index`, emits the epilogue and stores the root. Without an anchor,
 // `code` is null and the index is the root's.
 void emit_result(struct emitter *e, struct tuple index, const struct code *code);
@@ -177,12 +194,17 @@ struct nest {
 };
 
 void emit_nest(struct emitter *e, const struct nest *nest);
+// Emits the body once, for scalars and into nothing, to see how it steps through memory. Returns
+// its offsets and tests, in the variables that it puts in `index`.
+struct exprs probe_nest(struct emitter *e, const struct nest *nest, struct tuple *index);
 // Returns the index of the batch's vector i, and makes it the one being worked on.
 struct tuple use_batch(struct emitter *e, const struct batch *batch, int i);
 
 // The generators. Each builds the loops of e->root around e->anchor, over e->box.
 
 void generate_map(struct emitter *e);
+// For a map with this nest. Returns false, having emitted nothing, unless it pays.
+bool generate_transpose(struct emitter *e, const struct nest *nest);
 void generate_concat(struct emitter *e);
 void generate_scatter(struct emitter *e);
 void generate_routine(struct emitter *e);

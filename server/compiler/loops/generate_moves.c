@@ -9,8 +9,10 @@ static void map_body(struct emitter *e, const struct batch *batch, const void *a
 
 void generate_map(struct emitter *e) {
     const struct value *root = e->root;
-    emit_nest(e, &(struct nest){e->box, root->order, target_lanes(e->target, root->dtype), 1, true,
-                                map_body, NULL});
+    struct nest nest = {e->box,   root->order, target_lanes(e->target, root->dtype), 1, true,
+                        map_body, NULL};
+    if (!generate_transpose(e, &nest))
+        emit_nest(e, &nest);
 }
 
 struct part {

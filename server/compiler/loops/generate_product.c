@@ -135,7 +135,7 @@ static struct lanes open_panel_vector(struct emitter *e, const struct strip *pan
 static const struct code *load_factor(struct emitter *e, const struct product *product,
                                       struct value *buffer, const struct expr *offset) {
     if (product->tiling.group > 1)
-        return emit_words(e, buffer, offset);
+        return emit_words(e, buffer, offset, product->tiling.group);
     const struct code *element = emit_load(e, buffer, offset);
     return element->dtype == product->dtype ? element
                                             : code_apply(e, OP_CAST, product->dtype, &element);

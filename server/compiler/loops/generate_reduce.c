@@ -40,13 +40,12 @@ static void add_totals(struct emitter *e, const struct reduction *reduction,
 // Combines each lane with the one half a vector away, then a quarter, and so on.
 static const struct code *fold_lanes(struct emitter *e, enum operation operation,
                                      const struct code *vector) {
-    for (int distance = vector->lanes / 2; distance > 0; distance /= 2)
-        accumulate(e, operation, vector,
-                   code_new(e, (struct code){.kind = CODE_SWAP,
-                                             .dtype = vector->dtype,
-                                             .lanes = vector->lanes,
-                                             .index = expr_constant(e->context, distance),
-                                             .operands = {vector}}));
+    for (int distance = vector->lanes / 2; distance > 0; distance /= 2) {
+        int from[MAX_LANES];
+        for (int lane = 0; lane < vector->lanes; lane++)
+            from[lane] = lane ^ distance;
+        accumulate(e, operation, vector, code_shuffle(e, vector, vector, from));
+    }
     return code_lane(e, vector, expr_constant(e->context, 0));
 }
 

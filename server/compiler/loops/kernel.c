@@ -245,6 +245,8 @@ bool has_vector_form(enum operation operation, enum dtype from, enum dtype to) {
     case OP_ROUND:
     case OP_SQRT:
     case OP_EXP:
+    case OP_LOG:
+    case OP_LOG1P:
     case OP_ERF:
     case OP_TANH: return from == DTYPE_FLOAT;
     default: return false;

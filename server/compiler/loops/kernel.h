@@ -22,13 +22,13 @@ enum code_kind {
     CODE_LOCAL,
     CODE_LANE, // lane `index` of a local
     // From `buffer` at `index`; a vector reads `active` elements, and is 0 past them. As int32, it
-    // may read a buffer of bytes, four to an element.
+    // may read narrower elements: all that fit, or with a `group` of 2 two int8, each as an int16.
     CODE_LOAD,
-    CODE_SPLAT, // the operand in every lane
-    CODE_SWAP,  // the operand, with lane i from lane i ^ `index`
+    CODE_SPLAT,   // the operand in every lane
+    CODE_SHUFFLE, // in each lane i, lane `from[i]` of the two operands side by side
     CODE_APPLY,
     // On vectors of int32: operand 0, plus the products of the `group` numbers in each lane of the
-    // other two. One fits in an int16. Four are bytes: unsigned in operand 1, and signed in 2.
+    // other two. One or two are int16. Four are bytes: unsigned in operand 1, and signed in 2.
     CODE_DOT,
 };
 
@@ -44,6 +44,7 @@ struct code {
     struct value *buffer;
     enum operation operation;
     int group;
+    const int *from;
     const struct code *operands[MAX_OPERANDS];
 };
 

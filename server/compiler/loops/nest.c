@@ -81,8 +81,7 @@ struct loops {
     struct tuple index;
 };
 
-// Emits the body once, for scalars and into nothing, to see how it steps through memory.
-static struct exprs probe(struct emitter *e, const struct nest *nest, struct tuple *index) {
+struct exprs probe_nest(struct emitter *e, const struct nest *nest, struct tuple *index) {
     struct emitter prober = *e;
     struct kernel kernel = {.variables = {.count = e->kernel->variables.count,
                                           .capacity = e->kernel->variables.count,
@@ -132,7 +131,7 @@ static void merge_inner_axes(struct emitter *e, struct loops *loops) {
     while (loops->first_inner > 0 &&
            !expr_is(expr_mod(shape_count(e->context, inner_shape(loops)), lanes), 0)) {
         if (index.rank == 0)
-            accesses = probe(e, nest, &index);
+            accesses = probe_nest(e, nest, &index);
         if (!can_merge(&accesses, index.at[loops->axes[loops->first_inner - 1]],
                        index.at[loops->axes[loops->first_inner]]))
             return;

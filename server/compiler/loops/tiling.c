@@ -32,21 +32,13 @@ static double tile_cost(int height, int vectors, bool is_even) {
     return fmax(fmax(height * vectors, loads), SUMS_IN_FLIGHT) + 0.25 * vectors + loop;
 }
 
-// Without an instruction for them, bytes are split into halves, which take twice the registers.
-static int count_sums(const struct target *target, int group, int vectors) {
-    bool splits = group > 1 && target->x86_level >= 3;
-    for_each (feature, target->features)
-        splits &= !strstr(feature, "vnni");
-    return target->tile_rows * target->tile_vectors - (splits ? vectors + 2 : 0);
-}
-
 // `run` rows in turn are evenly spaced.
-static int choose_height(int most_sums, const struct expr *rows, const struct expr *run,
-                         int vectors) {
+static int choose_height(const struct target *target, const struct expr *rows,
+                         const struct expr *run, int vectors) {
     int best = 1;
     double least = INFINITY;
-    for (int height = 1;
-         height <= MAX_TILE_ROWS && height <= rows->high && height * vectors <= most_sums;
+    for (int height = 1; height <= MAX_TILE_ROWS && height <= rows->high &&
+                         height * vectors <= target->tile_rows * target->tile_vectors;
          height++) {
         bool divides = expr_is(expr_mod(run, expr_constant(run->context, height)), 0);
         bool is_even = divides || (run == rows && rows->low >= height);
@@ -121,8 +113,7 @@ struct tiling choose_tiling(const struct target *target, const struct node *prod
     const struct expr *run =
         shape_count(context, tuple_slice(tiling.row_shape, uneven, tiling.row_shape.rank));
     int vectors = product->contraction.panel / panel_lanes(target, product);
-    tiling.height =
-        choose_height(count_sums(target, tiling.group, vectors), tiling.rows, run, vectors);
+    tiling.height = choose_height(target, tiling.rows, run, vectors);
     tiling.tiles = expr_over_up(tiling.rows, tiling.height);
 
     int64_t block = choose_block(target, product, address.base, tiling.height);

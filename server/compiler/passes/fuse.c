@@ -57,6 +57,13 @@ static struct want in_new_frame(struct fusion *fusion, struct want outer, bool r
     return outer;
 }
 
+// The end of a quantization.
+static bool makes_bytes(const struct node *node) {
+    const struct value *output = node->outputs.at[0];
+    return node->operation == OP_CAST && dtype_is(output->dtype, CLASS_INTEGER) &&
+           dtype_size(output->dtype) == 1 && dtype_size(node->inputs.at[0]->dtype) > 1;
+}
+
 static bool can_join(const struct node *node, struct want wanted) {
     const struct frame *frame = wanted.frame;
     bool is_leaf = node->kind == NODE_VIEW && node->inputs.at[0]->is_folded;
@@ -69,6 +76,10 @@ static bool can_join(const struct node *node, struct want wanted) {
     if (wanted.is_mixed || wanted.needs_address || frame->repeats ||
         frame->kernel->region != node->region)
         return false;
+    bool takes_anchor = frame->reaches_root && !frame->kernel->has_anchor;
+    // If the kernel must be cut somewhere above, the bytes are the least to store.
+    if (makes_bytes(node) && !takes_anchor)
+        return false;
     switch (node->kind) {
     case NODE_MAP:
     case NODE_GATHER: return frame->kernel->node_count < MAX_KERNEL_NODES;
@@ -77,9 +88,7 @@ static bool can_join(const struct node *node, struct want wanted) {
     case NODE_SCAN:
     case NODE_CONTRACT:
     case NODE_WINDOW:
-    case NODE_TRANSFORM:
-        return frame->reaches_root && !frame->kernel->has_anchor &&
-               frame->kernel->node_count < MAX_EPILOGUE_NODES;
+    case NODE_TRANSFORM: return takes_anchor && frame->kernel->node_count < MAX_EPILOGUE_NODES;
     default: return false;
     }
 }

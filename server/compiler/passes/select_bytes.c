@@ -10,7 +10,7 @@
 #include "server/compiler/primitives/builder_internal.h"
 #include "server/compiler/primitives/evaluate.h"
 
-enum { MAX_VIEWS = 24, BYTES_IN_LANE = 4 };
+enum { MAX_VIEWS = 24 };
 
 // An operand that is `views` of `values` less `zero_point`, both widened.
 struct bytes {
@@ -125,20 +125,23 @@ struct value *widened_in_place(struct builder *b, struct value *x) {
     return wide;
 }
 
-static struct value *with_top_bit_flipped(struct builder *b, struct value *x, enum dtype dtype) {
+// Between the two types of byte, a number moves by 128.
+static struct value *retyped(struct builder *b, struct value *x, enum dtype dtype) {
+    if (dtype_size(dtype) > 1)
+        return cast(b, x, dtype);
+
     return bitcast(b, binary(b, OP_XOR, x, integer(b, x->dtype, 0x80)), dtype);
 }
 
-// Moves the values and the zero point by 128 alike, if their type is the other one.
 static void give_type(struct builder *b, struct bytes *bytes, enum dtype dtype) {
     if (bytes->values->dtype == dtype)
         return;
-    if (!bytes->zero_point) {
+    if (!bytes->zero_point && dtype_size(dtype) == 1) {
         bytes->zero_point = zero(b, bytes->values->dtype);
         bytes->at = (struct tuple){0};
     }
-    bytes->values = with_top_bit_flipped(b, bytes->values, dtype);
-    bytes->zero_point = with_top_bit_flipped(b, bytes->zero_point, dtype);
+    bytes->values = retyped(b, bytes->values, dtype);
+    bytes->zero_point = bytes->zero_point ? retyped(b, bytes->zero_point, dtype) : NULL;
 }
 
 // How many of x's last axes, up to `most`, run on in memory, if what it demands is stored densely.
@@ -166,25 +169,24 @@ static struct value *joined(struct builder *b, struct value *x, int last, int co
     return reshape(b, x, tuple_join(shape, tuple_slice(x->shape, last + 1, x->shape.rank)));
 }
 
-// From y[..., depth, column] to [..., depth / 4, 4 * column + depth % 4]. A last group that would
-// be short starts earlier, so it has zeros for the elements that the one before has taken.
-static struct value *interleaved(struct builder *b, struct value *y) {
+// From y[..., depth, column] to [..., depth / group, group * column + depth % group]. A last group
+// that would be short starts earlier, so it has zeros for the elements that the one before has
+// taken.
+static struct value *interleaved(struct builder *b, struct value *y, int group) {
     int axis = y->shape.rank - 2;
-    const struct expr *depth = y->shape.at[axis], *groups = expr_over_up(depth, BYTES_IN_LANE);
-    const struct expr *whole = expr_times(expr_over(depth, BYTES_IN_LANE), BYTES_IN_LANE);
-    if (!expr_is(expr_mod(depth, size_of(b, BYTES_IN_LANE)), 0)) {
-        const struct expr *gap =
-            expr_mod(expr_times(depth, BYTES_IN_LANE - 1), size_of(b, BYTES_IN_LANE));
+    const struct expr *depth = y->shape.at[axis], *groups = expr_over_up(depth, group);
+    const struct expr *whole = expr_times(expr_over(depth, group), group);
+    if (!expr_is(expr_mod(depth, size_of(b, group)), 0)) {
+        const struct expr *gap = expr_mod(expr_times(depth, group - 1), size_of(b, group));
         struct value *parts[] = {
             slice(b, y, axis, size_of(b, 0), whole),
             broadcast(b, zero(b, y->dtype), tuple_replace(y->shape, axis, gap)),
-            slice(b, y, axis, whole, expr_mod(depth, size_of(b, BYTES_IN_LANE)))};
+            slice(b, y, axis, whole, expr_mod(depth, size_of(b, group)))};
         y = concat(b, parts, COUNT_OF(parts), axis);
     }
     struct tuple shape = tuple_replace(y->shape, axis, groups), source = shape_index(shape);
-    tuple_push(&shape, size_of(b, BYTES_IN_LANE));
-    source.at[axis] =
-        expr_add(expr_times(source.at[axis], BYTES_IN_LANE), shape_index(shape).at[axis + 2]);
+    tuple_push(&shape, size_of(b, group));
+    source.at[axis] = expr_add(expr_times(source.at[axis], group), shape_index(shape).at[axis + 2]);
     return joined(b, view(b, y, shape, source), axis + 2, 2);
 }
 
@@ -218,6 +220,29 @@ static struct value *compensated(struct builder *b, struct value *sums, const st
     return zy ? subtract(b, sums, multiply(b, zy, collapsed(b, left, last, depth, 1))) : sums;
 }
 
+// How many products a lane adds up at a time. x86 without VNNI does it for two of int16 exactly,
+// but would saturate with bytes.
+static int widest_group(const struct target *target) {
+    bool has_vnni = false;
+    for_each (feature, target->features)
+        has_vnni |= strstr(feature, "vnni") != NULL;
+    return target->lanes == 1 ? 1 : target->x86_level > 0 && !has_vnni ? 2 : 4;
+}
+
+// Sets `run` to the number of x's last axes that groups lie along. With few channels, a group's
+// bytes come from neighbouring pixels.
+static int choose_group(struct builder *b, const struct bytes *x, int depth_rank, int *run) {
+    int group = widest_group(b->program->options.target), rank = x->shape.rank;
+    *run = 1;
+    if (expr_is(expr_mod(x->shape.at[rank - 1], size_of(b, group)), 0))
+        return group;
+    int dense = count_dense_axes(b->context, x, depth_rank);
+    if (shape_count(b->context, tuple_slice(x->shape, rank - dense, rank))->low < group)
+        return 1;
+    *run = dense;
+    return group;
+}
+
 struct value *byte_product(struct builder *b, struct value *wide_x, struct value *wide_y,
                            struct contraction contraction) {
     struct bytes x, y;
@@ -227,23 +252,16 @@ struct value *byte_product(struct builder *b, struct value *wide_x, struct value
         !find_bytes(b->context, wide_y, &y) || zero_point_varies(&x, last + 1 - depth, last) ||
         zero_point_varies(&y, batch, batch + depth - 1))
         return NULL;
-    // With few channels, a lane's bytes come from neighbouring pixels.
-    bool is_whole = expr_is(expr_mod(x.shape.at[last], size_of(b, BYTES_IN_LANE)), 0);
-    int run = is_whole ? 1 : count_dense_axes(b->context, &x, depth);
-    bool is_grouped =
-        b->program->options.target->lanes > 1 &&
-        (is_whole || shape_count(b->context, tuple_slice(x.shape, last + 1 - run, last + 1))->low >=
-                         BYTES_IN_LANE);
-    if (is_grouped) {
-        give_type(b, &x, DTYPE_UINT8);
+    int run, group = choose_group(b, &x, depth, &run);
+    if (group > 1) {
+        give_type(b, &x, group == 2 ? DTYPE_INT16 : DTYPE_UINT8);
         give_type(b, &y, DTYPE_INT8);
     }
-    run = is_grouped ? run : 1;
-    struct value *left = viewed_bytes(b, &x, run > 1 ? DEMAND_STORED : DEMAND_NONE),
-                 *right = viewed_bytes(b, &y, DEMAND_NONE);
-    struct contraction bytes = {batch, depth + 1 - run, .group = is_grouped ? BYTES_IN_LANE : 1};
+    struct value *left = viewed_bytes(b, &x, run > 1 ? DEMAND_STORED : DEMAND_NONE);
+    struct value *right = viewed_bytes(b, &y, DEMAND_NONE);
     struct value *columns = joined(b, right, batch + depth - 1, run);
-    struct value *sums = packed_product(b, joined(b, left, last, run),
-                                        is_grouped ? interleaved(b, columns) : columns, bytes);
+    struct value *sums = packed_product(
+        b, joined(b, left, last, run), group > 1 ? interleaved(b, columns, group) : columns,
+        (struct contraction){batch, depth + 1 - run, .group = group});
     return compensated(b, sums, &x, left, &y, right, contraction);
 }

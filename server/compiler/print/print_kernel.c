@@ -76,6 +76,8 @@ static const char *load_text(struct kernel_printer *p, const struct code *code) 
     const char *pointer = pointer_text(p, code->buffer, code->index);
     if (code->lanes == 1)
         return format(p->context, "kiln_load_word(%s)", pointer);
+    if (code->group == 2)
+        return format(p->context, "kiln_load_pairs(%s)", pointer);
     if (code->dtype != DTYPE_FLOAT)
         return format(p->context, "kiln_load_%s(%s, %s)", access_name(p, code->dtype, true),
                       pointer, index_text(p, code->active));
@@ -99,6 +101,14 @@ static const char *lane_text(struct kernel_printer *p, const struct code *code) 
     return is_widened ? format(p->context, "(%s)%s", c_type(code->dtype), lane) : lane;
 }
 
+static const char *shuffle_text(struct kernel_printer *p, const struct code *code) {
+    struct text from = {.context = p->context};
+    for (int lane = 0; lane < code->lanes; lane++)
+        text_add(&from, ", %d", code->from[lane]);
+    return format(p->context, "kiln_shuffle(%s, %s%s)", spell(p, code->operands[0], false),
+                  spell(p, code->operands[1], false), text_string(&from));
+}
+
 static const char *bare_text(struct kernel_printer *p, const struct code *code, bool *is_infix) {
     struct context *context = p->context;
     switch (code->kind) {
@@ -112,9 +122,7 @@ static const char *bare_text(struct kernel_printer *p, const struct code *code, 
     case CODE_LOCAL: return code->local->name;
     case CODE_LANE: *is_infix = code->dtype == DTYPE_BOOL; return lane_text(p, code);
     case CODE_LOAD: return load_text(p, code);
-    case CODE_SWAP:
-        return format(context, "(%s)kiln_swap((kiln_vector)%s, %s)", c_vector_type(code->dtype),
-                      spell(p, code->operands[0], true), index_text(p, code->index));
+    case CODE_SHUFFLE: return shuffle_text(p, code);
     case CODE_SPLAT:
         return format(context, "kiln_splat%s(%s)",
                       code->dtype == DTYPE_FLOAT  ? ""

@@ -312,9 +312,27 @@ static inline kiln_integers kiln_float16_of_float_vector(kiln_vector a) {
 #endif
 }
 
-/* == kiln_dot_shorts == */
+/* == kiln_load_pairs == */
+/* Two bytes to a lane, each extended to a half of it. */
+static inline kiln_integers kiln_load_pairs(const int8_t *from) {
+    typedef int16_t halves __attribute__((vector_size(sizeof(kiln_vector))));
+    typedef int8_t narrow __attribute__((vector_size(sizeof(kiln_vector) / 2)));
+    narrow bytes;
+    halves a;
+    memcpy(&bytes, from, sizeof bytes);
+#if KILN_X86_LEVEL >= 3
+    __asm__("vpmovsxbw %1, %0" : "=v"(a) : "vm"(bytes));
+#elif KILN_X86_LEVEL == 1
+    __asm__("movq %1, %0\n\tpunpcklbw %0, %0\n\tpsraw $8, %0" : "=x"(a) : "xm"(bytes));
+#else
+    a = __builtin_convertvector(bytes, halves);
+#endif
+    return (kiln_integers)a;
+}
+
+/* == kiln_dot_2 == */
 /* Adds the products of the two signed halves of each lane to its total. */
-static inline kiln_integers kiln_dot_shorts(kiln_integers total, kiln_integers a, kiln_integers b) {
+static inline kiln_integers kiln_dot_2(kiln_integers total, kiln_integers a, kiln_integers b) {
 #if KILN_X86_LEVEL == 4 && defined(__AVX512VNNI__)
     __asm__("vpdpwssd %2, %1, %0" : "+v"(total) : "v"(a), "v"(b));
     return total;
@@ -346,7 +364,7 @@ static inline kiln_integers kiln_dot_shorts(kiln_integers total, kiln_integers a
 /* total + a * b, for factors that fit in an int16. */
 static inline kiln_integers kiln_dot_1(kiln_integers total, kiln_integers a, kiln_integers b) {
 #if KILN_X86_LEVEL > 0
-    return kiln_dot_shorts(total, a, b & 0xffff);
+    return kiln_dot_2(total, a, b & 0xffff);
 #else
     return total + a * b;
 #endif
@@ -365,10 +383,10 @@ static inline kiln_integers kiln_dot_4(kiln_integers total, kiln_integers a, kil
 #else
     typedef int16_t pairs __attribute__((vector_size(sizeof(kiln_vector))));
     typedef uint16_t unsigned_pairs __attribute__((vector_size(sizeof(kiln_vector))));
-    total = kiln_dot_shorts(total, (kiln_integers)((unsigned_pairs)a & 0xff),
-                            (kiln_integers)((pairs)((unsigned_pairs)b << 8) >> 8));
-    return kiln_dot_shorts(total, (kiln_integers)((unsigned_pairs)a >> 8),
-                           (kiln_integers)((pairs)b >> 8));
+    total = kiln_dot_2(total, (kiln_integers)((unsigned_pairs)a & 0xff),
+                       (kiln_integers)((pairs)((unsigned_pairs)b << 8) >> 8));
+    return kiln_dot_2(total, (kiln_integers)((unsigned_pairs)a >> 8),
+                      (kiln_integers)((pairs)b >> 8));
 #endif
 }
 

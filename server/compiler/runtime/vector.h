@@ -97,20 +97,13 @@ static inline void kiln_barrier(void) {
     __asm__ volatile("" ::: "memory");
 }
 
-/* == kiln_swap == */
-static inline kiln_vector kiln_swap(kiln_vector a, int distance) {
-#ifdef __clang__
-    kiln_vector swapped = a;
-    for (int lane = 0; lane < KILN_LANES; lane++)
-        swapped[lane] = a[lane ^ distance];
-    return swapped;
+/* == kiln_shuffle == */
+/* Picks each lane from a and b side by side, which are any vectors of one type. */
+#if defined(__clang__) || __GNUC__ >= 12
+#define kiln_shuffle(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-    static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    kiln_mask lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return __builtin_shuffle(a, lanes ^ distance);
+#define kiln_shuffle(a, b, ...) __builtin_shuffle(a, b, (kiln_mask){__VA_ARGS__})
 #endif
-}
 
 /* == kiln_select_vector == */
 static inline kiln_vector kiln_select_vector(kiln_mask which, kiln_vector a, kiln_vector b) {
@@ -230,6 +223,32 @@ static inline kiln_vector kiln_exp_vector(kiln_vector a) {
     kiln_vector p = r * 0.00276291417f + 0.0167374611f;
     p = (((p * r + 0.083336778f) * r + 0.333330423f) * r + 0.999999881f) * r + 2.0f;
     return (p * r + 2.0f) * (kiln_vector)((bits)shifted << 23);
+}
+
+/* == kiln_log_vector == */
+/* Within a relative 3e-7. */
+static inline kiln_vector kiln_log_vector(kiln_vector a) {
+    /* a = m 2^n, with m within a factor of sqrt(2) from 1. ln m is 2 atanh(s), as its series. */
+    const int32_t least_m = 0x3f3504f3;
+    kiln_mask is_tiny = a < 0x1p-126f;
+    kiln_vector normal = kiln_select_vector(is_tiny, a * 0x1p24f, a);
+    kiln_mask bits = (kiln_mask)kiln_abs_vector(normal) - least_m;
+    kiln_vector n = __builtin_convertvector((bits >> 23) - (is_tiny & 24), kiln_vector);
+    kiln_vector f = (kiln_vector)((bits & 0x7fffff) + least_m) - 1.0f, s = f / (f + 2.0f),
+                z = s * s;
+    kiln_vector rest = (((z * (2.0f / 9) + 2.0f / 7) * z + 2.0f / 5) * z + 2.0f / 3) * z;
+    kiln_vector y = n * 0.693359375f + ((f - s * (f - rest)) - n * 2.12194440e-4f);
+    kiln_vector edge =
+        kiln_select_vector(a == 0, kiln_splat(-INFINITY), (kiln_vector)((kiln_mask)a | (a < 0)));
+    return kiln_select_vector((a > 0) & (a < INFINITY), y, edge);
+}
+
+/* == kiln_log1p_vector == */
+/* Within a relative 3e-7. The quotient makes up for what the sum has rounded away. */
+static inline kiln_vector kiln_log1p_vector(kiln_vector a) {
+    kiln_vector sum = a + 1.0f, kept = sum - 1.0f, y = kiln_log_vector(sum);
+    y = kiln_select_vector((sum > 0) & (sum < 0x1p24f), y + (a - kept) / sum, y);
+    return kiln_select_vector(kept == 0, a, y);
 }
 
 /* == kiln_tanh_vector == */
