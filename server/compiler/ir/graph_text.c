@@ -43,6 +43,12 @@ static const char *order_text(struct context *context, const struct value *value
     return is_row_major ? "" : format(context, " order(%s)", text_string(&text));
 }
 
+static const char *storage_text(struct context *context, const struct value *value) {
+    if (value->slab)
+        return format(context, " in slabs of %s", tuple_text(context, value->slab->extent));
+    return value->is_stored ? " stored" : "";
+}
+
 static const char *definitions_text(struct context *context, const struct values *values) {
     struct text text = {.context = context};
     for_each (value, *values) {
@@ -51,7 +57,7 @@ static const char *definitions_text(struct context *context, const struct values
             text_add(&text, " '%s'", printable(context, value->name));
         if (value->dtype != DTYPE_NONE)
             text_add(&text, ": %s%s%s", value_type_text(context, value), order_text(context, value),
-                     value->is_stored ? " stored" : "");
+                     storage_text(context, value));
     }
     return text_string(&text);
 }

@@ -16,6 +16,7 @@ enum { MAX_STAGED_NODES = 400, MAX_REACH = 16 };
 // In cycles. A heavy stage has to pay for making its kernel unlike any other. The steps around a
 // reduction belong together even where they are too small to measure.
 enum { HEAVY_STAGE_PRICE = 2000, REDUCTION_BONUS = 2000 };
+static const double mark_bonus = 1e13; // more than any cost
 // The share of its time that a kernel is charged for having one task, and so one thread.
 static const double serial_penalty = 0.25;
 
@@ -67,6 +68,13 @@ static double bytes_of(const struct value *value) {
     return (double)shape_max_count(value->shape) * (double)dtype_size(value->dtype);
 }
 
+static double weight_bytes(const struct outline *kernel) {
+    double bytes = 0;
+    for_each (input, kernel->inputs)
+        bytes += input->is_folded && !is_light_kernel(kernel) ? bytes_of(input) : 0;
+    return bytes;
+}
+
 // Each byte of the value that is moved now finds the cache as the run leaves it.
 static void hand_over(const struct stager *stager, struct growth *growth, const struct value *value,
                       double moves) {
@@ -90,6 +98,8 @@ static void add_stage(struct stager *stager, struct growth *growth, const struct
     }
     growth->gain -= cycles_lost(stager->target, kernel, loops, &growth->tasks) +
                     kernel_cycles(stager->target, kernel) * serial_penalty / growth->tasks.all;
+    // Every task reads the weights anew, though mostly while it computes.
+    growth->handed_bytes += weight_bytes(kernel) * (growth->tasks.all - 1) / 8;
     growth->node_count += kernel->nodes.count;
     growth->newest = kernel;
     if (growth->staging)
@@ -128,20 +138,28 @@ static bool reduces(const struct outline *kernel) {
     return kernel->anchor && kernel->anchor->kind == NODE_REDUCE;
 }
 
+static const struct origin *fusion_mark(const struct node *node) {
+    return node->source ? node->source->onnx->fused : NULL;
+}
+
+// Whether the kernel ends within an operator that its author wants as one, and `next` goes on.
+static bool splits_marked_operator(const struct outline *kernel, const struct outline *next) {
+    const struct origin *mark = fusion_mark(kernel->root->producer);
+    for (size_t i = 0; mark && i < next->nodes.count; i++)
+        if (fusion_mark(next->nodes.at[i]) == mark)
+            return true;
+    return false;
+}
+
 static double bonus_for(const struct stager *stager, const struct outline *kernel,
                         const struct outline *next) {
+    if (splits_marked_operator(kernel, next))
+        return mark_bonus;
     if (!is_light_kernel(kernel) || !is_light_kernel(next))
         return -HEAVY_STAGE_PRICE;
     if (!reduces(kernel) && !reduces(next))
         return 0;
     return REDUCTION_BONUS + 2 * serial_penalty * kernel_cycles(stager->target, kernel);
-}
-
-static double weight_bytes(const struct outline *kernel) {
-    double bytes = 0;
-    for_each (input, kernel->inputs)
-        bytes += input->is_folded && !is_light_kernel(kernel) ? bytes_of(input) : 0;
-    return bytes;
 }
 
 // Makes the kernel the run's first stage, if only the run reads it and it could pay its way.
@@ -156,8 +174,10 @@ static bool join(struct stager *stager, struct growth *growth, const struct outl
     double growth_in_bytes = bytes_in(&held, root) - bytes_in(&needed, root);
     double bonus = bonus_for(stager, kernel, growth->newest);
     double hope = fmax(bonus, 0) + 4 * bytes_of(root) * cycles_per_byte(stager->target, INFINITY);
+    bool fits =
+        growth->footprint + growth_in_bytes + weight_bytes(kernel) <= stager->target->cache_bytes;
     if (cycles_lost(stager->target, kernel, &loops, &growth->tasks) > hope ||
-        growth->footprint + growth_in_bytes + weight_bytes(kernel) > stager->target->cache_bytes)
+        (!fits && bonus < mark_bonus))
         return false;
     growth->footprint += growth_in_bytes;
     growth->gain += bonus;
