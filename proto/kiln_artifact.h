@@ -55,6 +55,15 @@ enum {
 typedef void kiln_parallel_for(void *pool, void (*task)(void *argument, size_t index),
                                void *argument, size_t count);
 
+/* What an artifact that was compiled with the option "probe" tells its caller, on the caller's
+ * thread. Steps and values are numbered as in kiln's reports. Either function may be null. */
+struct kiln_probe {
+    void *user;
+    void (*step)(void *user, size_t step, double macs, double bytes); /* as it starts */
+    /* Once it is computed: as float or double, and in any order. */
+    void (*value)(void *user, size_t value, int32_t type, const void *elements, size_t count);
+};
+
 /* One run. Zero it, then set `size` and the fields that apply. */
 struct kiln_call {
     size_t size; /* sizeof(struct kiln_call) */
@@ -67,6 +76,7 @@ struct kiln_call {
     kiln_parallel_for *parallel_for;  /* null keeps the run on this thread */
     void *pool;                       /* its first argument */
     const struct kiln_driver *driver; /* for an artifact with regions; see kiln_driver.h */
+    const struct kiln_probe *probe;
 };
 
 struct kiln_descriptor {

@@ -91,6 +91,9 @@ kiln_session *kiln_session_open_on(const kiln_artifact *artifact, size_t threads
                                    struct kiln_error *error);
 void kiln_session_close(kiln_session *session);
 
+/* Passes the probe, which stays the caller's, to each later run. Null ends that. */
+void kiln_session_set_probe(kiln_session *session, const struct kiln_probe *probe);
+
 /* Gives the artifact's regions a driver, which stays the caller's and outlives the session. */
 bool kiln_session_set_driver(kiln_session *session, const struct kiln_driver *driver,
                              struct kiln_error *error);

@@ -15,6 +15,7 @@ struct kiln_session {
     void *pool;
     kiln_pool *own_pool;
     struct attached_driver attached;
+    const struct kiln_probe *probe;
     void *workspace;
     size_t *dimensions;
     const void **input_data;
@@ -110,6 +111,10 @@ void kiln_session_close(kiln_session *session) {
     free(session);
 }
 
+void kiln_session_set_probe(kiln_session *session, const struct kiln_probe *probe) {
+    session->probe = probe;
+}
+
 bool kiln_session_set_driver(kiln_session *session, const struct kiln_driver *driver,
                              struct kiln_error *error) {
     return driver_attach(&session->attached, session->artifact, driver, error);
@@ -181,6 +186,7 @@ static bool run(kiln_session *session, const struct kiln_array *inputs, size_t c
         .parallel_for = session->parallel_for,
         .pool = session->pool,
         .driver = session->attached.driver,
+        .probe = session->probe,
     };
     return check_run_code(session, session->descriptor->run(&call), error) &&
            check_output_shapes(session, error);

@@ -1,6 +1,7 @@
 // Checks the compile options, and puts them in the normal form that the key covers.
 #include "server/compiler/pipeline.h"
 
+#include "server/compiler/analyses/analysis.h"
 #include "server/compiler/backends/backend.h"
 #include "server/compiler/base/text.h"
 
@@ -97,6 +98,16 @@ static struct size_option parse_sizes(struct context *context, const struct comp
     return sizes;
 }
 
+static enum probe parse_probe(struct context *context, const char *text) {
+    static const char *const names[] = {
+        [PROBE_NONE] = "none", [PROBE_STEPS] = "steps", [PROBE_VALUES] = "values"};
+    for (size_t probe = 0; probe < COUNT_OF(names); probe++)
+        if (string_equal(names[probe], text))
+            return (enum probe)probe;
+    refuse(context, "the option 'probe' takes none, steps or values, not '%s'",
+           printable(context, text));
+}
+
 static void set_once(struct context *context, const char **setting,
                      const struct compiler_option *option) {
     if (*setting)
@@ -120,6 +131,8 @@ static void read_options(struct context *context, const struct compiler_option *
             set_once(context, &backend, &option);
         else if (string_equal(option.name, "rounding"))
             set_once(context, &rounding, &option);
+        else if (string_equal(option.name, "probe")) // the last one counts
+            options->probe = parse_probe(context, option.value);
         else if (string_equal(option.name, "dim"))
             push(context, &options->dims, parse_sizes(context, &option, false));
         else if (string_equal(option.name, "shape"))
@@ -129,7 +142,7 @@ static void read_options(struct context *context, const struct compiler_option *
         else
             refuse(context,
                    "unknown option '%s'\n  this daemon takes emit, name, target, backend, dim, "
-                   "shape, bind and rounding",
+                   "shape, bind, rounding and probe",
                    printable(context, option.name));
     }
     options->target = target_parse(context, target ? target : "generic");
@@ -165,7 +178,8 @@ static struct digest identify(struct context *context, const struct options *opt
                 options->target->name));
     if (options->backend)
         push(context, &lines, format(context, "backend %s", options->backend->name));
-    push(context, &lines, format(context, "rounding %d", options->rounding));
+    push(context, &lines,
+         format(context, "rounding %d probe %d", options->rounding, options->probe));
     list_size_options(context, "dim", &options->dims, &lines);
     list_size_options(context, "shape", &options->shapes, &lines);
     for_each (bind, options->binds)
@@ -207,6 +221,8 @@ void parse_options(struct program *program, const struct compiler_option *given,
     struct context *context = program->context;
     struct options *options = &program->options;
     read_options(context, given, count, options);
+    if (options->probe == PROBE_VALUES)
+        analysis_foresee(program, IMAGES_ANALYSIS);
     const char *visibility =
         options->form == COMPILER_ARCHIVE ? "-fvisibility=hidden" : "-fvisibility=default";
     *settings = (struct compiler_settings){

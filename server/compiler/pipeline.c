@@ -22,6 +22,8 @@ static const struct pass back_passes[] = {
     {"quantize", quantize_operators, .needs = USES},
     {"partition", partition_graph},
     {"lower", lower_operators},
+    {"narrow", narrow_primitives, .needs = FIRM_RANGES_ANALYSIS},
+    {"probe", insert_probes},
     {"select", select_algorithms},
     {"unshare", unshare_constants},
     {"layout", choose_layouts, .preserves = USES},

@@ -7,7 +7,7 @@
 
 #include "server/compiler/analyses/report.h"
 
-// By value. Every call gives the same rows. The caller needs `graph` and `liveness`.
+// By value. Every call gives the same rows. The caller needs `graph`, `images` and `liveness`.
 const struct row *buffer_rows(struct program *program, struct report *report);
 
 #endif

@@ -6,24 +6,8 @@
 #include "server/compiler/analyses/graph.h"
 #include "server/compiler/analyses/report.h"
 
-static const struct expr *trailing_count(struct context *context, struct tuple shape, int axes) {
-    return shape_count(context, tuple_slice(shape, shape.rank - axes, shape.rank));
-}
-
-// How many products each element of the output sums.
-static const struct expr *depth_of(struct context *context, const struct node *node) {
-    if (node->kind == NODE_CONTRACT)
-        return trailing_count(context, node->inputs.at[0]->shape, node->contraction.depth_rank);
-    if (node->kind == NODE_CONVOLVE)
-        return trailing_count(context, node->inputs.at[1]->shape,
-                              node->inputs.at[1]->shape.rank - 1);
-    if (node->kind == NODE_WINDOW && node->inputs.count > 1)
-        return shape_count(context, node->window->taps);
-    return NULL;
-}
-
 const struct expr *primitive_macs(struct context *context, const struct node *node) {
-    const struct expr *depth = depth_of(context, node);
+    const struct expr *depth = product_depth(context, node);
     return depth ? expr_mul(depth, shape_count(context, node->outputs.at[0]->shape))
                  : expr_constant(context, 0);
 }

@@ -27,6 +27,17 @@ static void add_region(struct context *context, struct model_graph *graph,
     add_values(context, graph, region->results);
 }
 
+static void note_edges(struct context *context, struct model_graph *graph) {
+    graph->inputs = NEW_ARRAY(context, struct values, graph->nodes.count);
+    for (size_t i = 0; i < graph->nodes.count; i++) {
+        for_each (input, graph->nodes.at[i]->inputs)
+            push(context, &graph->inputs[i], input);
+    }
+    graph->makers = NEW_ARRAY(context, size_t, graph->values.count);
+    for (size_t i = 0; i < graph->values.count; i++)
+        graph->makers[i] = model_node_number(graph, graph->values.at[i]->producer);
+}
+
 static const void *compute(struct program *program) {
     struct context *context = program->context;
     struct model_graph *graph = NEW(context, struct model_graph);
@@ -34,6 +45,7 @@ static const void *compute(struct program *program) {
     graph->numbers = NEW_ARRAY(context, size_t, graph->id_count);
     graph->regions = region_tree_of(context, program->graph.body);
     add_region(context, graph, program->graph.body);
+    note_edges(context, graph);
     return graph;
 }
 

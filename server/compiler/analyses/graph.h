@@ -11,8 +11,10 @@
 #define NO_NUMBER SIZE_MAX
 
 struct model_graph {
-    struct nodes nodes; // by position
+    struct nodes nodes;    // by position
+    struct values *inputs; // by position: as they were before any pass
     struct values values;
+    size_t *makers; // by the value's number: the position of its node, or NO_NUMBER
     struct region_tree regions;
     size_t *numbers; // by value, below `id_count`: one more than its place in `values`, or 0
     size_t id_count;

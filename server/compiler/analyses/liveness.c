@@ -65,7 +65,7 @@ static const struct column columns[] = {
 
 const struct analysis liveness_analysis = {
     .name = "liveness",
-    .needs = GRAPH_ANALYSIS,
+    .needs = GRAPH_ANALYSIS | IMAGES_ANALYSIS,
     .after = "plan",
     .compute = compute,
     .agrees = agrees,

@@ -57,7 +57,8 @@ static void describe(struct program *program, struct report *report) {
 }
 
 static const struct column columns[] = {
-    {VALUES, "place", COMPILER_TEXT, "input, output or workspace; empty if it has no buffer"},
+    {VALUES, "place", COMPILER_TEXT,
+     "input, output, workspace or scratch; empty if it has no buffer"},
     {VALUES, "offset", COMPILER_INTEGER, "Where its buffer starts in the workspace"},
     {VALUES, "size", COMPILER_INTEGER, "The bytes that it takes there, aligned"},
     {VALUES, "at_peak", COMPILER_TRUTH, "Whether it is live when the most bytes are"},
@@ -69,7 +70,7 @@ static const struct column columns[] = {
 
 const struct analysis memory_analysis = {
     .name = "memory",
-    .needs = GRAPH_ANALYSIS | LIVENESS_ANALYSIS,
+    .needs = GRAPH_ANALYSIS | IMAGES_ANALYSIS | LIVENESS_ANALYSIS,
     .after = "plan",
     .columns = columns,
     .describe = describe,

@@ -1,9 +1,9 @@
 // The views of the analyses that a person has asked for, as tables of typed columns.
 //
 // Most columns are in the table NODES, which has a row for each operator of the model, or in
-// VALUES. SUMMARY has one row. An analysis may also start a table of its own. Column names are
-// unique among NODES and VALUES together, since clients join the two. A cell that nobody sets is
-// empty.
+// VALUES. STEPS has a row for each step of the schedule, and SUMMARY one row. An analysis may also
+// start a table of its own. Column names are unique among NODES and VALUES together, since clients
+// join the two. A cell that nobody sets is empty.
 #ifndef KILN_COMPILER_REPORT_H
 #define KILN_COMPILER_REPORT_H
 
@@ -11,6 +11,7 @@
 
 #define NODES "nodes"
 #define VALUES "values"
+#define STEPS "steps"
 #define SUMMARY "summary"
 
 // A row without a table takes cells and drops them.

@@ -73,25 +73,37 @@ bool node_is_anchor(const struct node *node) {
            node->kind != NODE_GATHER;
 }
 
+static const struct expr *trailing_count(struct context *context, struct tuple shape, int axes) {
+    return shape_count(context, tuple_slice(shape, shape.rank - axes, shape.rank));
+}
+
+const struct expr *product_depth(struct context *context, const struct node *node) {
+    if (node->kind == NODE_CONTRACT)
+        return trailing_count(context, node->inputs.at[0]->shape, node->contraction.depth_rank);
+    if (node->kind == NODE_CONVOLVE)
+        return trailing_count(context, node->inputs.at[1]->shape,
+                              node->inputs.at[1]->shape.rank - 1);
+    if (node->kind == NODE_WINDOW && node->inputs.count > 1)
+        return shape_count(context, node->window->taps);
+    return NULL;
+}
+
+const struct expr *reduced_count(struct context *context, const struct node *node) {
+    struct tuple shape = node->inputs.at[0]->shape;
+    return trailing_count(context, shape, shape.rank - node->outputs.at[0]->shape.rank);
+}
+
 const char *node_kind_name(enum node_kind kind) {
     static const char *const names[NODE_KIND_COUNT] = {
-        [NODE_OPERATOR] = "operator",
-        [NODE_MAP] = "map",
-        [NODE_IOTA] = "iota",
-        [NODE_VIEW] = "view",
-        [NODE_GATHER] = "gather",
-        [NODE_CONCAT] = "concat",
-        [NODE_REDUCE] = "reduce",
-        [NODE_SCAN] = "scan",
-        [NODE_SCATTER] = "scatter",
-        [NODE_CONTRACT] = "contract",
-        [NODE_CONVOLVE] = "convolve",
-        [NODE_WINDOW] = "window",
-        [NODE_ROUTINE] = "routine",
-        [NODE_REQUIRE] = "require",
-        [NODE_MEASURE] = "measure",
-        [NODE_TRANSFORM] = "transform",
-        [NODE_IF] = "if",
+        [NODE_OPERATOR] = "operator",   [NODE_MAP] = "map",
+        [NODE_IOTA] = "iota",           [NODE_VIEW] = "view",
+        [NODE_GATHER] = "gather",       [NODE_CONCAT] = "concat",
+        [NODE_REDUCE] = "reduce",       [NODE_SCAN] = "scan",
+        [NODE_SCATTER] = "scatter",     [NODE_CONTRACT] = "contract",
+        [NODE_CONVOLVE] = "convolve",   [NODE_WINDOW] = "window",
+        [NODE_ROUTINE] = "routine",     [NODE_REQUIRE] = "require",
+        [NODE_MEASURE] = "measure",     [NODE_PROBE] = "probe",
+        [NODE_TRANSFORM] = "transform", [NODE_IF] = "if",
         [NODE_LOOP] = "loop",
     };
     return names[kind];
@@ -154,7 +166,7 @@ static bool is_needed(const struct node *node, const bool *is_live) {
         if (is_live[output->id] && !output->is_folded)
             return true;
     }
-    return node->kind == NODE_REQUIRE || node->kind == NODE_MEASURE;
+    return node->kind == NODE_REQUIRE || node->kind == NODE_MEASURE || node->kind == NODE_PROBE;
 }
 
 static void prune_region(struct region *region, bool *is_live) {

@@ -43,6 +43,7 @@ struct value {
         is_widening; // it is bytes, cast and perhaps centred, which is cheaper to repeat than store
     bool
         is_stored; // set by `layout` and `fuse`: it gets memory, and isn't just computed where used
+    const char *why_stored;        // for reports: why `fuse` couldn't join it to what reads it
     uint8_t order[MAX_RANK];       // set by `layout`: its axes in memory, outermost first
     const struct staging *staging; // set by `stage`: the kernel that it is the root of a stage of
     // If not null, only this much of it exists at a time, in the scratch of the task's thread.
@@ -168,6 +169,7 @@ enum node_kind {
     NODE_ROUTINE,   // an irregular computation, written in C
     NODE_REQUIRE,   // ends the run with an error unless `expr` is at least 0
     NODE_MEASURE,   // gives the symbol `expr` the value of input 0
+    NODE_PROBE,     // shows input 0 to the caller, as the model's value number `expr`
     NODE_IF,        // the results of region 0 if input 0 holds, or else those of region 1
     NODE_LOOP,      // see build_loop; `expr`, if any, bounds its iterations
     NODE_KIND_COUNT,
@@ -183,6 +185,7 @@ struct node {
 
     enum operation operation;
     int axis;
+    unsigned proven_axes; // of a gather or scatter: those whose indices need no check
     struct contraction contraction;
     const struct expr *expr;
     const struct view *view;
@@ -196,7 +199,6 @@ struct node {
 // A value between operators, and the primitive value that stands for it.
 struct lowered {
     struct value *value, *image;
-    struct value *unrounded; // the float that `image` is a narrower form of; else `image`
 };
 
 // Nodes come after those that they depend on, and may use the values of enclosing regions.
@@ -231,6 +233,10 @@ void node_add_output(struct context *context, struct node *node, struct value *v
 void region_append(struct context *context, struct region *region, struct node *node);
 // Whether it needs loops of its own, rather than giving any one element on demand.
 bool node_is_anchor(const struct node *node);
+// How many products each element of its output sums; null for a node that sums none.
+const struct expr *product_depth(struct context *context, const struct node *node);
+// How many elements a reduction combines into each one.
+const struct expr *reduced_count(struct context *context, const struct node *node);
 const char *node_kind_name(enum node_kind kind);
 const struct attribute *attribute_find(const struct attributes *attributes, const char *name);
 

@@ -20,12 +20,16 @@ struct size_options LIST_OF(struct size_option);
 // How quantized operators round: once, as ONNX defines them, or as TFLite's kernels do.
 enum integer_rounding { ROUNDING_OF_MODEL, ROUNDING_ONNX, ROUNDING_TFLITE };
 
+// What an artifact tells the caller's kiln_probe.
+enum probe { PROBE_NONE, PROBE_STEPS, PROBE_VALUES };
+
 struct options {
     enum compiler_form form;
     const char *name;
     const struct target *target;
     const struct backend *backend; // null if kiln computes everything
     enum integer_rounding rounding;
+    enum probe probe;
     struct size_options dims, shapes;
     struct LIST_OF(struct compiler_option) binds;
 };

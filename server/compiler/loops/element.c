@@ -194,7 +194,8 @@ struct tuple emit_indices(struct emitter *e, const struct node *node, size_t fir
         const struct code *code = bind_local(e, emit_element(e, input, index));
         if (code->lanes > 1)
             return (struct tuple){.rank = -1};
-        emit(e, (struct statement){.kind = STATEMENT_CHECK, .code = code, .end = extent});
+        if (!(node->proven_axes >> axis & 1))
+            emit(e, (struct statement){.kind = STATEMENT_CHECK, .code = code, .end = extent});
         source.at[axis] = bind_code(e, "at", code, extent);
     }
     return source;

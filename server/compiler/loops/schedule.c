@@ -14,6 +14,7 @@ struct scheduler {
     size_t outer;
     const struct outlines *outlines;
     struct aliases aliases;
+    const struct node *node; // being scheduled
 };
 
 static size_t add_step(struct scheduler *scheduler, struct step step, struct value *const *operands,
@@ -24,6 +25,7 @@ static size_t add_step(struct scheduler *scheduler, struct step step, struct val
         if (!step.operands.at[i]->slab)
             step.operands.at[i] = memory_of(&scheduler->aliases, step.operands.at[i]);
     step.outer = scheduler->outer;
+    step.node = scheduler->node;
     push(scheduler->context, &scheduler->schedule->steps, step);
     return scheduler->schedule->steps.count - 1;
 }
@@ -67,7 +69,7 @@ static void schedule_kernel(struct scheduler *scheduler, const struct value *roo
 }
 
 static void schedule_offload(struct scheduler *scheduler, const struct node *node) {
-    struct step step = {.kind = STEP_REGION, .node = node};
+    struct step step = {.kind = STEP_REGION};
     push(scheduler->context, &step.sources, (struct node *)node->source);
     for_each (input, node->inputs)
         push(scheduler->context, &step.operands, input);
@@ -133,6 +135,12 @@ static void schedule_loop(struct scheduler *scheduler, const struct node *node) 
         add_copy(scheduler, node->outputs.at[i], parameters[i], NULL);
 }
 
+static void add_plain_step(struct scheduler *scheduler, enum step_kind kind,
+                           const struct node *node) {
+    add_step(scheduler, (struct step){.kind = kind, .expr = node->expr}, node->inputs.at,
+             node->inputs.count);
+}
+
 static bool stores_anything(const struct node *node) {
     for_each (output, node->outputs) {
         if (output->is_stored && !output->slab && shape_max_count(output->shape) > 0)
@@ -142,17 +150,20 @@ static bool stores_anything(const struct node *node) {
 }
 
 static void schedule_region(struct scheduler *scheduler, const struct region *region) {
+    const struct node *owner = scheduler->node;
     for_each (node, region->nodes) {
         check_cancelled(scheduler->context);
+        scheduler->node = node;
         struct blame blame;
         blame_node(scheduler->context, &blame, node);
         for_each (output, node->outputs)
             value_max_bytes(scheduler->context, output);
-        if (node->kind == NODE_REQUIRE || node->kind == NODE_MEASURE)
-            add_step(scheduler,
-                     (struct step){.kind = node->kind == NODE_REQUIRE ? STEP_REQUIRE : STEP_MEASURE,
-                                   .expr = node->expr},
-                     node->inputs.at, node->inputs.count);
+        if (node->kind == NODE_REQUIRE)
+            add_plain_step(scheduler, STEP_REQUIRE, node);
+        else if (node->kind == NODE_MEASURE)
+            add_plain_step(scheduler, STEP_MEASURE, node);
+        else if (node->kind == NODE_PROBE)
+            add_plain_step(scheduler, STEP_PROBE, node);
         else if (node->kind == NODE_IF)
             schedule_if(scheduler, node);
         else if (node->kind == NODE_LOOP)
@@ -164,6 +175,7 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
             schedule_kernel(scheduler, node->outputs.at[0]);
         blame_end(&blame);
     }
+    scheduler->node = owner;
 }
 
 void schedule_kernels(struct program *program) {

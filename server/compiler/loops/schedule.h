@@ -15,6 +15,7 @@ enum step_kind {
     STEP_COPY,    // to operand 0 from operand 1; with an operand 2, into the slice that it numbers
     STEP_REQUIRE, // `expr` is at least 0
     STEP_MEASURE, // operand 0 becomes the symbol `expr`
+    STEP_PROBE,   // shows operand 0 to the caller, as the model's value number `expr`
     STEP_IF,      // on operand 0
     STEP_ELSE,
     STEP_LOOP, // counts in operand 0, up to operand 1, while operand 2; at most to `expr`
@@ -26,10 +27,10 @@ struct step {
     struct values operands;
     const struct expr *expr;
     const struct kernel *kernel;
-    const struct node *node;
-    struct nodes sources; // the operators that a kernel has a part of
-    size_t outer;         // the if or loop that it stands in, or NO_STEP
-    size_t end;           // of an if or loop: its STEP_END
+    const struct node *node; // the primitive that it is for: of a kernel, the root's
+    struct nodes sources;    // the operators that a kernel has a part of
+    size_t outer;            // the if or loop that it stands in, or NO_STEP
+    size_t end;              // of an if or loop: its STEP_END
 };
 
 enum place_kind {

@@ -20,9 +20,9 @@ static void set_image(struct value *value, struct value *image) {
     value->shape = image ? image->shape : (struct tuple){0};
 }
 
-static void note_image(struct builder *b, struct lowered lowered) {
-    set_image(lowered.value, lowered.image);
-    push(b->context, &b->region->lowered, lowered);
+static void note_image(struct builder *b, struct value *value, struct value *image) {
+    set_image(value, image);
+    push(b->context, &b->region->lowered, (struct lowered){value, image});
 }
 
 static void check_supported(struct context *context, const struct value *value) {
@@ -68,8 +68,8 @@ static void lower_node(void *argument) {
         if (!output)
             refuse(b->context, "it has %zu outputs, but gives only %zu", node->outputs.count, i);
         output = output->container ? output : abbreviate_sizes(b, output);
-        struct value *image = output->dtype == DTYPE_FLOAT ? cast(b, output, narrow) : output;
-        note_image(b, (struct lowered){node->outputs.at[i], image, output});
+        note_image(b, node->outputs.at[i],
+                   output->dtype == DTYPE_FLOAT ? cast(b, output, narrow) : output);
     }
     blame_end(&blame);
 }
@@ -128,7 +128,7 @@ struct values lower_region(struct builder *b, const struct region *region, struc
                arguments.count);
     const struct node *outer_source = b->source;
     for (size_t i = 0; i < arguments.count; i++)
-        note_image(b, (struct lowered){region->parameters.at[i], arguments.at[i], arguments.at[i]});
+        note_image(b, region->parameters.at[i], arguments.at[i]);
     for_each (node, region->nodes) {
         check_cancelled(b->context);
         struct call call = call_of(b, node);

@@ -13,6 +13,9 @@ enum { MAX_EPILOGUE_NODES = 64, MAX_KERNEL_NODES = 256, MAX_DEPTH = 96 };
 // Each reshape that an index passes through may double its length.
 enum { MAX_RESHAPES = 6 };
 
+static const char too_large[] = "its reader's kernel is too large already";
+static const char writes_all[] = "it is computed whole, not an element at a time";
+
 struct kernel_sketch {
     const struct region *region;
     size_t node_count;
@@ -64,32 +67,48 @@ static bool makes_bytes(const struct node *node) {
            dtype_size(output->dtype) == 1 && dtype_size(node->inputs.at[0]->dtype) > 1;
 }
 
-static bool can_join(const struct node *node, struct want wanted) {
+static const char *why_anchor_cannot_join(const struct frame *frame) {
+    if (frame->kernel->has_anchor)
+        return "its reader has a product, window, reduction or concatenation of its own";
+    if (!frame->reaches_root)
+        return "its reader pads, slices or gathers it";
+    return frame->kernel->node_count < MAX_EPILOGUE_NODES ? NULL : too_large;
+}
+
+// Null if the node can join the kernel that wants it. The words are for reports.
+static const char *why_cannot_join(const struct node *node, struct want wanted) {
     const struct frame *frame = wanted.frame;
-    bool is_leaf = node->kind == NODE_VIEW && node->inputs.at[0]->is_folded;
-    if (!frame || (wanted.depth > MAX_DEPTH && !is_leaf) || wanted.reshapes > MAX_RESHAPES)
-        return false;
-    if (node->kind == NODE_VIEW || node->kind == NODE_IOTA)
-        return !wanted.needs_address || (node->kind == NODE_VIEW && !node->view->padded_axes);
-    if (node->outputs.at[0]->is_widening)
-        return true;
-    if (wanted.is_mixed || wanted.needs_address || frame->repeats ||
-        frame->kernel->region != node->region)
-        return false;
-    bool takes_anchor = frame->reaches_root && !frame->kernel->has_anchor;
+    bool is_view = node->kind == NODE_VIEW, is_free = is_view || node->kind == NODE_IOTA;
+    if (!frame)
+        return "nothing reads it";
+    if (wanted.depth > MAX_DEPTH && !(is_view && node->inputs.at[0]->is_folded))
+        return too_large;
+    if (wanted.reshapes > MAX_RESHAPES)
+        return "its reader's index has passed through too many reshapes";
+    if (is_free ? !wanted.needs_address || (is_view && !node->view->padded_axes)
+                : node->outputs.at[0]->is_widening)
+        return NULL;
+    if (wanted.needs_address)
+        return "a product or a window reads it from memory";
+    if (wanted.is_mixed)
+        return "several kernels read it, or one at several indices";
+    if (frame->repeats)
+        return "its reader takes each element many times";
+    if (frame->kernel->region != node->region)
+        return "a subgraph reads it";
     // If the kernel must be cut somewhere above, the bytes are the least to store.
-    if (makes_bytes(node) && !takes_anchor)
-        return false;
+    if (makes_bytes(node) && (frame->kernel->has_anchor || !frame->reaches_root))
+        return why_anchor_cannot_join(frame);
     switch (node->kind) {
     case NODE_MAP:
-    case NODE_GATHER: return frame->kernel->node_count < MAX_KERNEL_NODES;
+    case NODE_GATHER: return frame->kernel->node_count < MAX_KERNEL_NODES ? NULL : too_large;
     case NODE_CONCAT:
     case NODE_REDUCE:
     case NODE_SCAN:
     case NODE_CONTRACT:
     case NODE_WINDOW:
-    case NODE_TRANSFORM: return takes_anchor && frame->kernel->node_count < MAX_EPILOGUE_NODES;
-    default: return false;
+    case NODE_TRANSFORM: return why_anchor_cannot_join(frame);
+    default: return writes_all;
     }
 }
 
@@ -133,10 +152,15 @@ static void fuse_region(struct fusion *fusion, const struct region *region) {
         const struct node *node = region->nodes.at[n];
         struct value *output = node->outputs.count == 1 ? node->outputs.at[0] : NULL;
         struct want own = output ? fusion->wants[output->id] : (struct want){0};
-        if (!output || output->is_stored || !can_join(node, own)) {
+        const char *why = !output             ? writes_all
+                          : output->is_stored ? NULL
+                                              : why_cannot_join(node, own);
+        if (why || output->is_stored) {
             own = start_kernel(fusion, node);
-            for_each (stored, node->outputs)
+            for_each (stored, node->outputs) {
                 stored->is_stored = true;
+                stored->why_stored = why;
+            }
         }
         own.frame->kernel->node_count += node->kind != NODE_VIEW;
         own.frame->kernel->has_anchor |= node_is_anchor(node);

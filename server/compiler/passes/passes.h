@@ -28,6 +28,10 @@ void partition_graph(struct program *program);
 // Primitives.
 
 void lower_operators(struct program *program);
+// Drops the clamps and index checks that can have no effect, and proves that accumulators fit.
+void narrow_primitives(struct program *program);
+// Shows the model's values to the caller's probe, if the options ask for that.
+void insert_probes(struct program *program);
 // Turns convolutions into windows or matrix products, and packs the products' right operands.
 void select_algorithms(struct program *program);
 // Gives each use of a constant a value of its own, so that no kernel depends on two being equal.

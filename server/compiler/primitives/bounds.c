@@ -1,4 +1,4 @@
-// Interval arithmetic over the primitives that compute an element.
+// Searches the primitives that compute one element, while the graph is still being built.
 #include "server/compiler/primitives/bounds.h"
 
 #include "server/compiler/base/table.h"
@@ -10,138 +10,33 @@
 enum { MAX_DEPTH = 64, MAX_STEPS = 512, MAX_READ_ELEMENTS = 1024, MAX_MEASURED_ELEMENTS = 64 };
 // A position that stands for every element of a tensor.
 enum { ANYWHERE = -1 };
-// Beyond this a double skips integers.
-static const double exact_limit = 0x1p53;
-// Far more than the relative error of a library function.
-static const double library_error = 0x1p-16;
 
 struct search {
     struct builder *builder;
     int depth, steps;
 };
 
-static struct interval whole_type(enum dtype dtype) {
-    if (!dtype_is_native(dtype) || dtype_is(dtype, CLASS_FLOAT))
-        return (struct interval){-INFINITY, INFINITY, true};
-    double high = dtype == DTYPE_UINT64 ? 0x1p64 : (double)scalar_highest(dtype).integer;
-    return (struct interval){(double)scalar_lowest(dtype).integer, high, false};
-}
-
-static struct interval either(struct interval x, struct interval y) {
-    return (struct interval){fmin(x.low, y.low), fmax(x.high, y.high),
-                             x.may_be_nan || y.may_be_nan};
-}
-
-static struct interval point(double x) {
-    return isnan(x) ? whole_type(DTYPE_DOUBLE) : (struct interval){x, x, false};
-}
-
-static double integer_towards(double x, double direction) {
-    return fabs(x) < exact_limit ? x : nextafter(x, direction);
-}
-
-static struct interval size_bounds(const struct expr *size) {
-    return (struct interval){integer_towards((double)size->low, -INFINITY),
-                             integer_towards((double)size->high, INFINITY), false};
-}
-
-static double float_towards(double x, float direction) {
-    float rounded = (float)x;
-    bool falls_short = direction > 0 ? rounded < x : rounded > x;
-    return falls_short ? nextafterf(rounded, direction) : rounded;
-}
-
-// What real numbers become as elements of a type, which may round, truncate or wrap them.
+// The exception that element_bounds makes.
 static struct interval stored_as(enum dtype dtype, struct interval x) {
-    if (dtype == DTYPE_DOUBLE)
-        return x;
-    if (dtype == DTYPE_FLOAT)
-        return (struct interval){float_towards(x.low, -INFINITY), float_towards(x.high, INFINITY),
-                                 x.may_be_nan};
-    struct interval whole = whole_type(dtype);
-    x = x.may_be_nan ? either(x, point(0)) : x;
-    double low = integer_towards(trunc(x.low), -INFINITY);
-    double high = integer_towards(trunc(x.high), INFINITY);
-    if ((dtype == DTYPE_INT32 || dtype == DTYPE_INT64) && high >= whole.low)
-        low = fmax(low, whole.low);
-    return low >= whole.low && high <= whole.high ? (struct interval){low, high, false} : whole;
-}
-
-static struct interval loosened(struct interval x, double error) {
-    return (struct interval){x.low * (x.low > 0 ? 1 - error : 1 + error),
-                             x.high * (x.high > 0 ? 1 + error : 1 - error), x.may_be_nan};
-}
-
-static bool holds_zero(struct interval x) {
-    return x.low <= 0 && x.high >= 0;
-}
-
-// For an operation that is monotonic in each operand. With one operand, x and y are the same.
-static struct interval corners(enum operation operation, struct interval x, struct interval y) {
-    struct interval result = {INFINITY, -INFINITY, x.may_be_nan || y.may_be_nan};
-    for (int corner = 0; corner < 4; corner++) {
-        union scalar operands[MAX_OPERANDS] = {{.real = corner & 1 ? x.high : x.low},
-                                               {.real = corner & 2 ? y.high : y.low}};
-        double real = operation_apply(operation, DTYPE_DOUBLE, DTYPE_DOUBLE, operands).real;
-        result = either(result, point(real));
-    }
-    return result;
-}
-
-static struct interval product(struct interval x, struct interval y) {
-    struct interval result = corners(OP_MULTIPLY, x, y);
-    result.may_be_nan |= isinf(result.low) || isinf(result.high);
-    return result;
-}
-
-static struct interval magnitude(struct interval x) {
-    return (struct interval){fmax(fmax(x.low, -x.high), 0), fmax(x.high, -x.low), x.may_be_nan};
-}
-
-static struct interval integer_remainder(struct interval x, struct interval y) {
-    double most = fmax(magnitude(y).high - 1, 0);
-    return (struct interval){fmax(fmin(x.low, 0), -most), fmin(fmax(x.high, 0), most), false};
-}
-
-static struct interval bound_operation(enum operation operation, enum dtype dtype,
-                                       struct interval x, struct interval y) {
-    struct interval whole = whole_type(dtype);
-    switch (operation) {
-    case OP_MINIMUM:
-    case OP_MAXIMUM: return corners(operation, x, y);
-    case OP_SELECT: return either(x, y);
-    case OP_CAST: return stored_as(dtype, x);
-    case OP_ABS: return stored_as(dtype, magnitude(x));
-    case OP_MULTIPLY: return stored_as(dtype, product(x, y));
-    case OP_DIVIDE: return holds_zero(y) ? whole : stored_as(dtype, corners(operation, x, y));
-    case OP_REMAINDER: return dtype_is(dtype, CLASS_FLOAT) ? whole : integer_remainder(x, y);
-    case OP_ADD:
-    case OP_SUBTRACT:
-    case OP_NEGATE:
-    case OP_FLOOR:
-    case OP_CEIL:
-    case OP_ROUND:
-    case OP_SQRT: return stored_as(dtype, corners(operation, x, y));
-    case OP_POWER:
-        if (x.low < 0 || (x.low == 0 && y.low < 0))
-            return whole;
-        return stored_as(dtype, loosened(corners(operation, x, y), library_error));
-    case OP_EXP:
-    case OP_LOG:
-    case OP_TANH: return stored_as(dtype, loosened(corners(operation, x, y), library_error));
-    default: return whole;
-    }
+    struct interval whole = interval_of_type(dtype);
+    if ((dtype == DTYPE_INT32 || dtype == DTYPE_INT64) && x.high >= whole.low)
+        x.low = fmax(x.low, whole.low);
+    return interval_stored_as(dtype, x);
 }
 
 static struct interval bound_element(struct search *search, struct value *x, int64_t position);
 
-// A selection's operands are those after its condition.
 static struct interval bound_map(struct search *search, const struct node *node, int64_t position) {
-    struct value *first = node->inputs.at[node->operation == OP_SELECT];
-    struct value *last = node->inputs.at[node->inputs.count - 1];
-    struct interval x = bound_element(search, first, position);
-    struct interval y = last == first ? x : bound_element(search, last, position);
-    return bound_operation(node->operation, node->outputs.at[0]->dtype, x, y);
+    struct interval intervals[MAX_OPERANDS];
+    const struct interval *operands[MAX_OPERANDS] = {0};
+    for (size_t i = 0; i < node->inputs.count; i++) {
+        bool is_repeated = i > 0 && node->inputs.at[i] == node->inputs.at[0];
+        if (!is_repeated)
+            intervals[i] = bound_element(search, node->inputs.at[i], position);
+        operands[i] = &intervals[is_repeated ? 0 : i];
+    }
+    enum dtype dtype = node->outputs.at[0]->dtype;
+    return stored_as(dtype, interval_apply(node->operation, dtype, operands));
 }
 
 // Of a reduction or a scan, in which each result combines `count` elements.
@@ -149,24 +44,7 @@ static struct interval bound_total(struct search *search, const struct node *nod
                                    const struct expr *count) {
     enum dtype dtype = node->outputs.at[0]->dtype;
     struct interval x = bound_element(search, node->inputs.at[0], ANYWHERE);
-    struct interval whole = whole_type(dtype);
-    double most = (double)count->high;
-    // Every step on floats may round.
-    double drift = dtype_is(dtype, CLASS_FLOAT) ? exp(most * 0x1p-23) : 1;
-    switch (node->operation) {
-    case OP_ADD: return stored_as(dtype, product(x, (struct interval){0, most * drift, false}));
-    case OP_MULTIPLY:
-        x.high = pow(fmax(x.high, 1), most) * drift;
-        return x.low < 0 ? whole : stored_as(dtype, either(x, point(0)));
-    case OP_MINIMUM: return count->low > 0 ? x : either(x, point(whole.high));
-    case OP_MAXIMUM: return count->low > 0 ? x : either(x, point(whole.low));
-    default: return whole;
-    }
-}
-
-static const struct expr *reduced_count(struct builder *b, const struct node *node) {
-    struct tuple shape = node->inputs.at[0]->shape;
-    return shape_count(b->context, tuple_slice(shape, node->outputs.at[0]->shape.rank, shape.rank));
+    return stored_as(dtype, interval_reduce(node->operation, dtype, x, count));
 }
 
 // Steps back through a view, a concatenation or a gather. False if that leads to no one element.
@@ -190,56 +68,51 @@ static struct interval bound_moved(struct search *search, struct value *x, int64
         return bound_element(search, x, position);
     size_t sources = node->kind == NODE_GATHER ? 1 : node->inputs.count;
     if (sources > MAX_STEPS)
-        return whole_type(x->dtype);
+        return interval_of_type(x->dtype);
     struct interval result = bound_element(search, node->inputs.at[0], ANYWHERE);
     for (size_t i = 1; i < sources; i++)
-        result = either(result, bound_element(search, node->inputs.at[i], ANYWHERE));
+        result = interval_join(result, bound_element(search, node->inputs.at[i], ANYWHERE));
     return result;
 }
 
 static struct interval bound_computed(struct search *search, struct value *x, int64_t position) {
     const struct node *node = x->producer;
     switch (node->kind) {
-    case NODE_IOTA: return size_bounds(node->expr);
+    case NODE_IOTA: return interval_of_size(node->expr);
     case NODE_MAP: return bound_map(search, node, position);
-    case NODE_REDUCE: return bound_total(search, node, reduced_count(search->builder, node));
+    case NODE_REDUCE:
+        return bound_total(search, node, reduced_count(search->builder->context, node));
     case NODE_SCAN: return bound_total(search, node, x->shape.at[node->axis]);
     case NODE_VIEW:
     case NODE_CONCAT:
     case NODE_GATHER: return bound_moved(search, x, position);
-    default: return whole_type(x->dtype);
+    default: return interval_of_type(x->dtype);
     }
 }
 
 static struct interval bound_constant(struct builder *b, struct value *x, int64_t position) {
-    union scalar element = scalar_load(x->dtype, constant_data(b->context, x), (size_t)position);
-    if (dtype_is(x->dtype, CLASS_FLOAT))
-        return point(element.real);
-    if (x->dtype == DTYPE_UINT64 && element.integer < 0)
-        return whole_type(x->dtype);
-    double real = (double)element.integer;
-    return (struct interval){integer_towards(real, -INFINITY), integer_towards(real, INFINITY)};
+    return interval_of_element(x->dtype, constant_data(b->context, x), (size_t)position);
 }
 
 static struct interval bound_constants(struct builder *b, struct value *x) {
-    struct interval result = point(0);
+    struct interval result = {0, 0};
     for (int64_t i = 0, count = shape_max_count(x->shape); i < count; i++)
-        result = i == 0 ? bound_constant(b, x, i) : either(result, bound_constant(b, x, i));
+        result = i == 0 ? bound_constant(b, x, i) : interval_join(result, bound_constant(b, x, i));
     return result;
 }
 
 static struct interval bound_element(struct search *search, struct value *x, int64_t position) {
     struct builder *b = search->builder;
     if (!dtype_is_native(x->dtype) || search->depth == MAX_DEPTH || search->steps++ >= MAX_STEPS)
-        return whole_type(x->dtype);
+        return interval_of_type(x->dtype);
     int64_t count = shape_max_count(x->shape);
     position = count == 1 && shape_is_static(x->shape) ? 0 : position;
     if (x->is_constant && count <= MAX_READ_ELEMENTS)
         return position == ANYWHERE ? bound_constants(b, x) : bound_constant(b, x, position);
     if (position != ANYWHERE && x->elements && x->elements[position])
-        return size_bounds(x->elements[position]);
+        return interval_of_size(x->elements[position]);
     if (!value_computer(x) || x->dtype == DTYPE_BOOL)
-        return whole_type(x->dtype);
+        return interval_of_type(x->dtype);
     search->depth++;
     struct interval result = bound_computed(search, x, position);
     search->depth--;

@@ -2,15 +2,11 @@
 #ifndef KILN_COMPILER_BOUNDS_H
 #define KILN_COMPILER_BOUNDS_H
 
+#include "server/compiler/analyses/interval.h"
 #include "server/compiler/primitives/builder.h"
 
 // The greatest bound that is worth reserving room for.
 enum { MAX_USEFUL_BOUND = 1 << 24 };
-
-struct interval {
-    double low, high; // inclusive
-    bool may_be_nan;
-};
 
 // Where the element at a row-major position lies. This holds in every run, unless an integer of 32
 // or 64 bits wraps around from below its lowest value. `measure` catches that.

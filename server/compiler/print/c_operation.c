@@ -51,7 +51,8 @@ static const char *spell_cast(struct context *context, enum dtype from, enum dty
     if (dtype_is(from, CLASS_FLOAT) && !dtype_is(to, CLASS_FLOAT))
         return format(context, "(%s)kiln_truncate%s(%s)", c_type(to),
                       to == DTYPE_UINT64 ? "_unsigned" : "", x);
-    return format(context, "(%s)%s", c_type(to), x);
+    // A caller's bool may be any byte, and an index that is made from it goes unchecked.
+    return format(context, from == DTYPE_BOOL ? "(%s)(%s != 0)" : "(%s)%s", c_type(to), x);
 }
 
 static const char *spell_bitcast(struct context *context, enum dtype from, enum dtype to,

@@ -257,10 +257,10 @@ static void add_plain_run(struct text *text, const struct printer *printer, bool
               numbered_list(context, "input", program->inputs.count));
     text_line(text, "void *const to[] = {%s};",
               numbered_list(context, "output", program->outputs.count));
-    text_line(
-        text,
-        "const struct kiln_call call = {sizeof call, from, to, workspace, chosen, 0, 1, 0, 0, %s};",
-        has_driver ? "driver" : "0");
+    text_line(text,
+              "const struct kiln_call call = {sizeof call, from, to, workspace, chosen, 0, 1, 0, "
+              "0, %s, 0};",
+              has_driver ? "driver" : "0");
     text_line(text, "return run_call(&call);");
     text_line(text, "}\n");
 }

@@ -1,4 +1,5 @@
 // Prints the schedule: the calls of the kernels, and the control flow around them.
+#include "server/compiler/analyses/steps.h"
 #include "server/compiler/loops/work.h"
 #include "server/compiler/print/print.h"
 
@@ -156,19 +157,52 @@ static void print_loop(struct step_printer *p, const struct step *step) {
         print_failure(p, format(p->context, "%s >= %s", iteration, size_text(step->expr)));
 }
 
+static void print_probe_call(struct step_printer *p, const char *function, const char *arguments) {
+    text_line(
+        &p->text,
+        "if (KILN_HAS_FIELD(struct kiln_call, call, probe) && call->probe && call->probe->%s)",
+        function);
+    text_line(&p->text, "    call->probe->%s(call->probe->user, %s);", function, arguments);
+}
+
+static void print_value_probe(struct step_printer *p, const struct step *step) {
+    const struct value *value = step->operands.at[0];
+    print_probe_call(p, "value",
+                     format(p->context, "%s, %d, %s, (size_t)(%s)", size_text(step->expr),
+                            value->dtype, pointer_text(p, value),
+                            size_text(shape_count(p->context, value->shape))));
+}
+
+static void print_step_probe(struct step_printer *p, size_t index) {
+    if (p->printer->program->options.probe != PROBE_STEPS)
+        return;
+    const struct step_work *work = &analysis_steps(p->printer->program)[index];
+    print_probe_call(p, "step",
+                     format(p->context, "%zu, (double)(%s), (double)(%s)", index,
+                            size_text(work->macs), size_text(work->bytes)));
+}
+
+// A probe follows a step that opens or closes a block, and so counts the entries into it.
 static void print_step(struct step_printer *p, size_t index) {
     const struct step *step = &p->printer->program->schedule->steps.at[index];
+    bool is_control = step->kind == STEP_IF || step->kind == STEP_ELSE || step->kind == STEP_LOOP ||
+                      step->kind == STEP_END;
+    if (!is_control)
+        print_step_probe(p, index);
     switch (step->kind) {
     case STEP_KERNEL: print_call(p, index); break;
     case STEP_REGION: print_region(p, step); break;
     case STEP_COPY: print_copy(p, step); break;
     case STEP_REQUIRE: print_failure(p, format(p->context, "%s < 0", size_text(step->expr))); break;
     case STEP_MEASURE: print_measure(p, step); break;
+    case STEP_PROBE: print_value_probe(p, step); break;
     case STEP_IF: text_line(&p->text, "if (%s) {", scalar_text(p, step, 0)); break;
     case STEP_ELSE: text_line(&p->text, "} else {"); break;
     case STEP_LOOP: print_loop(p, step); break;
     case STEP_END: text_line(&p->text, "}"); break;
     }
+    if (is_control)
+        print_step_probe(p, index);
 }
 
 // Prints the steps from `first` up to a point outside all control flow, and returns that point.

@@ -53,6 +53,7 @@ class _Call(ctypes.Structure):
         ("parallel_for", c_void_p),
         ("pool", c_void_p),
         ("driver", c_void_p),
+        ("probe", c_void_p),
     )
 
 
