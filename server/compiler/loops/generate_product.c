@@ -8,7 +8,7 @@
 #include "server/compiler/loops/emitter.h"
 #include "server/compiler/loops/tiling.h"
 
-enum { CACHE_LINE_BYTES = 64, MAX_UNROLLED_EPILOGUE = 14 };
+enum { CACHE_LINE_BYTES = 64, MAX_UNROLLED_EPILOGUE = 14, ENOUGH_TASKS = 16, MIN_PART_TILES = 4 };
 
 struct product {
     struct value *left, *right;
@@ -18,7 +18,8 @@ struct product {
     struct value *sums; // scratch for those that leave the registers; null if none do
 
     struct tuple batch;                       // of the task
-    const struct expr *first_tile, *end_tile; // of the task
+    const struct expr *first_tile, *end_tile; // of the task's block
+    const struct expr *first_own, *end_own;   // those of them that the task has
 };
 
 struct tile {
@@ -77,6 +78,15 @@ static struct tuple open_depth_loops(struct emitter *e, const struct product *pr
     return tuple_join(tuple_slice(index, 0, last), index_unflatten(index.at[last], inner));
 }
 
+static const struct expr *bind_index_in(struct emitter *e, struct block *block, const char *name,
+                                        const struct expr *index) {
+    struct block *current = e->block;
+    e->block = block;
+    index = bind_index(e, name, index, expr_plus(expr_constant(e->context, index->high), 1));
+    e->block = current;
+    return index;
+}
+
 // Computes the part of a row's offset that the depth loops don't change ahead of them, in
 // `outside`.
 static const struct expr *hoist(struct emitter *e, const struct expr *offset,
@@ -87,18 +97,15 @@ static const struct expr *hoist(struct emitter *e, const struct expr *offset,
         return offset; // linear, so the C compiler sees that rows differ by constants
     // Rows that share all but a constant share a register.
     int64_t constant = outer->kind == EXPR_SUM ? outer->constant : 0;
-    outer = expr_plus(outer, -constant);
-    struct block *inside = e->block;
-    e->block = outside;
-    outer = bind_index(e, "start", outer, expr_plus(expr_constant(e->context, outer->high), 1));
-    e->block = inside;
+    outer = bind_index_in(e, outside, "start", expr_plus(outer, -constant));
     return expr_add(expr_plus(outer, constant), inner);
 }
 
 // Large weights come from memory, and the first tile of each chunk would wait for them. So each
 // tile of a block fetches its share of the chunk that lies next, evenly over its steps.
 static void prefetch_next_chunk(struct emitter *e, const struct product *product,
-                                struct tuple packed, const struct tile *tile) {
+                                struct tuple packed, const struct tile *tile,
+                                struct block *outside) {
     const struct tiling *tiling = &product->tiling;
     struct value *weights = product->right;
     int64_t tiles = tiling->tiles->high / tiling->blocks->high,
@@ -114,12 +121,18 @@ static void prefetch_next_chunk(struct emitter *e, const struct product *product
     const struct expr *here = element_offset(
         e->context, weights, tuple_insert(packed, packed.rank, expr_constant(e->context, 0)));
     const struct expr *next = expr_plus(expr_sub(here, expr_times(step, width)), steps * width);
-    int64_t share = (width + tiles - 1) / tiles;
+    int64_t line = CACHE_LINE_BYTES / (int64_t)dtype_size(weights->dtype);
+    const struct expr *share = expr_constant(e->context, (width + tiles - 1) / tiles);
+    if (!expr_is_constant(tiling->tiles)) {
+        const struct expr *count =
+            expr_at_least(expr_sub(product->end_tile, product->first_tile), 1);
+        share = expr_at_most(expr_div(expr_plus(count, width - 1), count), line);
+        share = bind_index_in(e, outside, "share", share);
+    }
     const struct expr *progress =
         expr_add(expr_times(expr_sub(tile->number, product->first_tile), steps), step);
-    for (int64_t line = 0; line < share;
-         line += CACHE_LINE_BYTES / (int64_t)dtype_size(weights->dtype)) {
-        const struct expr *offset = expr_plus(expr_add(next, expr_times(progress, share)), line);
+    for (int64_t at = 0; at < share->high; at += line) {
+        const struct expr *offset = expr_plus(expr_add(next, expr_mul(progress, share)), at);
         emit(e,
              (struct statement){.kind = STATEMENT_PREFETCH, .code = emit_load(e, weights, offset)});
     }
@@ -163,7 +176,7 @@ static void multiply_tile(struct emitter *e, const struct product *product,
     struct tuple packed = tuple_join(
         tuple_insert(box_index(&e->box, product->batch), product->batch.rank, panel->number),
         depth);
-    prefetch_next_chunk(e, product, packed, tile);
+    prefetch_next_chunk(e, product, packed, tile, scope.block);
     const struct code *columns[MAX_STRIP_VECTORS] = {0};
     struct lanes lanes = {0};
     for (int j = 0; j < panel->count; j++) {
@@ -258,7 +271,7 @@ static void emit_panel(struct emitter *e, const struct strip *panel, const void 
     struct scope scope = scope_begin(e);
     struct tile tile = {.chunk = open_loop(e, "chunk", chunks)};
     tile.number =
-        open_range(e, "tile", product->first_tile, product->end_tile, product->tiling.tiles);
+        open_range(e, "tile", product->first_own, product->end_own, product->tiling.tiles);
     place_rows(e, product, &tile);
     for (int i = 0; i < product->tiling.height; i++)
         for (int j = 0; j < panel->count; j++)
@@ -306,6 +319,26 @@ static struct value *scratch_for_sums(struct emitter *e, const struct product *p
     return scratch;
 }
 
+// Few blocks and panels would leave threads idle. The parts of a block follow each other, so on one
+// thread nothing changes.
+static int64_t count_parts(const struct emitter *e, const struct tiling *tiling,
+                           struct tuple tasks) {
+    bool is_stage = e->kernel->tasks != NULL;
+    int64_t count = shape_max_count(tasks), most = tiling->block_tiles / MIN_PART_TILES;
+    if (is_stage || e->target->is_bare_metal || chunk_count(tiling)->high > 1 || count == 0)
+        return 1;
+    int64_t parts = 1;
+    while (count * parts < ENOUGH_TASKS && 2 * parts <= most)
+        parts *= 2;
+    return parts;
+}
+
+// Where a piece begins, of so many that are about equal.
+static const struct expr *cut_at(struct emitter *e, const char *name, const struct expr *tiles,
+                                 const struct expr *piece, const struct expr *pieces) {
+    return bind_index(e, name, expr_div(expr_mul(piece, tiles), pieces), expr_plus(tiles, 1));
+}
+
 void generate_product(struct emitter *e) {
     const struct node *node = e->anchor;
     struct tuple shape = e->box.extent;
@@ -320,14 +353,19 @@ void generate_product(struct emitter *e) {
     };
     const struct expr *tiles = product.tiling.tiles, *blocks = product.tiling.blocks;
     product.sums = scratch_for_sums(e, &product);
-    struct tuple task =
-        open_outer_loops(e, tuple_join(product.tiling.batch_shape,
-                                       (struct tuple){2, {blocks, strip_count(product.panels)}}));
-    const struct expr *block = task.at[task.rank - 2];
-    product.batch = tuple_slice(task, 0, task.rank - 2);
-    product.first_tile =
-        bind_index(e, "begin", expr_div(expr_mul(block, tiles), blocks), expr_plus(tiles, 1));
-    product.end_tile = bind_index(e, "end", expr_div(expr_mul(expr_plus(block, 1), tiles), blocks),
-                                  expr_plus(tiles, 1));
-    emit_strip(e, product.panels, task.at[task.rank - 1], emit_panel, &product);
+    struct tuple tasks = tuple_join(product.tiling.batch_shape,
+                                    (struct tuple){2, {blocks, strip_count(product.panels)}});
+    const struct expr *parts = expr_constant(e->context, count_parts(e, &product.tiling, tasks));
+    struct tuple task = open_outer_loops(e, tuple_insert(tasks, tasks.rank, parts));
+    const struct expr *block = task.at[tasks.rank - 2], *part = task.at[tasks.rank];
+    product.batch = tuple_slice(task, 0, tasks.rank - 2);
+    product.first_tile = cut_at(e, "begin", tiles, block, blocks);
+    product.end_tile = cut_at(e, "end", tiles, expr_plus(block, 1), blocks);
+    const struct expr *piece = expr_add(expr_mul(block, parts), part),
+                      *pieces = expr_mul(blocks, parts);
+    product.first_own =
+        expr_is(parts, 1) ? product.first_tile : cut_at(e, "from", tiles, piece, pieces);
+    product.end_own =
+        expr_is(parts, 1) ? product.end_tile : cut_at(e, "to", tiles, expr_plus(piece, 1), pieces);
+    emit_strip(e, product.panels, task.at[tasks.rank - 1], emit_panel, &product);
 }
