@@ -98,7 +98,7 @@ GOALS = {
     "outside": _race("Architectures outside the suite", OUTSIDE, 1.0, least=0.7),
     "dynamic": _race("minilm with seq=1..512", ("minilm",), 0.9, between=(DYNAMIC, KILN)),
     "generic": _race("Generic C", ("resnet18", "mobilenetv2"), 0.3, between=(GENERIC, ONNXRUNTIME)),
-    "compile": Goal("Cold compile", "iree-compile", FLOAT, (KILN, IREE), _compile, least=4),
+    "compile": Goal("Cold compile", "iree-compile", FLOAT, (KILN, IREE), _compile, 4, least=4),
     "workspace": Goal("Workspace", "the unfused peak", FLOAT, (KILN,), _workspace, most=0.9),
     "memory": Goal("The daemon's peak memory", _ALLOWANCE, FLOAT + INT8, (KILN,), _memory, most=1),
 }

@@ -9,7 +9,7 @@ import onnx
 
 from bench.runner import Runner, repeated
 from bench.workloads import Workload
-from harness.build import execute
+from harness.build import Argument, execute
 
 _OPENVINO_SETTINGS = {
     "INFERENCE_PRECISION_HINT": "f32",
@@ -23,6 +23,7 @@ _IREE_FLAGS = (
     "--iree-llvmcpu-target-cpu=host",
     "--iree-opt-level=O3",
     "--iree-opt-data-tiling",
+    "--iree-llvmcpu-stack-allocation-limit=1048576",  # or it refuses minilm
 )
 
 
@@ -40,15 +41,19 @@ def openvino_runner(workload: Workload) -> Runner:
     )
 
 
+def _run_tool(name: str, *arguments: Argument) -> None:
+    result = execute(Path(sys.executable).with_name(name), *arguments, status=None)
+    assert result.returncode == 0, f"{name}: {result.stderr}"
+
+
 def iree_runner(workload: Workload) -> Runner:
     """Its compile time is that of iree-compile alone, without the import from ONNX."""
     import iree.runtime
 
-    tools = Path(sys.executable).parent
     source, module = workload.folder / "iree.mlir", workload.folder / "iree.vmfb"
-    execute(tools / "iree-import-onnx", workload.fixed_model, "-o", source)
+    _run_tool("iree-import-onnx", workload.fixed_model, "-o", source)
     start = time.perf_counter()
-    execute(tools / "iree-compile", source, *_IREE_FLAGS, "-o", module)
+    _run_tool("iree-compile", source, *_IREE_FLAGS, "-o", module)
     seconds = time.perf_counter() - start
     config = iree.runtime.Config("local-sync")
     loaded = iree.runtime.VmModule.mmap(config.vm_instance, str(module))

@@ -16,5 +16,6 @@ const void *constant_data(struct context *context, struct value *constant);
 
 // Computes one node's outputs from its inputs' `data`.
 void evaluate_node(struct context *context, const struct node *node, void *const *outputs);
+void evaluate_view(struct context *context, const struct node *node, void *out);
 
 #endif

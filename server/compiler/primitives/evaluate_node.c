@@ -73,56 +73,6 @@ static void evaluate_iota(const struct node *node, const struct value *result, i
         out[c.position] = expr_evaluate(node->expr, c.at);
 }
 
-// The input position that a view reads, or -1 for its padding.
-static int64_t view_position(const struct node *node, const struct expr *position,
-                             const int64_t *index) {
-    const struct view *view = node->view;
-    for (int axis = 0; view->padded_axes >> axis; axis++) {
-        int64_t at = expr_evaluate(view->source.at[axis], index);
-        if (at < 0 || at >= node->inputs.at[0]->shape.at[axis]->constant)
-            return -1;
-    }
-    return expr_evaluate(position, index);
-}
-
-static void copy_strided(char *to, const char *from, int64_t stride, int64_t count, size_t size) {
-    for (int64_t i = 0; size == sizeof(float) && i < count; i++)
-        memcpy(to + i * sizeof(float), from + i * stride * (int64_t)sizeof(float), sizeof(float));
-    for (int64_t i = 0; size != sizeof(float) && i < count; i++)
-        memcpy(to + i * size, from + i * stride * (int64_t)size, size);
-}
-
-// Every weight passes through views, so a row that is evenly strided is copied in one go.
-static void evaluate_view(struct context *context, const struct node *node,
-                          const struct value *result, char *out) {
-    const struct value *x = node->inputs.at[0];
-    const struct expr *position = index_flatten(context, node->view->source, x->shape);
-    struct cursor c = cursor_over(result->shape);
-    int last = c.rank - 1;
-    while (last > 0 && c.size[last] == 1)
-        last--;
-    const struct expr *stride = last >= 0 ? expr_stride(position, last) : NULL;
-    for (int axis = 0; stride && node->view->padded_axes >> axis; axis++)
-        stride = expr_stride(node->view->source.at[axis], last) ? stride : NULL;
-    size_t size = dtype_size(x->dtype);
-    while (c.position < c.count) {
-        int64_t first = view_position(node, position, c.at);
-        if (stride && first >= 0 && c.at[last] == 0) {
-            c.at[last] = c.size[last] - 1;
-            if (view_position(node, position, c.at) >= 0) {
-                copy_strided(out + c.position * size, (const char *)x->data + (size_t)first * size,
-                             expr_evaluate(stride, c.at), c.size[last], size);
-                c.position += (size_t)c.at[last];
-                advance(&c);
-                continue;
-            }
-            c.at[last] = 0;
-        }
-        copy_element(out, c.position, node->inputs.at[first < 0], first < 0 ? 0 : (size_t)first);
-        advance(&c);
-    }
-}
-
 // The position in input 0 that the indices, from input `first` on, give at `position`.
 static size_t indexed_position(struct context *context, const struct node *node, size_t first,
                                size_t position) {
@@ -265,24 +215,45 @@ static void evaluate_window(const struct node *node, const struct value *result,
     }
 }
 
-static void evaluate_transform(const struct node *node, const struct value *result, void *out) {
+// Every 3x3 filter may pass through a transform, so a run of tiles is done at once.
+enum { RUN = 64 };
+
+typedef double tile_run[MAX_TRANSFORM_SIZE][MAX_TRANSFORM_SIZE][RUN];
+
+// Applies the matrix along the first axis of `from`, which becomes the second of `to`.
+static void transform_axis(const struct small_matrix *matrix, int others, tile_run from,
+                           tile_run to) {
+    for (int other = 0; other < others; other++) {
+        for (int row = 0; row < matrix->rows; row++) {
+            double sums[RUN] = {0};
+            for (int k = 0; k < matrix->columns; k++)
+                for (int i = 0; i < RUN; i++)
+                    sums[i] += matrix->entries[row * matrix->columns + k] * from[k][other][i];
+            memcpy(to[other][row], sums, sizeof sums);
+        }
+    }
+}
+
+static void evaluate_transform(const struct node *node, const struct value *result, float *out) {
     const struct small_matrix *matrix = node->transform;
     size_t rows = (size_t)matrix->rows, columns = (size_t)matrix->columns;
     size_t plane = count_between(result->shape, 2, result->shape.rank);
-    for (size_t at = 0; at < plane; at++) {
-        double halfway[MAX_TRANSFORM_SIZE][MAX_TRANSFORM_SIZE] = {0};
-        for (size_t i = 0; i < columns * columns; i++) {
-            double x = element(node->inputs.at[0], i * plane + at).real;
-            for (size_t row = 0; row < rows; row++)
-                halfway[row][i % columns] += matrix->entries[row * columns + i / columns] * x;
+    for (size_t at = 0; at < plane; at += RUN) {
+        size_t size = sizeof(float) * (plane - at < RUN ? plane - at : RUN);
+        tile_run tiles, halfway;
+        float run[RUN] = {0};
+        for (size_t k = 0; k < columns * columns; k++) {
+            memcpy(run, (const char *)node->inputs.at[0]->data + (k * plane + at) * sizeof *run,
+                   size);
+            for (int i = 0; i < RUN; i++)
+                tiles[k / columns][k % columns][i] = run[i];
         }
-        for (size_t first = 0; first < rows; first++) {
-            for (size_t second = 0; second < rows; second++) {
-                union scalar sum = {.real = 0};
-                for (size_t k = 0; k < columns; k++)
-                    sum.real += matrix->entries[second * columns + k] * halfway[first][k];
-                scalar_store(result->dtype, out, (first * rows + second) * plane + at, sum);
-            }
+        transform_axis(matrix, matrix->columns, tiles, halfway);
+        transform_axis(matrix, matrix->rows, halfway, tiles);
+        for (size_t k = 0; k < rows * rows; k++) {
+            for (int i = 0; i < RUN; i++)
+                run[i] = (float)tiles[k / rows][k % rows][i];
+            memcpy(out + k * plane + at, run, size);
         }
     }
 }
@@ -312,7 +283,7 @@ void evaluate_node(struct context *context, const struct node *node, void *const
     switch (node->kind) {
     case NODE_MAP: evaluate_map(node, result, out); break;
     case NODE_IOTA: evaluate_iota(node, result, out); break;
-    case NODE_VIEW: evaluate_view(context, node, result, out); break;
+    case NODE_VIEW: evaluate_view(context, node, out); break;
     case NODE_GATHER: evaluate_gather(context, node, result, out); break;
     case NODE_CONCAT: evaluate_concat(node, result, out); break;
     case NODE_REDUCE: evaluate_reduce(node, result, out); break;

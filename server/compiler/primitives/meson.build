@@ -9,6 +9,7 @@ compiler_sources += files(
   'evaluate.c',
   'evaluate.h',
   'evaluate_node.c',
+  'evaluate_view.c',
   'fractions.c',
   'maps.c',
   'sizes.c',
