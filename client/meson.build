@@ -18,12 +18,16 @@ client_base_lib = static_library(
 
 libkiln_code = static_library(
   'kiln-code',
+  'lib/cache.c',
   'lib/client.c',
   'lib/compile.c',
+  'lib/connection.c',
+  'lib/credentials.c',
   'lib/dial.c',
   'lib/download.c',
   'lib/exchange.c',
   'lib/external_data.c',
+  'lib/list.c',
   'lib/query.c',
   'lib/report.c',
   'lib/request.c',
@@ -67,7 +71,7 @@ libraries = {
     'description': 'Compiles ML models through a kiln daemon',
     'dependencies': [proto_dep, nghttp2_dep],
     'sealed_in': [client_base_lib, proto_lib, common_lib, '-lprotobuf-nanopb'],
-    'requires': ['libnghttp2', 'libcrypto'],
+    'requires': ['libnghttp2', 'libssl', 'libcrypto'],
   },
   'kiln-loader': {
     'code': loader_code,
@@ -118,6 +122,7 @@ endforeach
 executable(
   'kiln',
   'cli/bench_command.c',
+  'cli/cache_command.c',
   'cli/call.c',
   'cli/check_command.c',
   'cli/command.c',
@@ -129,6 +134,7 @@ executable(
   'cli/hash_command.c',
   'cli/json.c',
   'cli/launch.c',
+  'cli/lists.c',
   'cli/main.c',
   'cli/model_options.c',
   'cli/private_daemon.c',

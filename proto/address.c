@@ -46,6 +46,9 @@ const char *address_parse(const char *text, struct address *address) {
     *address = (struct address){0};
     if (strncmp(text, "unix:", 5) == 0)
         return parse_path(text + 5, address);
+    address->is_secure = strncmp(text, "grpcs://", 8) == 0;
+    if (address->is_secure || strncmp(text, "grpc://", 7) == 0)
+        text = strstr(text, "//") + 2;
     const char *colon = strrchr(text, ':');
     if (!colon)
         return "expected HOST:PORT, [IPV6]:PORT or unix:PATH";

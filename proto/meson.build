@@ -20,11 +20,13 @@ install_headers(artifact_header, driver_header)
 
 protoc = find_program('protoc')
 nanopb_plugin = find_program('protoc-gen-nanopb')
+ssl_dep = dependency('libssl', version: '>=3.0')
 nanopb_dep = cc.find_library('protobuf-nanopb')
 
 proto_root = meson.current_source_dir()
 proto_paths = [
   'kiln/v1/kiln.proto',
+  'kiln/v1/cache.proto',
   'grpc/health/v1/health.proto',
   'grpc/reflection/v1/reflection.proto',
   'grpc/reflection/v1alpha/reflection.proto',
@@ -39,6 +41,7 @@ message_sources = []
 message_headers = []
 foreach name, folder : {
   'kiln': 'kiln/v1',
+  'cache': 'kiln/v1',
   'health': 'grpc/health/v1',
   'reflection': 'grpc/reflection/v1',
 }
@@ -64,10 +67,12 @@ proto_lib = static_library(
   'kiln-proto',
   'address.c',
   'grpc.c',
+  'quantity.c',
+  'tls.c',
   'wire.c',
   message_sources,
   message_headers,
-  dependencies: [common_dep, nanopb_dep],
+  dependencies: [common_dep, nanopb_dep, ssl_dep],
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )
@@ -75,5 +80,5 @@ proto_dep = declare_dependency(
   sources: message_headers,
   link_with: proto_lib,
   link_args: '-Wl,--exclude-libs,libprotobuf-nanopb.a',
-  dependencies: [common_dep, nanopb_dep],
+  dependencies: [common_dep, nanopb_dep, ssl_dep],
 )

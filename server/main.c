@@ -1,10 +1,14 @@
 // kilnd: takes the cache, serves until told to stop, and lets go of everything in reverse.
 #include "server/arguments.h"
 #include "server/jobs/log.h"
+#include "server/rpc/connection.h"
 #include "server/rpc/listener.h"
+#include "server/rpc/metrics.h"
+#include "server/rpc/supervisor.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum exit_status { EXIT_DONE = 0, EXIT_USAGE = 2, EXIT_BUSY = 3, EXIT_BROKEN = 4 };
@@ -12,6 +16,7 @@ enum exit_status { EXIT_DONE = 0, EXIT_USAGE = 2, EXIT_BUSY = 3, EXIT_BROKEN = 4
 struct daemon {
     struct arguments arguments;
     char compiler[2 * PATH_MAX];
+    struct access access;
     struct folder folder;
     struct cache *cache;
     uv_loop_t loop;
@@ -33,7 +38,7 @@ static void normalize_process(void) {
 
 // Children run in other folders. Links stay unresolved, so that retargeting one is noticed.
 static const char *absolute_compiler(struct daemon *daemon) {
-    const char *compiler = daemon->arguments.compiler;
+    const char *compiler = daemon->arguments.settings.compiler;
     char folder[PATH_MAX];
     if (compiler[0] == '/' || !strchr(compiler, '/') || !getcwd(folder, sizeof folder))
         return compiler;
@@ -41,62 +46,86 @@ static const char *absolute_compiler(struct daemon *daemon) {
     return daemon->compiler;
 }
 
-// Three quarters of what the machine, or the daemon's control group, has.
-static size_t memory_limit(void) {
-    uint64_t memory = uv_get_total_memory(), constrained = uv_get_constrained_memory();
-    if (constrained > 0 && constrained < memory)
-        memory = constrained;
-    return memory > 0 && memory < SIZE_MAX ? (size_t)(memory / 4 * 3) : SIZE_MAX / 2;
+// Returns how many connections there are descriptors for, with as many again for the work.
+static uint64_t take_descriptors(void) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    return limit.rlim_cur / 2;
+}
+
+static bool open_server(struct daemon *daemon) {
+    struct server_settings settings = daemon->arguments.settings.server;
+    uint64_t room = take_descriptors();
+    settings.max_connections = room < settings.max_connections ? room : settings.max_connections;
+    return server_open(&daemon->server, &daemon->loop, &daemon->service, &daemon->access,
+                       &settings);
 }
 
 static bool open_service(struct daemon *daemon) {
+    const struct settings *given = &daemon->arguments.settings;
     const char *search_path = getenv("PATH");
     struct service_settings settings = {
         .folder = &daemon->folder,
         .cache = daemon->cache,
-        .workers = (size_t)daemon->arguments.workers,
+        .workers = (size_t)given->workers,
         .compiler = absolute_compiler(daemon),
         .search_path = search_path ? search_path : "/usr/local/bin:/usr/bin:/bin",
-        .memory_limit = memory_limit(),
+        .sandbox = (enum sandbox_mode)given->sandbox,
+        .limits = given->limits,
     };
     return service_open(&daemon->service, &daemon->loop, &settings);
 }
 
-static enum exit_status start_listening(struct daemon *daemon) {
-    const struct arguments *arguments = &daemon->arguments;
-    char names[MAX_LISTEN_ADDRESSES][LISTENER_NAME_SIZE];
-    for (size_t i = 0; i < arguments->address_count; i++) {
-        int error = listeners_open(&daemon->server, &arguments->addresses[i], names[i]);
+static enum exit_status listen_on(struct daemon *daemon, const struct address_list *addresses,
+                                  listener_callback *accept, char names[][LISTENER_NAME_SIZE]) {
+    for (size_t i = 0; i < addresses->count; i++) {
+        int error = listeners_open(&daemon->server, &addresses->at[i], accept, names[i]);
         if (error) {
-            log_line("can't listen on %s: %s", names[i], uv_strerror(error));
+            fprintf(stderr, "kilnd: can't listen on %s: %s\n", names[i], uv_strerror(error));
             return error == UV_EADDRINUSE ? EXIT_BUSY : EXIT_BROKEN;
         }
-        folder_note_address(&daemon->folder, names[i]);
     }
-    for (size_t i = 0; i < arguments->address_count; i++)
-        log_line("listening on %s", names[i]);
+    return EXIT_DONE;
+}
+
+static enum exit_status start_listening(struct daemon *daemon) {
+    const struct settings *settings = &daemon->arguments.settings;
+    char names[MAX_ADDRESSES][LISTENER_NAME_SIZE], metrics[MAX_ADDRESSES][LISTENER_NAME_SIZE];
+    enum exit_status status = listen_on(daemon, &settings->addresses, connection_accept, names);
+    if (status == EXIT_DONE)
+        status = listen_on(daemon, &settings->metrics_addresses, scrape_accept, metrics);
+    if (status != EXIT_DONE)
+        return status;
+    for (size_t i = 0; i < settings->metrics_addresses.count; i++)
+        log_line(LEVEL_INFO, "serving metrics on %s", metrics[i]);
+    for (size_t i = 0; i < settings->addresses.count; i++)
+        folder_note_address(&daemon->folder, names[i]);
+    for (size_t i = 0; i < settings->addresses.count; i++)
+        log_line(LEVEL_INFO, "listening on %s", names[i]);
     return EXIT_DONE;
 }
 
 static void signal_readiness(int descriptor) {
+    supervisor_notify("READY=1");
     if (descriptor < 0)
         return;
     if (write(descriptor, "\n", 1) != 1)
-        log_line("can't write to --ready-fd: %m");
+        log_line(LEVEL_WARNING, "can't write to --ready-fd: %m");
     close(descriptor);
     normalize_process(); // it may have been a standard descriptor
 }
 
 static enum exit_status fail_to_start(void) {
-    log_line("can't start: out of memory, threads or descriptors");
+    fputs("kilnd: can't start: out of memory, threads or descriptors\n", stderr);
     return EXIT_BROKEN;
 }
 
 static enum exit_status serve(struct daemon *daemon) {
     if (uv_loop_init(&daemon->loop) != 0)
         return fail_to_start();
-    bool opened =
-        server_open(&daemon->server, &daemon->loop, &daemon->service, daemon->arguments.idle_exit);
+    bool opened = open_server(daemon);
     opened = open_service(daemon) && opened;
     enum exit_status status = opened ? start_listening(daemon) : fail_to_start();
     if (status == EXIT_DONE) {
@@ -110,12 +139,17 @@ static enum exit_status serve(struct daemon *daemon) {
     return status;
 }
 
+static void report_cache_trouble(const char *text) {
+    log_event(LEVEL_ERROR, text, NULL);
+}
+
 static enum exit_status run(struct daemon *daemon) {
+    const struct settings *settings = &daemon->arguments.settings;
     struct storage_error error;
-    enum folder_result result =
-        folder_open(&daemon->folder, daemon->arguments.cache_folder, &error);
+    enum folder_result result = folder_open(&daemon->folder, settings->cache_folder, &error);
     if (result == FOLDER_OPENED)
-        daemon->cache = cache_open(&daemon->folder, daemon->arguments.cache_size, &error);
+        daemon->cache =
+            cache_open(&daemon->folder, settings->cache_size, report_cache_trouble, &error);
     if (!daemon->cache) {
         fprintf(stderr, "kilnd: %s\n", error.text);
         folder_close(&daemon->folder);
@@ -125,9 +159,36 @@ static enum exit_status run(struct daemon *daemon) {
     cache_close(daemon->cache);
     folder_close(&daemon->folder);
     if (status == EXIT_DONE)
-        log_line("stopped");
+        log_line(LEVEL_INFO, "stopped");
     server_dismiss_witnesses(&daemon->server);
     return status;
+}
+
+static bool check_exposure(const struct settings *settings, struct failure *failure) {
+    const struct address *address = settings->addresses.at,
+                         *end = address + settings->addresses.count;
+    while (address < end && !is_beyond_loopback(address))
+        address++;
+    if (address < end && !access_is_guarded(&settings->access) && !settings->allow_unauthenticated)
+        return fail(
+            failure, GRPC_INVALID_ARGUMENT,
+            "'%s' is not a loopback address, and anyone who reached it could use the daemon\n"
+            "  give --tokens or --tls-client-ca, or else --allow-unauthenticated",
+            address->host);
+    if (address < end && settings->access.tokens[0] && !settings->access.certificate[0])
+        log_line(LEVEL_WARNING, "without --tls-cert, tokens and models cross the network in clear");
+    return true;
+}
+
+static bool prepare(struct daemon *daemon) {
+    const struct settings *settings = &daemon->arguments.settings;
+    struct failure failure = {0};
+    log_configure((enum log_format)settings->log_format, (enum log_level)settings->log_level);
+    daemon->access.settings = &settings->access;
+    if (check_exposure(settings, &failure) && access_load(&daemon->access, &failure))
+        return true;
+    fprintf(stderr, "kilnd: %s\n", failure.text);
+    return false;
 }
 
 int main(int count, char **words) {
@@ -136,5 +197,9 @@ int main(int count, char **words) {
     enum arguments_result result = arguments_parse(&daemon.arguments, count, words);
     if (result != ARGUMENTS_SERVE)
         return result == ARGUMENTS_ANSWERED ? EXIT_DONE : EXIT_USAGE;
-    return (int)run(&daemon);
+    if (!prepare(&daemon))
+        return EXIT_USAGE;
+    enum exit_status status = daemon.arguments.only_checks ? EXIT_DONE : run(&daemon);
+    access_close(&daemon.access);
+    return (int)status;
 }

@@ -1,6 +1,5 @@
 // Opens, maintains and closes the cache.
 #include "storage/cache_state.h"
-#include "storage/schema.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -32,74 +31,78 @@ size_t cache_chunk_size(uint64_t contents_size, uint64_t offset) {
     return rest < CACHE_CHUNK_SIZE ? (size_t)rest : CACHE_CHUNK_SIZE;
 }
 
-// Drops what a crash left half written, and counts the rest.
-static bool take_stock(struct cache *cache, int64_t *latest_use, struct storage_error *error) {
-    struct database *writer = cache->writer;
-    cache->has_slack =
-        database_run(writer, "DELETE FROM entries WHERE NOT published RETURNING id", NULL) != 0;
-    for (int kind = 0; kind < CACHE_KIND_COUNT; kind++)
-        cache->entries[kind] = (uint64_t)database_run(
-            writer, "SELECT count(*) FROM entries WHERE kind = ?", SQL_VALUES(SQL_INTEGER(kind)));
-    cache->bytes = (uint64_t)database_run(writer, "SELECT total(charge) FROM entries", NULL);
-    *latest_use = database_run(writer, "SELECT max(used) FROM entries", NULL);
-    return database_end(writer, error);
+static struct cache *new_cache(const struct folder *folder, uint64_t limit, cache_report *report) {
+    struct cache *cache = calloc(1, sizeof *cache);
+    if (!cache)
+        return NULL;
+    cache->folder = folder;
+    snprintf(cache->path, sizeof cache->path, "%s/" CACHE_FILE, folder->path);
+    cache->limit = limit;
+    cache->report = report;
+    cache->ballast = -1;
+    usage_init(&cache->usage);
+    ledger_init(&cache->ledger);
+    STAILQ_INIT(&cache->memos);
+    cache->file_lock = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    cache->readers_lock = cache->memos_lock = cache->flush_lock = cache->writer_lock =
+        (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    return cache;
 }
 
-struct cache *cache_open(const struct folder *folder, uint64_t limit, struct storage_error *error) {
-    struct cache *cache = calloc(1, sizeof *cache);
+static void free_cache(struct cache *cache) {
+    cache_disconnect(cache);
+    cache_drop_ballast(cache);
+    ledger_destroy(&cache->ledger);
+    usage_destroy(&cache->usage);
+    free(cache);
+}
+
+struct cache *cache_open(const struct folder *folder, uint64_t limit, cache_report *report,
+                         struct storage_error *error) {
+    struct cache *cache = new_cache(folder, limit, report);
     if (!cache) {
         storage_fail(error, "out of memory");
         return NULL;
     }
-    snprintf(cache->path, sizeof cache->path, "%s/cache.db", folder->path);
-    cache->limit = limit;
     struct storage_error cause;
-    int64_t latest_use;
-    cache->writer = database_open(cache->path, true, &cause);
-    if (!cache->writer || !schema_prepare(cache->writer, &cause) ||
-        !take_stock(cache, &latest_use, &cause)) {
-        storage_fail(error, "can't use '%s': %s\n  move it away, or choose another --cache-dir",
-                     cache->path, cause.text);
-        database_close(cache->writer);
-        free(cache);
-        return NULL;
-    }
-    usage_init(&cache->usage, latest_use);
-    pthread_mutex_init(&cache->readers_lock, NULL);
-    pthread_mutex_init(&cache->writer_lock, NULL);
-    cache_maintain(cache, &cause); // if this fails, so will the next, whose caller reports it
-    return cache;
+    if (cache_maintain(cache, &cause) || !cache->is_offline || cause.fault == STORAGE_DISK)
+        return cache; // a failure will recur in the next maintenance, whose caller reports it
+    storage_fail(error, "can't use '%s': %s\n  move it away, or choose another --cache-dir",
+                 cache->path, cause.text);
+    free_cache(cache);
+    return NULL;
 }
 
 void cache_close(struct cache *cache) {
     if (!cache)
         return;
-    for (size_t i = 0; i < cache->idle_reader_count; i++)
-        database_close(cache->idle_readers[i]);
-    struct storage_error ignored; // only recency and space are at stake
-    cache_maintain(cache, &ignored);
-    database_close(cache->writer); // the last connection checkpoints and removes the log
-    pthread_mutex_destroy(&cache->writer_lock);
-    pthread_mutex_destroy(&cache->readers_lock);
-    usage_destroy(&cache->usage);
-    free(cache);
+    cache_maintain(cache, &(struct storage_error){0}); // only recency and space are at stake
+    free_cache(cache);
+}
+
+bool cache_store(struct cache *cache, const struct cache_address *address,
+                 const struct cache_source *source, struct storage_error *error) {
+    cache_flush_memos(cache);
+    return cache_write(cache, address, source, error);
 }
 
 bool cache_maintain(struct cache *cache, struct storage_error *error) {
-    pthread_mutex_lock(&cache->writer_lock);
+    cache_flush_memos(cache);
+    if (!cache_lock_writer(cache, error))
+        return false;
     bool done = cache_save_recency(cache, error) && cache_make_room(cache, 0, error) &&
                 cache_shrink(cache, error);
-    pthread_mutex_unlock(&cache->writer_lock);
-    return done;
+    cache_take_ballast(cache);
+    return cache_unlock_writer(cache, done, error);
 }
 
-struct cache_totals cache_measure(const struct cache *cache) {
-    struct cache_totals totals = {
-        .bytes = cache->bytes,
-        .limit = cache->limit,
-        .evictions = cache->evictions,
-    };
-    for (size_t kind = 0; kind < CACHE_KIND_COUNT; kind++)
-        totals.entries[kind] = cache->entries[kind];
+struct cache_totals cache_measure(struct cache *cache, const char *namespace) {
+    struct cache_totals totals = ledger_read(&cache->ledger, namespace);
+    cache_count_memos(cache, namespace, &totals);
     return totals;
+}
+
+struct cache_condition cache_examine(const struct cache *cache) {
+    return (struct cache_condition){cache->limit, cache->damaged_entries, cache->damaged_files,
+                                    cache->is_offline};
 }

@@ -1,23 +1,26 @@
 // The cache: entries under a size cap in one SQLite file, evicted least recently used first.
 //
 // An entry has a short record, which comes with a lookup, and contents of any size, which are read
-// a chunk at a time. Both are checked on every read, and a damaged entry is dropped.
+// a chunk at a time. Both are checked on every read, and a damaged entry is dropped. A
+// damaged database is set aside by the next write, and the cache starts anew.
 //
 // Between cache_open and cache_close any thread may call. Lookups and reads don't wait for writes.
-// Only cache_release and cache_measure are free of I/O.
+// Only cache_release, cache_measure and cache_examine are free of I/O.
 #ifndef KILN_STORAGE_CACHE_H
 #define KILN_STORAGE_CACHE_H
 
 #include "proto/digest.h"
 #include "storage/folder.h"
 
-enum { CACHE_CHUNK_SIZE = 1 << 20 };
+#define CACHE_FILE "cache.db"
+
+enum { CACHE_CHUNK_SIZE = 1 << 20, CACHE_NAMESPACE_SIZE = 64 };
 
 // These numbers are in the database.
 enum cache_kind { CACHE_ARTIFACT, CACHE_KERNEL, CACHE_GRAPH_HASH, CACHE_KIND_COUNT };
 
 struct cache_address {
-    const char *namespace;
+    const char *namespace; // not empty, and shorter than CACHE_NAMESPACE_SIZE
     enum cache_kind kind;
     struct digest key;
 };
@@ -38,15 +41,28 @@ struct cache_source {
     uint64_t size;
     bool (*read)(const void *user, uint64_t offset, uint8_t *bytes, size_t size);
     const void *user;
+    int64_t used; // in microseconds since 1970, or 0 for now
 };
 
 struct cache_totals {
     uint64_t entries[CACHE_KIND_COUNT];
-    uint64_t bytes, limit, evictions;
+    uint64_t bytes, evictions;
 };
 
-// Evicts at once if the cache holds more than `limit` bytes. Returns NULL on failure.
-struct cache *cache_open(const struct folder *folder, uint64_t limit, struct storage_error *error);
+struct cache_condition {
+    uint64_t limit;
+    uint64_t damaged_entries, damaged_files; // met since the cache was opened
+    bool is_offline;
+};
+
+// Hears, on any thread, what the cache has done about trouble.
+typedef void cache_report(const char *text);
+
+// Evicts at once if the cache holds more than `limit` bytes. Returns NULL on failure, but if only
+// the disk is at fault the cache opens offline, and each write tries again. `folder` is borrowed,
+// and `report` may be null.
+struct cache *cache_open(const struct folder *folder, uint64_t limit, cache_report *report,
+                         struct storage_error *error);
 // Every entry must have been released. It leaves one file, with no log beside it.
 void cache_close(struct cache *cache);
 
@@ -65,9 +81,16 @@ size_t cache_chunk_size(uint64_t contents_size, uint64_t offset);
 bool cache_store(struct cache *cache, const struct cache_address *address,
                  const struct cache_source *source, struct storage_error *error);
 
+// Stores an entry that has only a record, without waiting for other writes. Lookups see it at once,
+// and it reaches the disk, if it can, with the next cache_store or cache_maintain.
+void cache_store_later(struct cache *cache, const struct cache_address *address, const void *record,
+                       size_t size);
+
 // Saves recency, evicts what pins held back, and returns free space. Call it every few seconds.
 bool cache_maintain(struct cache *cache, struct storage_error *error);
 
-struct cache_totals cache_measure(const struct cache *cache);
+// `namespace` is null for the whole cache.
+struct cache_totals cache_measure(struct cache *cache, const char *namespace);
+struct cache_condition cache_examine(const struct cache *cache);
 
 #endif

@@ -1,7 +1,11 @@
 // Prepares, binds and runs SQL statements.
 #include "storage/database.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 enum { MAX_STATEMENTS = 32, BUSY_MILLISECONDS = 2000 };
 
@@ -16,11 +20,31 @@ struct database {
     struct storage_error error;
 };
 
+static enum storage_fault classify(const struct database *database, int result) {
+    switch (result) {
+    case SQLITE_CORRUPT:
+    case SQLITE_NOTADB:
+    case SQLITE_CONSTRAINT: // the one writer looks before it inserts
+    case SQLITE_MISMATCH: return STORAGE_DAMAGED_FILE;
+    case SQLITE_READONLY: // a byte of the header can say so
+        return sqlite3_extended_errcode(database->handle) == SQLITE_READONLY &&
+                       access(sqlite3_db_filename(database->handle, "main"), W_OK) == 0
+                   ? STORAGE_DAMAGED_FILE
+                   : STORAGE_OTHER;
+    case SQLITE_FULL:
+    case SQLITE_IOERR: return STORAGE_DISK;
+    case SQLITE_CANTOPEN:
+        return sqlite3_system_errno(database->handle) == ENOSPC ? STORAGE_DISK : STORAGE_OTHER;
+    default: return STORAGE_OTHER;
+    }
+}
+
 static bool check(struct database *database, int result) {
     if (result != SQLITE_OK && result != SQLITE_ROW && result != SQLITE_DONE && !database->failed) {
         bool described = sqlite3_errcode(database->handle) == result;
         storage_fail(&database->error, "%s",
                      described ? sqlite3_errmsg(database->handle) : sqlite3_errstr(result));
+        database->error.fault = classify(database, result);
         database->failed = true;
     }
     return !database->failed;
@@ -52,6 +76,18 @@ void database_close(struct database *database) {
     free(database);
 }
 
+void database_abandon(struct database *database) {
+    if (database)
+        sqlite3_db_config(database->handle, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    database_close(database);
+}
+
+bool database_has_moved(const struct database *database) {
+    int has_moved = 0;
+    sqlite3_file_control(database->handle, "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    return has_moved;
+}
+
 static sqlite3_stmt *prepare(struct database *database, const char *sql) {
     for (size_t i = 0; i < database->statement_count; i++)
         if (database->statements[i].sql == sql)
@@ -61,8 +97,11 @@ static sqlite3_stmt *prepare(struct database *database, const char *sql) {
                      ? SQLITE_INTERNAL
                      : sqlite3_prepare_v3(database->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
                                           &prepared, NULL);
-    if (!check(database, result))
+    if (!check(database, result)) {
+        if (result == SQLITE_ERROR) // the statement is sound, so the stored schema is not
+            database->error.fault = STORAGE_DAMAGED_FILE;
         return NULL;
+    }
     database->statements[database->statement_count].sql = sql;
     database->statements[database->statement_count++].prepared = prepared;
     return prepared;
@@ -106,6 +145,28 @@ int64_t database_run(struct database *database, const char *sql, const struct sq
 void database_script(struct database *database, const char *sql) {
     if (!database->failed)
         check(database, sqlite3_exec(database->handle, sql, NULL, NULL, NULL));
+}
+
+void database_check_integrity(struct database *database) {
+    char verdict[8];
+    sqlite3_stmt *row = database_query(database, "PRAGMA integrity_check(1)", NULL);
+    if (!database_step(database, row))
+        return;
+    column_copy_text(row, 0, verdict, sizeof verdict);
+    check(database, strcmp(verdict, "ok") == 0 ? SQLITE_OK : SQLITE_CORRUPT);
+}
+
+void column_copy_text(sqlite3_stmt *row, int column, char *text, size_t capacity) {
+    const unsigned char *found = sqlite3_column_text(row, column);
+    snprintf(text, capacity, "%s", found ? (const char *)found : "");
+}
+
+void column_copy_blob(sqlite3_stmt *row, int column, void *bytes, size_t size) {
+    const void *found = sqlite3_column_blob(row, column);
+    if (found && (size_t)sqlite3_column_bytes(row, column) == size)
+        memcpy(bytes, found, size);
+    else
+        memset(bytes, 0, size);
 }
 
 static bool in_transaction(const struct database *database) {

@@ -31,6 +31,10 @@ struct sql_value {
 
 struct database *database_open(const char *path, bool writable, struct storage_error *error);
 void database_close(struct database *database);
+// Closes it without a checkpoint, so that the files stay as they are.
+void database_abandon(struct database *database);
+// Whether someone has removed or replaced its file.
+bool database_has_moved(const struct database *database);
 
 // `sql` must be a constant, because its address names the prepared statement. `values` may be null.
 // The rows are for database_step.
@@ -42,6 +46,13 @@ bool database_step(struct database *database, sqlite3_stmt *rows);
 int64_t database_run(struct database *database, const char *sql, const struct sql_value *values);
 // Runs any number of statements, without keeping them prepared.
 void database_script(struct database *database, const char *sql);
+
+// Reads the whole file, and fails if its structure is damaged.
+void database_check_integrity(struct database *database);
+
+// Text is cut to fit. A blob of another size gives zeros.
+void column_copy_text(sqlite3_stmt *row, int column, char *text, size_t capacity);
+void column_copy_blob(sqlite3_stmt *row, int column, void *bytes, size_t size);
 
 // Ends all statements, and commits the open transaction, if any. If anything has failed since the
 // last call, it rolls back instead and returns false.

@@ -9,5 +9,6 @@ bool storage_fail(struct storage_error *error, const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(error->text, sizeof error->text, format, arguments);
     va_end(arguments);
+    error->fault = STORAGE_OTHER;
     return false;
 }

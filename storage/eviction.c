@@ -1,55 +1,50 @@
-// Keeps the cache under its cap: removes the least recently used entries, and shrinks the file.
+// Removes entries, least recently used first: to make room, or because someone has asked.
 #include "storage/cache_state.h"
-#include "storage/schema.h"
 
-#include <string.h>
-
-// Tables and indexes take whole pages even when they are almost empty.
-enum { FILE_OVERHEAD = 16 * SCHEMA_PAGE_SIZE };
-
-// What a transaction has deleted. It leaves the totals once that has committed.
-struct removals {
-    uint64_t entries[CACHE_KIND_COUNT], bytes;
+// What is to go, and what has gone.
+struct cull {
+    struct cache_scope scope;
+    int64_t used_before;
+    uint64_t excess;
+    bool is_eviction;
+    struct cache_tally tally;
 };
 
-static void delete_entry(struct cache *cache, int64_t id, struct removals *removals) {
-    sqlite3_stmt *row = database_query(
-        cache->writer, "DELETE FROM entries WHERE id = ? RETURNING kind, published, charge",
-        SQL_VALUES(SQL_INTEGER(id)));
+// The booking is for when the transaction has committed.
+static struct booking delete_entry(struct cache *cache, int64_t id) {
+    struct booking booking = {0};
+    sqlite3_stmt *row =
+        database_query(cache->writer,
+                       "DELETE FROM entries WHERE id = ?"
+                       " RETURNING namespace, kind, -(published <> 0), -max(charge, 0)",
+                       SQL_VALUES(SQL_INTEGER(id)));
     while (database_step(cache->writer, row)) {
-        int kind = sqlite3_column_int(row, 0);
-        if (kind >= 0 && kind < CACHE_KIND_COUNT && sqlite3_column_int(row, 1))
-            removals->entries[kind]++;
-        removals->bytes += (uint64_t)sqlite3_column_int64(row, 2);
+        column_copy_text(row, 0, booking.namespace, sizeof booking.namespace);
+        booking.kind = sqlite3_column_int(row, 1);
+        booking.entries = sqlite3_column_int64(row, 2);
+        booking.bytes = sqlite3_column_int64(row, 3);
     }
+    cache->has_slack = true;
+    return booking;
 }
 
-static uint64_t subtract(uint64_t total, uint64_t part) {
-    return part < total ? total - part : 0;
-}
-
-static bool commit_removals(struct cache *cache, const struct removals *removals,
-                            struct storage_error *error) {
-    if (!database_end(cache->writer, error))
+bool cache_remove(struct cache *cache, struct row_id row, struct storage_error *error) {
+    if (!cache_lock_writer(cache, error))
         return false;
-    for (size_t kind = 0; kind < CACHE_KIND_COUNT; kind++)
-        cache->entries[kind] = subtract(cache->entries[kind], removals->entries[kind]);
-    cache->bytes = subtract(cache->bytes, removals->bytes);
-    cache->has_slack |= removals->bytes > 0;
-    return true;
-}
-
-bool cache_remove(struct cache *cache, int64_t id, struct storage_error *error) {
-    struct removals removals = {0};
+    if (row.generation != cache->generation)
+        return cache_unlock_writer(cache, true, error);
     database_run(cache->writer, "BEGIN IMMEDIATE", NULL);
-    delete_entry(cache, id, &removals);
-    return commit_removals(cache, &removals, error);
+    struct booking booking = delete_entry(cache, row.id);
+    bool removed = database_end(cache->writer, error);
+    if (removed)
+        ledger_book(&cache->ledger, &booking);
+    return cache_unlock_writer(cache, removed, error);
 }
 
 bool cache_save_recency(struct cache *cache, struct storage_error *error) {
     size_t count = usage_take_touches(&cache->usage, cache->touches);
     if (count == 0)
-        return database_end(cache->writer, error);
+        return true;
     cache->has_slack = true;
     database_run(cache->writer, "BEGIN IMMEDIATE", NULL);
     for (const struct touch *touch = cache->touches; touch < cache->touches + count; touch++)
@@ -58,74 +53,81 @@ bool cache_save_recency(struct cache *cache, struct storage_error *error) {
     return database_end(cache->writer, error);
 }
 
-// The bytes that must go before `incoming` more can come. Rows of awkward sizes leave pages half
-// empty, so the pages in use count as well as the entries' own sizes.
-static uint64_t measure_excess(struct cache *cache, uint64_t incoming) {
-    int64_t pages = database_run(cache->writer, "PRAGMA page_count", NULL) -
-                    database_run(cache->writer, "PRAGMA freelist_count", NULL);
-    uint64_t on_disk =
-        subtract((uint64_t)(pages > 0 ? pages : 0) * SCHEMA_PAGE_SIZE, FILE_OVERHEAD);
-    uint64_t used = on_disk > cache->bytes ? on_disk : cache->bytes;
-    return subtract(used, cache->limit - incoming);
-}
-
-static size_t choose_victims(struct cache *cache, uint64_t excess,
+static size_t choose_victims(struct cache *cache, struct cull *cull,
                              int64_t victims[USAGE_MAX_CONDEMNED]) {
     size_t count = 0;
-    sqlite3_stmt *row =
-        database_query(cache->writer, "SELECT id, key, charge FROM entries ORDER BY used", NULL);
-    while (excess > 0 && count < USAGE_MAX_CONDEMNED && database_step(cache->writer, row)) {
-        struct digest key = {0};
-        const void *bytes = sqlite3_column_blob(row, 1);
-        if (bytes && sqlite3_column_bytes(row, 1) == DIGEST_SIZE)
-            memcpy(&key, bytes, DIGEST_SIZE);
+    sqlite3_stmt *row = database_query(
+        cache->writer, "SELECT id, key, charge, used FROM entries WHERE " IN_SCOPE " ORDER BY used",
+        SQL_VALUES(SCOPE_VALUES(cull->scope)));
+    while (count < USAGE_MAX_CONDEMNED && database_step(cache->writer, row) &&
+           (cull->excess > 0 || sqlite3_column_int64(row, 3) < cull->used_before)) {
+        struct digest key;
+        column_copy_blob(row, 1, &key, DIGEST_SIZE);
+        uint64_t charge = (uint64_t)sqlite3_column_int64(row, 2);
         if (usage_condemn(&cache->usage, &key)) {
             victims[count++] = sqlite3_column_int64(row, 0);
-            excess = subtract(excess, (uint64_t)sqlite3_column_int64(row, 2));
+            cull->excess -= charge < cull->excess ? charge : cull->excess;
         }
     }
     sqlite3_reset(row);
     return count;
 }
 
-static bool evict_batch(struct cache *cache, uint64_t excess, size_t *count,
-                        struct storage_error *error) {
+static bool remove_batch(struct cache *cache, struct cull *cull, size_t *count,
+                         struct storage_error *error) {
     int64_t victims[USAGE_MAX_CONDEMNED];
-    struct removals removals = {0};
+    struct booking bookings[USAGE_MAX_CONDEMNED];
     database_run(cache->writer, "BEGIN IMMEDIATE", NULL);
-    *count = choose_victims(cache, excess, victims);
+    *count = choose_victims(cache, cull, victims);
     for (size_t i = 0; i < *count; i++)
-        delete_entry(cache, victims[i], &removals);
-    bool evicted = commit_removals(cache, &removals, error);
+        bookings[i] = delete_entry(cache, victims[i]);
+    bool removed = database_end(cache->writer, error);
     usage_end_eviction(&cache->usage);
-    cache->evictions += evicted ? *count : 0;
-    return evicted;
+    for (size_t i = 0; removed && i < *count; i++) {
+        bookings[i].evictions = cull->is_eviction;
+        ledger_book(&cache->ledger, &bookings[i]);
+        cull->tally.entries++;
+        cull->tally.bytes -= (uint64_t)bookings[i].bytes;
+    }
+    return removed;
 }
 
 // Pinned entries stay, so the cache can be over its cap until a later call.
 bool cache_make_room(struct cache *cache, uint64_t incoming, struct storage_error *error) {
+    struct cull cull = {{NULL, CACHE_ANY_KIND}, INT64_MIN, .is_eviction = true};
     for (size_t evicted = 1; evicted > 0;) {
-        uint64_t excess = measure_excess(cache, incoming);
-        if (excess == 0)
+        if (!cache_measure_excess(cache, incoming, &cull.excess, error))
+            return false;
+        if (cull.excess == 0)
             break;
-        if (!cache_save_recency(cache, error) || !evict_batch(cache, excess, &evicted, error))
+        if (!cache_save_recency(cache, error) || !remove_batch(cache, &cull, &evicted, error))
             return false;
     }
-    return database_end(cache->writer, error);
+    return true;
 }
 
-// Vacuuming moves pages through the log, so it goes in steps that checkpoints can follow. The file
-// is cut only by the last of those.
-bool cache_shrink(struct cache *cache, struct storage_error *error) {
-    enum { STEP_PAGES = 256 };
-    if (!cache->has_slack)
-        return true;
-    int64_t free_pages = database_run(cache->writer, "PRAGMA freelist_count", NULL);
-    for (; free_pages > 0; free_pages -= STEP_PAGES)
-        database_script(cache->writer, "PRAGMA incremental_vacuum(256)");
-    bool was_busy = database_run(cache->writer, "PRAGMA wal_checkpoint(TRUNCATE)", NULL);
-    if (!database_end(cache->writer, error))
+static bool begin_pruning(struct cache *cache, struct cull *cull, uint64_t kept_bytes,
+                          struct storage_error *error) {
+    if (!cache_lock_writer(cache, error))
         return false;
-    cache->has_slack = was_busy;
-    return true;
+    cache_drop_ballast(cache);
+    uint64_t bytes =
+        (uint64_t)database_run(cache->writer, "SELECT total(charge) FROM entries WHERE " IN_SCOPE,
+                               SQL_VALUES(SCOPE_VALUES(cull->scope)));
+    cull->excess = bytes > kept_bytes ? bytes - kept_bytes : 0;
+    bool begun = database_end(cache->writer, error) && cache_save_recency(cache, error);
+    return cache_unlock_writer(cache, begun, error);
+}
+
+// The lock is let go between batches, so that compiles can store meanwhile.
+bool cache_prune(struct cache *cache, struct cache_scope scope, int64_t used_before,
+                 uint64_t kept_bytes, struct cache_tally *tally, struct storage_error *error) {
+    struct cull cull = {.scope = scope, .used_before = used_before};
+    cache_flush_memos(cache);
+    bool done = begin_pruning(cache, &cull, kept_bytes, error);
+    for (size_t count = 1; done && count > 0;)
+        done = cache_lock_writer(cache, error) &&
+               cache_unlock_writer(cache, remove_batch(cache, &cull, &count, error), error);
+    *tally = cull.tally;
+    return done && cache_maintain(cache, error);
 }

@@ -10,9 +10,12 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define SCRATCH_PREFIX "kiln-scratch-"
+
+enum { SCRATCH_MARGIN = 64 << 20 };
 
 // The cache holds users' weights, so the folder itself is private. Its parents need not be.
 static bool make_directories(const char *path) {
@@ -67,17 +70,30 @@ static enum folder_result lock(struct folder *folder, struct storage_error *erro
     return busy ? FOLDER_BUSY : FOLDER_FAILED;
 }
 
-static void sweep(const struct folder *folder) {
-    DIR *directory = opendir(folder->path);
+static void sweep(const char *parent, const char *prefix) {
+    DIR *directory = opendir(parent);
     if (!directory)
         return;
     for (const struct dirent *entry; (entry = readdir(directory));) {
         char path[PATH_MAX];
-        snprintf(path, sizeof path, "%s/%s", folder->path, entry->d_name);
-        if (strncmp(entry->d_name, SCRATCH_PREFIX, strlen(SCRATCH_PREFIX)) == 0)
+        struct stat status;
+        snprintf(path, sizeof path, "%s/%s", parent, entry->d_name);
+        if (strncmp(entry->d_name, prefix, strlen(prefix)) == 0 && lstat(path, &status) == 0 &&
+            status.st_uid == geteuid())
             folder_remove_scratch(path);
     }
     closedir(directory);
+}
+
+// The lock file's identity keeps the names apart from those of every other running daemon.
+static void choose_spare(struct folder *folder) {
+    const char *temporary = getenv("TMPDIR");
+    bool is_usable = temporary && temporary[0] == '/' && strlen(temporary) < sizeof folder->spare;
+    struct stat status = {0};
+    fstat(folder->lock, &status);
+    snprintf(folder->spare, sizeof folder->spare, "%s", is_usable ? temporary : "/tmp");
+    snprintf(folder->spare_prefix, sizeof folder->spare_prefix, SCRATCH_PREFIX "%jx-%jx-",
+             (uintmax_t)status.st_dev, (uintmax_t)status.st_ino);
 }
 
 enum folder_result folder_open(struct folder *folder, const char *path,
@@ -86,8 +102,11 @@ enum folder_result folder_open(struct folder *folder, const char *path,
     if (!resolve(folder, path, error))
         return FOLDER_FAILED;
     enum folder_result result = lock(folder, error);
-    if (result == FOLDER_OPENED)
-        sweep(folder);
+    if (result == FOLDER_OPENED) {
+        choose_spare(folder);
+        sweep(folder->path, SCRATCH_PREFIX);
+        sweep(folder->spare, folder->spare_prefix);
+    }
     return result;
 }
 
@@ -101,10 +120,27 @@ void folder_note_address(const struct folder *folder, const char *address) {
     dprintf(folder->lock, ", at %s", address);
 }
 
-bool folder_make_scratch(const struct folder *folder, char path[SCRATCH_PATH_SIZE],
+struct disk measure_disk(const char *path) {
+    struct statvfs status;
+    if (statvfs(path, &status) != 0 || status.f_blocks == 0)
+        return (struct disk){INT64_MAX, INT64_MAX};
+    return (struct disk){(uint64_t)status.f_blocks * status.f_frsize,
+                         (uint64_t)status.f_bavail * status.f_frsize};
+}
+
+static bool make_scratch_in(const char *parent, const char *prefix, char path[SCRATCH_PATH_SIZE]) {
+    snprintf(path, SCRATCH_PATH_SIZE, "%s/%sXXXXXX", parent, prefix);
+    return mkdtemp(path) != NULL;
+}
+
+bool folder_make_scratch(const struct folder *folder, uint64_t size, char path[SCRATCH_PATH_SIZE],
                          struct storage_error *error) {
-    snprintf(path, SCRATCH_PATH_SIZE, "%s/" SCRATCH_PREFIX "XXXXXX", folder->path);
-    return mkdtemp(path) || storage_fail(error, "can't create a folder in '%s': %m", folder->path);
+    uint64_t available = measure_disk(folder->path).available;
+    bool is_short =
+        available < size + SCRATCH_MARGIN && measure_disk(folder->spare).available > available;
+    return (is_short && make_scratch_in(folder->spare, folder->spare_prefix, path)) ||
+           make_scratch_in(folder->path, SCRATCH_PREFIX, path) ||
+           storage_fail(error, "can't create a folder in '%s': %m", folder->path);
 }
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk) {

@@ -7,14 +7,23 @@
 #include "storage/error.h"
 
 #include <limits.h>
+#include <stdint.h>
 
 // Leaves room in PATH_MAX for the names that kiln appends.
-enum { FOLDER_PATH_SIZE = PATH_MAX / 2, SCRATCH_PATH_SIZE = FOLDER_PATH_SIZE + 32 };
+enum { FOLDER_PATH_SIZE = PATH_MAX / 2, SCRATCH_PATH_SIZE = FOLDER_PATH_SIZE + 96 };
 
 struct folder {
     char path[FOLDER_PATH_SIZE]; // absolute
     int lock;
+    // For scratch space when the folder's own disk is full: a directory, and how names there begin.
+    char spare[FOLDER_PATH_SIZE], spare_prefix[64];
 };
+
+struct disk {
+    uint64_t size, available; // both vast if the file system doesn't say
+};
+
+struct disk measure_disk(const char *path);
 
 enum folder_result { FOLDER_OPENED, FOLDER_BUSY, FOLDER_FAILED };
 
@@ -26,8 +35,9 @@ void folder_close(struct folder *folder);
 // Adds to what a second daemon is told about this one.
 void folder_note_address(const struct folder *folder, const char *address);
 
-// Makes an empty directory, which the caller later removes.
-bool folder_make_scratch(const struct folder *folder, char path[SCRATCH_PATH_SIZE],
+// Makes an empty directory for about `size` bytes, which the caller later removes. It is in the
+// folder, or in TMPDIR if the folder's disk is short of room and that one has more.
+bool folder_make_scratch(const struct folder *folder, uint64_t size, char path[SCRATCH_PATH_SIZE],
                          struct storage_error *error);
 void folder_remove_scratch(const char *path);
 

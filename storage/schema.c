@@ -1,6 +1,8 @@
 // Creates and recognizes the cache's schema.
 #include "storage/schema.h"
 
+#include <stdio.h>
+
 enum { APPLICATION_ID = 0x6b696c6e }; // "kiln"
 
 // The first two take effect only before the first page is written, which WAL mode does.
@@ -10,9 +12,7 @@ static const char file_format[] = "PRAGMA page_size = 65536;"
 static const char settings[] = "PRAGMA journal_mode = WAL;"
                                "PRAGMA synchronous = NORMAL;"
                                "PRAGMA secure_delete = OFF;"
-                               "PRAGMA foreign_keys = ON;"
-                               "PRAGMA wal_autocheckpoint = 256;"
-                               "PRAGMA journal_size_limit = 16777216;";
+                               "PRAGMA foreign_keys = ON;";
 
 static const char tables[] =
     "BEGIN;"
@@ -38,7 +38,15 @@ static const char tables[] =
     "PRAGMA application_id = 0x6b696c6e;"
     "PRAGMA user_version = 1;";
 
-bool schema_prepare(struct database *writer, struct storage_error *error) {
+static void limit_log(struct database *writer, int pages) {
+    char script[128];
+    snprintf(script, sizeof script,
+             "PRAGMA wal_autocheckpoint = %d; PRAGMA journal_size_limit = %d", pages,
+             pages * SCHEMA_PAGE_SIZE);
+    database_script(writer, script);
+}
+
+bool schema_prepare(struct database *writer, int log_pages, struct storage_error *error) {
     int64_t application = database_run(writer, "PRAGMA application_id", NULL);
     int64_t version = database_run(writer, "PRAGMA user_version", NULL);
     bool is_empty = database_run(writer, "SELECT count(*) FROM sqlite_schema", NULL) == 0;
@@ -52,6 +60,7 @@ bool schema_prepare(struct database *writer, struct storage_error *error) {
     if (is_empty)
         database_script(writer, file_format);
     database_script(writer, settings);
+    limit_log(writer, log_pages);
     if (is_empty)
         database_script(writer, tables);
     return database_end(writer, error);

@@ -7,7 +7,7 @@
 enum { SCHEMA_VERSION = 1, SCHEMA_PAGE_SIZE = 65536 };
 
 // Creates the tables in an empty database. Leaves one untouched, and fails, if it has another
-// version or is not kiln's.
-bool schema_prepare(struct database *writer, struct storage_error *error);
+// version or is not kiln's. The log is checkpointed at `log_pages`.
+bool schema_prepare(struct database *writer, int log_pages, struct storage_error *error);
 
 #endif

@@ -4,10 +4,16 @@
 #include <string.h>
 #include <time.h>
 
-void usage_init(struct usage *usage, int64_t latest_time) {
+void usage_init(struct usage *usage) {
     memset(usage, 0, sizeof *usage);
     pthread_mutex_init(&usage->lock, NULL);
+}
+
+void usage_restart(struct usage *usage, int64_t latest_time) {
+    pthread_mutex_lock(&usage->lock);
+    memset(usage->touches, 0, sizeof usage->touches);
     usage->latest_time = latest_time;
+    pthread_mutex_unlock(&usage->lock);
 }
 
 void usage_destroy(struct usage *usage) {

@@ -31,9 +31,12 @@ struct usage {
     int64_t latest_time;
 };
 
-// No later time will be below `latest_time`, even if the clock has been set back.
-void usage_init(struct usage *usage, int64_t latest_time);
+void usage_init(struct usage *usage);
 void usage_destroy(struct usage *usage);
+
+// For a database that has just been opened: forgets the touches, and gives no later time below
+// `latest_time`, even if the clock has been set back.
+void usage_restart(struct usage *usage, int64_t latest_time);
 
 // Always pins. Returns false if eviction was first, in which case the entry is as good as gone.
 bool usage_pin(struct usage *usage, struct pin *pin, const struct digest *key);

@@ -2,6 +2,7 @@
 #include "storage/cache_state.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 enum { ENTRY_OVERHEAD = 256 }; // about what an entry's row and its places in the indexes take
@@ -11,8 +12,8 @@ struct new_entry {
     const struct cache_address *address;
     const struct cache_source *source;
     uint64_t charge;
-    int64_t id;     // 0 until its row is committed
-    bool redundant; // another thread has stored the same
+    struct row_id row; // 0 until it is committed
+    bool redundant;    // another thread has stored the same
 };
 
 static bool is_published(const struct new_entry *entry) {
@@ -55,7 +56,8 @@ static bool commit_chunk(struct new_entry *entry, const struct chunk *chunk,
     bool is_first = chunk->offset == 0,
          is_last = chunk->offset + chunk->size == entry->source->size;
     database_run(cache->writer, "BEGIN IMMEDIATE", NULL);
-    int64_t id = is_first ? insert_row(entry) : entry->id;
+    int64_t id = is_first ? insert_row(entry) : entry->row.id;
+    int64_t used = entry->source->used ? entry->source->used : usage_now(&cache->usage);
     if (chunk->size > 0)
         database_run(cache->writer, "INSERT INTO chunks VALUES (?, ?, ?, ?)",
                      SQL_VALUES(SQL_INTEGER(id), SQL_INTEGER(chunk->offset / CACHE_CHUNK_SIZE),
@@ -63,12 +65,15 @@ static bool commit_chunk(struct new_entry *entry, const struct chunk *chunk,
                                 SQL_BLOB(chunk->bytes, chunk->size)));
     if (is_last)
         database_run(cache->writer, "UPDATE entries SET published = 1, used = ? WHERE id = ?",
-                     SQL_VALUES(SQL_INTEGER(usage_now(&cache->usage)), SQL_INTEGER(id)));
+                     SQL_VALUES(SQL_INTEGER(used), SQL_INTEGER(id)));
     if (!database_end(cache->writer, error))
         return false;
-    entry->id = id;
-    cache->bytes += is_first ? entry->charge : 0;
-    cache->entries[entry->address->kind] += is_last;
+    entry->row = (struct row_id){id, cache->generation};
+    struct booking booking = {.kind = (int)entry->address->kind,
+                              .entries = is_last,
+                              .bytes = is_first ? (int64_t)entry->charge : 0};
+    snprintf(booking.namespace, sizeof booking.namespace, "%s", entry->address->namespace);
+    ledger_book(&cache->ledger, &booking);
     cache->has_slack = true;
     return true;
 }
@@ -76,15 +81,17 @@ static bool commit_chunk(struct new_entry *entry, const struct chunk *chunk,
 static bool write_chunk(struct new_entry *entry, const struct chunk *chunk,
                         struct storage_error *error) {
     struct cache *cache = entry->cache;
-    pthread_mutex_lock(&cache->writer_lock);
+    if (!cache_lock_writer(cache, error))
+        return false;
     entry->redundant = is_published(entry);
     bool written = database_end(cache->writer, error);
+    if (written && chunk->offset > 0 && entry->row.generation != cache->generation)
+        written = storage_fail(error, "the database was replaced meanwhile");
     // On a full disk even a deletion fails, so eviction comes first.
     if (written && !entry->redundant)
         written = (chunk->offset > 0 || cache_make_room(cache, entry->charge, error)) &&
                   commit_chunk(entry, chunk, error);
-    pthread_mutex_unlock(&cache->writer_lock);
-    return written;
+    return cache_unlock_writer(cache, written, error);
 }
 
 static bool write_chunks(struct new_entry *entry, struct storage_error *error) {
@@ -109,7 +116,7 @@ static bool write_chunks(struct new_entry *entry, struct storage_error *error) {
     return written;
 }
 
-bool cache_store(struct cache *cache, const struct cache_address *address,
+bool cache_write(struct cache *cache, const struct cache_address *address,
                  const struct cache_source *source, struct storage_error *error) {
     struct new_entry entry = {.cache = cache, .address = address, .source = source};
     if (__builtin_add_overflow(source->size, source->record_size + ENTRY_OVERHEAD, &entry.charge) ||
@@ -119,12 +126,9 @@ bool cache_store(struct cache *cache, const struct cache_address *address,
     struct pin pin;
     usage_pin(&cache->usage, &pin, &address->key);
     bool written = write_chunks(&entry, error);
-    if (entry.id && (!written || entry.redundant)) {
-        struct storage_error ignored; // eviction, or the next start, removes it otherwise
-        pthread_mutex_lock(&cache->writer_lock);
-        cache_remove(cache, entry.id, &ignored);
-        pthread_mutex_unlock(&cache->writer_lock);
-    }
+    // If this fails, eviction or the next start removes it.
+    if (entry.row.id && (!written || entry.redundant))
+        cache_remove(cache, entry.row, &(struct storage_error){0});
     usage_unpin(&cache->usage, &pin);
     return written;
 }

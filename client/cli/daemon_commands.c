@@ -1,10 +1,7 @@
 // kiln stats, kiln targets and kiln stop: the commands about the daemon itself.
 #include "client/base/host_cpu.h"
 #include "client/cli/daemon.h"
-#include "client/cli/json.h"
-
-#include <inttypes.h>
-#include <string.h>
+#include "client/cli/lists.h"
 
 struct listing {
     kiln_list *(*fetch)(kiln_client *client, struct kiln_error *error);
@@ -17,44 +14,43 @@ static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
     return listing->list != NULL;
 }
 
-static int name_width(const kiln_list *list) {
-    size_t width = 0;
-    for (size_t i = 0; i < kiln_list_count(list); i++)
-        if (strlen(kiln_list_name(list, i)) > width)
-            width = strlen(kiln_list_name(list, i));
-    return (int)width;
-}
-
-static void print_table(const kiln_list *list) {
-    int width = name_width(list);
-    for (size_t i = 0; i < kiln_list_count(list); i++) {
-        printf("%-*s  ", width, kiln_list_name(list, i));
-        if (kiln_list_text(list, i))
-            puts(kiln_list_text(list, i));
-        else
-            printf("%" PRIu64 "\n", kiln_list_number(list, i));
-    }
-}
-
-static void print_json(const kiln_list *list) {
+static void print_stats_as_json(const kiln_list *stats, double hit_rate) {
     struct json json = {0};
     json_open(&json, NULL, '{');
-    for (size_t i = 0; i < kiln_list_count(list); i++)
-        if (kiln_list_text(list, i))
-            json_text(&json, kiln_list_name(list, i), kiln_list_text(list, i));
-        else
-            json_count(&json, kiln_list_name(list, i), kiln_list_number(list, i));
+    json_values(&json, stats);
+    json_real(&json, "hit_rate", hit_rate);
+    json_rows(&json, stats, "jobs");
+    json_rows(&json, stats, "recent_failures");
     json_close(&json, '}');
+}
+
+static void print_section(const kiln_list *stats, const char *table, const char *heading) {
+    if (!kiln_list_row(stats, table, 0))
+        return;
+    printf("\n%s:\n", heading);
+    print_rows(stats, table);
+}
+
+// A request that shared a compile was spared one too, but it had to wait like a miss.
+static double measure_hit_rate(const kiln_list *stats) {
+    uint64_t hits = number_named(stats, "hits");
+    uint64_t answered = hits + number_named(stats, "misses") + number_named(stats, "joined");
+    return answered ? (double)hits / (double)answered : 0;
 }
 
 static bool run_stats(const struct arguments *arguments, struct kiln_error *error) {
     struct listing stats = {.fetch = kiln_stats};
     if (!daemon_call(arguments, (struct call){.perform = perform, .user = &stats}, error))
         return false;
-    if (arguments_value(arguments, "json"))
-        print_json(stats.list);
-    else
-        print_table(stats.list);
+    double hit_rate = measure_hit_rate(stats.list);
+    if (arguments_value(arguments, "json")) {
+        print_stats_as_json(stats.list, hit_rate);
+    } else {
+        print_values(stats.list);
+        printf("%-*s  %.1f%%\n", name_width(stats.list), "hit_rate", 100 * hit_rate);
+        print_section(stats.list, "jobs", "Running and queued");
+        print_section(stats.list, "recent_failures", "Recent failures");
+    }
     kiln_list_free(stats.list);
     return true;
 }
@@ -64,7 +60,7 @@ static bool run_targets(const struct arguments *arguments, struct kiln_error *er
     if (!daemon_call(arguments, (struct call){.perform = perform, .user = &targets}, error))
         return false;
     printf("%-*s  this machine: %s\n", name_width(targets.list), "native", host_cpu_target());
-    print_table(targets.list);
+    print_values(targets.list);
     kiln_list_free(targets.list);
     return true;
 }
@@ -73,10 +69,13 @@ static const struct flag stats_flags[] = {{.name = "json", .help = "print one ob
 
 const struct command stats_command = {
     .name = "stats",
-    .summary = "print the daemon's counters",
+    .summary = "print the daemon's counters, jobs and recent failures",
     .usage = "[FLAGS]",
     .description =
-        "Prints the daemon's version and its counters of requests, work and cache contents.",
+        "Prints the daemon's version and its counters of requests, work and cache contents,\n"
+        "the compiles that are running or queued, and the last ten failures. A token shows its "
+        "own\n"
+        "namespace's.",
     .examples = "  kiln stats\n"
                 "  kiln stats --server farm:7433 --json",
     .flags = {stats_flags, daemon_flags},

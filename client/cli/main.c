@@ -16,6 +16,7 @@ static const struct command *const commands[] = {
     &check_command,   //
     &hash_command,    //
     &stats_command,   //
+    &cache_command,   //
     &targets_command, //
     &start_command,   //
     &stop_command,

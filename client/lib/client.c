@@ -1,31 +1,27 @@
-// Moves bytes between the socket and nghttp2, and keeps the connection for the next call.
+// Keeps a connection from call to call, and tries a call again while the daemon is busy.
 #include "client/lib/client.h"
 
 #include "client/base/clock.h"
 #include "client/base/error.h"
+#include "client/lib/connection.h"
+#include "client/lib/credentials.h"
 #include "client/lib/dial.h"
+#include "proto/quantity.h"
 
-#include <errno.h>
-#include <poll.h>
 #include <stdlib.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
-enum { BUFFER_SIZE = 256 << 10 };
-
-struct connection {
-    int socket;
-    nghttp2_session *session;
-    bool greeted;                  // the peer has sent something
-    bool hung_up, refusing_writes; // a peer that stopped reading may still have a status for us
-    size_t queued, written;        // within `output`
-    uint8_t output[BUFFER_SIZE], input[BUFFER_SIZE];
+enum {
+    DEFAULT_PATIENCE_MILLISECONDS = 60000,
+    FIRST_PAUSE_MILLISECONDS = 100,
+    LONGEST_PAUSE_MILLISECONDS = 10000,
 };
 
 struct kiln_client {
     char *name;
     struct address address;
     struct waiter waiter;
+    struct credentials credentials;
+    uint64_t patience;             // in milliseconds
     struct connection *connection; // or null
 };
 
@@ -34,12 +30,19 @@ const char *kiln_version(void) {
 }
 
 static void disconnect(kiln_client *client) {
-    if (!client->connection)
-        return;
-    nghttp2_session_del(client->connection->session);
-    close(client->connection->socket);
-    free(client->connection);
+    connection_close(client->connection);
     client->connection = NULL;
+}
+
+static bool read_environment(kiln_client *client, struct kiln_error *error) {
+    const char *patience = getenv("KILN_RETRY_SECONDS");
+    uint64_t seconds = DEFAULT_PATIENCE_MILLISECONDS / 1000;
+    if (patience && *patience && (!quantity_parse_time(patience, &seconds) || seconds > INT32_MAX))
+        return fail(error, KILN_MISUSED, "KILN_RETRY_SECONDS must be a whole number of seconds");
+    client->patience = 1000 * seconds;
+    return kiln_client_set_token(client, getenv("KILN_TOKEN"), error) &&
+           kiln_client_set_tls(client, getenv("KILN_TLS_CA"), getenv("KILN_TLS_CERT"),
+                               getenv("KILN_TLS_KEY"), error);
 }
 
 kiln_client *kiln_client_open(const char *address, struct kiln_error *error) {
@@ -50,14 +53,15 @@ kiln_client *kiln_client_open(const char *address, struct kiln_error *error) {
         return NULL;
     }
     kiln_client *client = calloc(1, sizeof *client);
-    char *name = strdup(address);
-    if (((client && name) || fail_memory(error)) && waiter_open(&client->waiter, error)) {
-        client->name = name;
-        client->address = parsed;
-        return client;
+    if (!(client || fail_memory(error)) || !waiter_open(&client->waiter, error)) {
+        free(client);
+        return NULL;
     }
-    free(name);
-    free(client);
+    client->address = parsed;
+    client->name = strdup(address);
+    if ((client->name || fail_memory(error)) && read_environment(client, error))
+        return client;
+    kiln_client_close(client);
     return NULL;
 }
 
@@ -66,8 +70,23 @@ void kiln_client_close(kiln_client *client) {
         return;
     disconnect(client);
     waiter_close(&client->waiter);
+    credentials_release(&client->credentials);
     free(client->name);
     free(client);
+}
+
+bool kiln_client_set_token(kiln_client *client, const char *token, struct kiln_error *error) {
+    return credentials_set_token(&client->credentials, token, error);
+}
+
+bool kiln_client_set_tls(kiln_client *client, const char *authorities, const char *certificate,
+                         const char *key, struct kiln_error *error) {
+    disconnect(client);
+    return credentials_set_tls(&client->credentials, authorities, certificate, key, error);
+}
+
+void kiln_client_set_patience(kiln_client *client, uint64_t milliseconds) {
+    client->patience = milliseconds;
 }
 
 void kiln_client_set_timeout(kiln_client *client, uint64_t milliseconds) {
@@ -82,94 +101,21 @@ const struct waiter *client_waiter(const kiln_client *client) {
     return &client->waiter;
 }
 
-// Frames are gathered, so that a whole small request takes one system call.
-static ssize_t on_frame_bytes(nghttp2_session *session, const uint8_t *bytes, size_t size,
-                              int flags, void *user) {
-    (void)session, (void)flags;
-    struct connection *connection = user;
-    size_t room = BUFFER_SIZE - connection->queued, taken = size < room ? size : room;
-    memcpy(connection->output + connection->queued, bytes, taken);
-    connection->queued += taken;
-    return taken ? (ssize_t)taken : NGHTTP2_ERR_WOULDBLOCK;
-}
-
-static bool start_session(struct connection *connection) {
-    const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_ENABLE_PUSH, 0},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, GRPC_STREAM_WINDOW},
-        {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, BUFFER_SIZE},
-    };
-    nghttp2_session_callbacks *callbacks;
-    if (nghttp2_session_callbacks_new(&callbacks) != 0)
-        return false;
-    nghttp2_session_callbacks_set_send_callback(callbacks, on_frame_bytes);
-    stream_set_callbacks(callbacks);
-    nghttp2_session *session;
-    int result = nghttp2_session_client_new(&session, callbacks, connection);
-    nghttp2_session_callbacks_del(callbacks);
-    if (result != 0)
-        return false;
-    connection->session = session;
-    return nghttp2_submit_settings(session, NGHTTP2_FLAG_NONE, settings,
-                                   sizeof settings / sizeof *settings) == 0 &&
-           nghttp2_session_set_local_window_size(session, NGHTTP2_FLAG_NONE, 0,
-                                                 GRPC_CONNECTION_WINDOW) == 0;
-}
-
-// Returns whether anything came.
-static bool receive(struct connection *connection) {
-    ssize_t count = recv(connection->socket, connection->input, BUFFER_SIZE, 0);
-    if (count < 0 && (errno == EAGAIN || errno == EINTR))
-        return false;
-    connection->greeted = true;
-    if (count <= 0 ||
-        nghttp2_session_mem_recv(connection->session, connection->input, (size_t)count) < 0)
-        connection->hung_up = true;
-    return !connection->hung_up;
-}
-
-static void gather_output(struct connection *connection) {
-    if (connection->written < connection->queued || connection->refusing_writes)
-        return;
-    connection->written = connection->queued = 0;
-    if (nghttp2_session_send(connection->session) != 0)
-        connection->hung_up = true;
-}
-
-static void transmit(struct connection *connection) {
-    ssize_t count = send(connection->socket, connection->output + connection->written,
-                         connection->queued - connection->written, MSG_NOSIGNAL);
-    if (count >= 0)
-        connection->written += (size_t)count;
-    else if (errno != EAGAIN && errno != EINTR)
-        connection->refusing_writes = true;
-}
-
-// The daemon may have closed a kept connection, or announced that it will.
-static bool is_usable(struct connection *connection) {
-    while (!connection->hung_up && receive(connection))
-        continue;
-    return !connection->hung_up && !connection->refusing_writes &&
-           nghttp2_session_check_request_allowed(connection->session);
-}
-
 static bool connect_if_needed(kiln_client *client, struct kiln_error *error) {
-    if (client->connection && is_usable(client->connection))
+    if (client->connection && connection_is_usable(client->connection))
         return true;
     disconnect(client);
-    int peer = dial(&client->address, client->name, &client->waiter, error);
-    if (peer < 0)
+    SSL *tls = NULL;
+    if (client->address.is_secure &&
+        !(tls = credentials_start_tls(&client->credentials, client->address.host, error)))
         return false;
-    client->connection = calloc(1, sizeof *client->connection);
-    if (!client->connection) {
-        close(peer);
-        return fail_memory(error);
+    int peer = dial(&client->address, client->name, &client->waiter, error);
+    if (peer < 0) {
+        SSL_free(tls);
+        return false;
     }
-    client->connection->socket = peer;
-    if (start_session(client->connection))
-        return true;
-    disconnect(client);
-    return fail_memory(error);
+    client->connection = connection_open(peer, tls, client->name);
+    return client->connection || fail_memory(error);
 }
 
 bool client_begin(kiln_client *client, struct kiln_error *error) {
@@ -177,55 +123,62 @@ bool client_begin(kiln_client *client, struct kiln_error *error) {
     return waiter_check(&client->waiter, error) && connect_if_needed(client, error);
 }
 
-// One turn of the loop: sleeps until the socket can move bytes, and moves them.
-static bool pump(kiln_client *client, uint64_t greeting_deadline, struct kiln_error *error) {
-    struct connection *connection = client->connection;
-    gather_output(connection);
-    bool has_output = connection->written < connection->queued && !connection->refusing_writes;
-    if (connection->hung_up)
-        return true;
-    short ready;
-    if (!waiter_wait(&client->waiter, connection->socket, has_output ? POLLIN | POLLOUT : POLLIN,
-                     connection->greeted ? NEVER : greeting_deadline, &ready, error))
-        return false;
-    if (!ready)
-        return fail(error, KILN_UNAVAILABLE, "'%s' accepts connections but doesn't answer",
-                    client->name);
-    if (ready & POLLOUT)
-        transmit(connection);
-    if (ready & ~POLLOUT)
-        receive(connection);
-    return true;
-}
-
-static bool drive(kiln_client *client, struct stream *stream) {
-    const struct connection *connection = client->connection;
+static struct stream_headers describe_call(const kiln_client *client) {
     uint64_t now = clock_milliseconds(), deadline = client->waiter.deadline;
-    uint64_t timeout = deadline == NEVER ? 0 : deadline > now ? deadline - now : 1;
-    const char *authority = client->address.is_unix ? "localhost" : client->name;
-    if (!stream_submit(stream, connection->session, authority, timeout))
-        return false;
-    while (!stream->ended && !connection->hung_up && nghttp2_session_want_read(connection->session))
-        if (!pump(client, now + CONNECT_MILLISECONDS, stream->error))
-            return false;
-    return !stream->failed;
+    const char *scheme_end = strstr(client->name, "//");
+    return (struct stream_headers){
+        .scheme = client->address.is_secure ? "https" : "http",
+        .authority = client->address.is_unix ? "localhost"
+                     : scheme_end            ? scheme_end + 2
+                                             : client->name,
+        .authorization = client->credentials.authorization,
+        .timeout = deadline == NEVER ? 0
+                   : deadline > now  ? deadline - now
+                                     : 1,
+    };
 }
 
-bool client_call(kiln_client *client, struct stream *stream) {
+static bool try_call(kiln_client *client, struct stream *stream) {
     if (!connect_if_needed(client, stream->error))
         return false;
-    bool driven = drive(client, stream);
-    stream_release(stream, client->connection->session);
+    struct stream_headers headers = describe_call(client);
+    bool driven = connection_drive(client->connection, stream, &headers, &client->waiter);
     // Hanging up is also what tells the daemon to drop a cancelled call's work.
     if (!driven || !stream->has_status)
         disconnect(client);
     return driven && stream_check_outcome(stream, client->name);
 }
 
+// The longer of the daemon's hint and the backoff, and up to half as much again, so that clients
+// that were refused together don't come back together.
+static uint64_t choose_pause(uint64_t hint, uint64_t backoff) {
+    uint64_t pause = hint > backoff ? hint : backoff;
+    pause = pause < LONGEST_PAUSE_MILLISECONDS ? pause : LONGEST_PAUSE_MILLISECONDS;
+    return pause + (clock_nanoseconds() * UINT64_C(0x9e3779b97f4a7c15) >> 32) % (pause / 2);
+}
+
+bool client_call(kiln_client *client, struct stream *stream) {
+    uint64_t waited = 0;
+    for (uint64_t backoff = FIRST_PAUSE_MILLISECONDS; !try_call(client, stream);) {
+        uint64_t pause = choose_pause(stream->retry_milliseconds, backoff);
+        uint64_t until = clock_milliseconds() + pause;
+        waited += pause;
+        if (!stream->retry_milliseconds || stream->error->status != KILN_UNAVAILABLE ||
+            waited > client->patience || until >= client->waiter.deadline)
+            return false;
+        disconnect(client);
+        if (!waiter_wait(&client->waiter, -1, 0, until, &(short){0}, stream->error))
+            return false;
+        backoff *= backoff < LONGEST_PAUSE_MILLISECONDS ? 2 : 1;
+        *stream = (struct stream){.handler = stream->handler, .error = stream->error};
+        if (stream->handler.rewind)
+            stream->handler.rewind(stream->handler.user);
+    }
+    return true;
+}
+
 bool client_await_hangup(kiln_client *client, struct kiln_error *error) {
-    bool waited = true;
-    while (waited && !client->connection->hung_up)
-        waited = pump(client, NEVER, error);
+    bool waited = connection_await_hangup(client->connection, &client->waiter, error);
     disconnect(client);
     return waited;
 }

@@ -1,4 +1,4 @@
-// A client's connection: the socket, its HTTP/2 session, and the loop that drives a call.
+// A client as its calls see it.
 //
 // Inside the library `error` is never null.
 #ifndef KILN_CLIENT_LIB_CLIENT_H
@@ -13,7 +13,8 @@ bool client_begin(kiln_client *client, struct kiln_error *error);
 
 const struct waiter *client_waiter(const kiln_client *client);
 
-// Runs a stream to its end, and succeeds if that was the status OK.
+// Runs a stream to its end, and succeeds if that was the status OK. It starts over while the
+// daemon is busy, for as long as the client has patience.
 bool client_call(kiln_client *client, struct stream *stream);
 
 // Waits until the daemon has closed the connection.

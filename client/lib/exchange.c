@@ -231,6 +231,17 @@ static bool consume(void *user, struct wire_bytes bytes) {
     }
 }
 
+// The digests stay.
+static void start_over(void *user) {
+    struct conversation *conversation = user;
+    for (size_t i = 0; i < conversation->exchange->request->file_count; i++)
+        conversation->uploads[i].asked = conversation->uploads[i].sent = false;
+    source_close(&conversation->source);
+    conversation->started = conversation->reading = false;
+    conversation->current = 0;
+    conversation->asked_bytes = conversation->exchange->uploaded_bytes;
+}
+
 // The status's own message is a summary, cut to fit a header.
 static void prefer_diagnostic(const struct conversation *conversation, struct kiln_error *error) {
     const struct stream *stream = &conversation->stream;
@@ -245,7 +256,8 @@ static void prefer_diagnostic(const struct conversation *conversation, struct ki
 bool exchange_run(struct exchange *exchange, kiln_client *client, struct kiln_error *error) {
     struct conversation conversation = {
         .exchange = exchange,
-        .stream = {.handler = {exchange->path, &conversation, produce, consume}, .error = error},
+        .stream = {.handler = {exchange->path, &conversation, produce, consume, start_over},
+                   .error = error},
     };
     bool done = describe_files(&conversation, client_waiter(client)) &&
                 client_call(client, &conversation.stream);

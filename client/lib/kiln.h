@@ -41,9 +41,23 @@ const char *kiln_version(void);
 
 typedef struct kiln_client kiln_client;
 
-/* `address` is HOST:PORT or unix:PATH. The first call connects, and later ones reuse that. */
+/* `address` is HOST:PORT, unix:PATH or, for TLS, grpcs://HOST:PORT. The first call connects, and
+ * later ones reuse that. The client starts with what the environment has in KILN_TOKEN,
+ * KILN_TLS_CA, KILN_TLS_CERT, KILN_TLS_KEY and KILN_RETRY_SECONDS. */
 kiln_client *kiln_client_open(const char *address, struct kiln_error *error);
 void kiln_client_close(kiln_client *client);
+
+/* The bearer token for later calls, or null for none. */
+bool kiln_client_set_token(kiln_client *client, const char *token, struct kiln_error *error);
+
+/* PEM files: the authorities to trust, or null for the system's; the client's own certificate, or
+ * null for none; and its key, or null if that is in the same file. They are read on connecting. */
+bool kiln_client_set_tls(kiln_client *client, const char *authorities, const char *certificate,
+                         const char *key, struct kiln_error *error);
+
+/* While the daemon says that it is busy, a call pauses and tries again, until its pauses would add
+ * up to this. It then fails with KILN_UNAVAILABLE. The default is a minute. */
+void kiln_client_set_patience(kiln_client *client, uint64_t milliseconds);
 
 /* Gives each later call a deadline, this long after its start. 0, the default, means none. */
 void kiln_client_set_timeout(kiln_client *client, uint64_t milliseconds);
@@ -185,10 +199,11 @@ bool kiln_report_put(kiln_report *report, const struct kiln_column *column,
 
 /* ---- The daemon ---- */
 
-/* Named values, each a text or a number. */
+/* Named values, each a text or a number, and tables whose rows are such lists. */
 typedef struct kiln_list kiln_list;
 
-/* The daemon's "version" as text, and then its counters. */
+/* The daemon's "version" as text, and then its counters. Its tables are "jobs" and
+ * "recent_failures". */
 kiln_list *kiln_stats(kiln_client *client, struct kiln_error *error);
 
 /* The targets that the daemon compiles for, each with a description. */
@@ -198,10 +213,37 @@ size_t kiln_list_count(const kiln_list *list);
 const char *kiln_list_name(const kiln_list *list, size_t index);
 const char *kiln_list_text(const kiln_list *list, size_t index); /* null for a number */
 uint64_t kiln_list_number(const kiln_list *list, size_t index);
+/* Null past the last. The row belongs to the list. */
+const kiln_list *kiln_list_row(const kiln_list *list, const char *table, size_t index);
 void kiln_list_free(kiln_list *list);
 
 /* Asks the daemon to finish its work and exit, and waits until it has hung up. */
 bool kiln_stop(kiln_client *client, struct kiln_error *error);
+
+/* ---- The cache ----
+ *
+ * `space` is a namespace, or null for all that the caller may see. `kind` is "artifact", "kernel"
+ * or "graph-hash", or null for all. Except for the first, each gives the numbers "entries",
+ * "bytes", "damaged_entries" and "damaged_databases". */
+
+/* The table "entries", with "key", "namespace", "kind", "bytes" and "last_used" in Unix time. */
+kiln_list *kiln_cache_list(kiln_client *client, const char *space, const char *kind,
+                           struct kiln_error *error);
+
+/* Reads every entry, and drops the damaged ones. Finding damage is not a failure. */
+kiln_list *kiln_cache_verify(kiln_client *client, const char *space, const char *kind,
+                             struct kiln_error *error);
+
+/* Removes what has been unused for that long, and then the least recently used until that much is
+ * left. UINT64_MAX leaves out either bound. */
+kiln_list *kiln_cache_prune(kiln_client *client, const char *space, const char *kind,
+                            uint64_t unused_seconds, uint64_t kept_bytes, struct kiln_error *error);
+kiln_list *kiln_cache_clear(kiln_client *client, const char *space, const char *kind,
+                            struct kiln_error *error);
+
+/* Writes a database that can stand in for the daemon's cache.db. Only its owner can read it. */
+kiln_list *kiln_cache_backup(kiln_client *client, const char *space, const char *kind,
+                             const char *path, struct kiln_error *error);
 
 #ifdef __cplusplus
 }

@@ -2,6 +2,7 @@
 #include "client/lib/stream.h"
 
 #include "client/base/error.h"
+#include "proto/quantity.h"
 
 #include <stdlib.h>
 
@@ -68,6 +69,8 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
         stream->has_status = true;
     } else if (wire_equals(key, "grpc-message")) {
         grpc_message_decode(text, stream->message, sizeof stream->message);
+    } else if (wire_equals(key, "grpc-retry-pushback-ms")) {
+        quantity_parse_count((const char *)value, &stream->retry_milliseconds);
     }
     return 0;
 }
@@ -122,21 +125,24 @@ static nghttp2_nv header(const char *name, const char *value) {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0};
 }
 
-bool stream_submit(struct stream *stream, nghttp2_session *session, const char *authority,
-                   uint64_t timeout) {
+bool stream_submit(struct stream *stream, nghttp2_session *session,
+                   const struct stream_headers *given) {
     char timeout_text[GRPC_TIMEOUT_SIZE];
-    grpc_timeout_format(timeout, timeout_text);
-    nghttp2_nv headers[] = {
+    grpc_timeout_format(given->timeout, timeout_text);
+    nghttp2_nv headers[9] = {
         header(":method", "POST"),
-        header(":scheme", "http"),
+        header(":scheme", given->scheme),
         header(":path", stream->handler.path),
-        header(":authority", authority),
+        header(":authority", given->authority),
         header("content-type", "application/grpc"),
         header("te", "trailers"),
         header("user-agent", "libkiln/" KILN_VERSION),
-        header("grpc-timeout", timeout_text), // last, so that it can be left off
     };
-    size_t count = sizeof headers / sizeof *headers - (timeout == 0);
+    size_t count = 7;
+    if (given->timeout)
+        headers[count++] = header("grpc-timeout", timeout_text);
+    if (given->authorization)
+        headers[count++] = header("authorization", given->authorization);
     nghttp2_data_provider provider = {.read_callback = on_room_to_send};
     stream->id = nghttp2_submit_request(session, NULL, headers, count, &provider, stream);
     return stream->id > 0 || fail(stream->error, KILN_FAILED, "cannot start a call: %s",
@@ -166,7 +172,8 @@ bool stream_check_outcome(const struct stream *stream, const char *peer) {
     if (!stream->has_status)
         return fail(error, KILN_UNAVAILABLE,
                     stream->is_grpc ? "the daemon at '%s' hung up in the middle of the call"
-                                    : "'%s' gave no gRPC answer; is a kiln daemon running there?",
+                                    : "'%s' gave no gRPC answer; is a kiln daemon running there?\n"
+                                      "  the address of one that serves TLS is grpcs://HOST:PORT",
                     peer);
     if (stream->status == GRPC_OK)
         return grpc_reader_is_idle(&stream->reader) ||

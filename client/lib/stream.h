@@ -16,6 +16,8 @@ struct stream_handler {
     bool (*produce)(void *user);
     // The message lasts until this returns.
     bool (*consume)(void *user, struct wire_bytes message);
+    // Prepares to send everything again, for a daemon that was busy. May be null.
+    void (*rewind)(void *user);
 };
 
 // Set `handler` and `error`, and zero the rest.
@@ -33,14 +35,20 @@ struct stream {
     bool has_status; // and so the next two
     enum grpc_status status;
     char message[KILN_MESSAGE_SIZE];
+    uint64_t retry_milliseconds; // if not 0, the daemon is busy and asks for this pause
+};
+
+struct stream_headers {
+    const char *scheme, *authority;
+    const char *authorization; // or null
+    uint64_t timeout;          // in milliseconds, or 0 for none
 };
 
 // Routes a session's events to the streams that stream_submit starts on it.
 void stream_set_callbacks(nghttp2_session_callbacks *callbacks);
 
-// `timeout` is in milliseconds, or 0 for none.
-bool stream_submit(struct stream *stream, nghttp2_session *session, const char *authority,
-                   uint64_t timeout);
+bool stream_submit(struct stream *stream, nghttp2_session *session,
+                   const struct stream_headers *given);
 
 bool stream_send(struct stream *stream, const pb_msgdesc_t *fields, const void *message);
 void stream_finish(struct stream *stream);

@@ -23,11 +23,25 @@ enum compiler_status {
 
 enum compiler_severity { COMPILER_ERROR, COMPILER_WARNING };
 
+// A model that passes one of these is refused.
+struct compiler_limits {
+    uint64_t nodes, inlined_nodes; // as the model is written, and with its functions inlined
+    uint64_t nesting;              // of subgraphs
+    uint64_t folded_size;          // of a constant that is computed, in bytes
+};
+
+// Passes recurse over the nesting of subgraphs, so the stack bounds it.
+enum { COMPILER_MAX_NESTING = 64 };
+
+#define COMPILER_DEFAULT_LIMITS \
+    { 2000000, 2000000, COMPILER_MAX_NESTING, UINT64_C(16) << 30 }
+
 // What a compilation needs from its caller. Callbacks run on the thread of the current step, and
 // any may be null. Each failure but a cancellation or a failed write reports an error first.
 struct compiler_host {
     void *user;
-    size_t memory_limit; // in bytes; 0 for none
+    size_t memory_limit;                  // in bytes; 0 for none
+    const struct compiler_limits *limits; // borrowed; null for the defaults
     // `text` is valid UTF-8 without a severity in front or a line end behind.
     void (*report)(void *user, enum compiler_severity severity, const char *text);
     void (*progress)(void *user, const char *stage);

@@ -33,9 +33,16 @@ void artifact_release(struct artifact *artifact) {
     free(artifact);
 }
 
-// The cache's record of an artifact is its Artifact message. The manifest points into it.
+// The cache's record of an artifact is its warnings, an empty one, and its Artifact message. The
+// artifact points into it.
 static bool decode_manifest(struct artifact *artifact, const uint8_t *record, size_t size) {
-    struct wire_bytes encoded = {record, size};
+    size_t end = 0;
+    while (end < size && record[end])
+        end += strnlen((const char *)record + end, size - end) + 1;
+    if (end >= size)
+        return false;
+    artifact->warnings = (struct wire_bytes){record, end};
+    struct wire_bytes encoded = {record + end + 1, size - end - 1};
     if (!wire_decode(encoded, kiln_v1_CompileResponse_Artifact_fields, &artifact->manifest) ||
         artifact->manifest.files.count > ARTIFACT_MAX_FILES)
         return false;
@@ -50,13 +57,19 @@ static bool decode_manifest(struct artifact *artifact, const uint8_t *record, si
 }
 
 static bool adopt_manifest(struct artifact *artifact,
-                           const kiln_v1_CompileResponse_Artifact *manifest) {
+                           const kiln_v1_CompileResponse_Artifact *manifest,
+                           struct wire_bytes warnings) {
     const pb_msgdesc_t *fields = kiln_v1_CompileResponse_Artifact_fields;
-    if (!pb_get_encoded_size(&artifact->record_size, fields, manifest))
+    size_t size;
+    if (!pb_get_encoded_size(&size, fields, manifest))
         return false;
-    artifact->record = malloc(artifact->record_size);
-    pb_ostream_t output = pb_ostream_from_buffer(artifact->record, artifact->record_size);
-    return artifact->record && pb_encode(&output, fields, manifest) &&
+    artifact->record_size = warnings.size + 1 + size;
+    artifact->record = calloc(artifact->record_size, 1);
+    if (!artifact->record)
+        return false;
+    memcpy(artifact->record, warnings.data, warnings.size);
+    pb_ostream_t output = pb_ostream_from_buffer(artifact->record + warnings.size + 1, size);
+    return pb_encode(&output, fields, manifest) &&
            decode_manifest(artifact, artifact->record, artifact->record_size);
 }
 
@@ -94,7 +107,8 @@ static bool digest_file(int descriptor, uint64_t size, struct digest *digest) {
 }
 
 static bool open_files(struct artifact *artifact, const char *folder,
-                       kiln_v1_CompileResponse_Artifact manifest, struct failure *failure) {
+                       kiln_v1_CompileResponse_Artifact manifest, struct wire_bytes warnings,
+                       struct failure *failure) {
     kiln_v1_File files[ARTIFACT_MAX_FILES];
     struct digest digests[ARTIFACT_MAX_FILES];
     for (size_t i = 0; i < manifest.files.count; i++) {
@@ -109,13 +123,14 @@ static bool open_files(struct artifact *artifact, const char *folder,
             return fail_to_read(failure);
     }
     manifest.files = WIRE_LIST(files, manifest.files.count);
-    return adopt_manifest(artifact, &manifest) || fail_for_memory(failure);
+    return adopt_manifest(artifact, &manifest, warnings) || fail_for_memory(failure);
 }
 
 struct artifact *artifact_collect(const char *folder, kiln_v1_CompileResponse_Artifact manifest,
-                                  struct failure *failure) {
+                                  struct wire_bytes warnings, struct failure *failure) {
     struct artifact *artifact = new_artifact();
-    if (artifact ? open_files(artifact, folder, manifest, failure) : fail_for_memory(failure))
+    if (artifact ? open_files(artifact, folder, manifest, warnings, failure)
+                 : fail_for_memory(failure))
         return artifact;
     artifact_release(artifact);
     return NULL;
@@ -142,7 +157,7 @@ static bool read_files(const void *user, uint64_t offset, uint8_t *bytes, size_t
 void artifact_store(struct artifact *artifact, struct service *service,
                     const struct cache_address *address) {
     struct cache_source source = {artifact->record, artifact->record_size, artifact->size,
-                                  read_files, artifact};
+                                  read_files, .user = artifact};
     service_store(service, address, &source);
 }
 

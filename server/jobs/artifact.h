@@ -17,6 +17,7 @@ struct artifact {
     kiln_v1_File files[ARTIFACT_MAX_FILES];
     size_t file_count;
     uint64_t size;
+    struct wire_bytes warnings; // of its compile, as reporter_warnings gives them
 
     struct cache_entry *entry; // or else:
     uint8_t *record;
@@ -28,7 +29,7 @@ struct artifact {
 // and names. They are in `folder`, which may be removed afterwards.
 struct artifact *artifact_find(struct service *service, const struct cache_address *address);
 struct artifact *artifact_collect(const char *folder, kiln_v1_CompileResponse_Artifact manifest,
-                                  struct failure *failure);
+                                  struct wire_bytes warnings, struct failure *failure);
 
 struct artifact *artifact_retain(struct artifact *artifact);
 void artifact_release(struct artifact *artifact);

@@ -7,6 +7,9 @@
 
 enum { MAX_FORM_FILES = 3 };
 
+// C source spells a byte of weights in up to four, and a binary is written three times.
+enum { SCRATCH_PER_BYTE = 5 };
+
 // The files of each form, named by what follows NAME. A binary comes first.
 static const struct form_file {
     kiln_v1_File_Role role;
@@ -72,7 +75,7 @@ static bool write_generated(void *user, const char *name, const void *bytes, siz
 static bool generate(struct build *build) {
     struct order *order = build->order;
     struct compiler_host host =
-        reporter_host(&build->reporter, order->service->settings.memory_limit, order->dump);
+        reporter_host(&build->reporter, &order->service->settings.limits, order->dump);
     host.write = write_generated;
     compiler_set_host(order->compilation, &host);
     bool generated = reporter_accept(
@@ -88,7 +91,8 @@ static struct artifact *collect(struct build *build, const struct file_list *lis
         .workspace_bytes = build->product.workspace_bytes,
         .weight_bytes = build->product.weight_bytes,
     };
-    return artifact_collect(build->folder, manifest, &build->reporter.failure);
+    return artifact_collect(build->folder, manifest, reporter_warnings(&build->reporter),
+                            &build->reporter.failure);
 }
 
 static struct artifact *make(struct build *build) {
@@ -104,7 +108,9 @@ static struct artifact *make(struct build *build) {
 struct artifact *build_artifact(struct build *build) {
     struct service *service = build->order->service;
     struct storage_error error;
-    if (!folder_make_scratch(service->settings.folder, build->folder, &error)) {
+    if (!folder_make_scratch(service->settings.folder,
+                             SCRATCH_PER_BYTE * build->order->inputs.received, build->folder,
+                             &error)) {
         fail(&build->reporter.failure, GRPC_INTERNAL, "the daemon %s", error.text);
         return NULL;
     }

@@ -1,6 +1,7 @@
 // Records failures, as text that any client can decode.
 #include "server/jobs/failure.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -45,4 +46,13 @@ bool fail(struct failure *failure, enum grpc_status status, const char *format, 
 
 bool fail_for_memory(struct failure *failure) {
     return fail(failure, GRPC_RESOURCE_EXHAUSTED, "the daemon is out of memory");
+}
+
+bool fail_as_busy(struct failure *failure, uint64_t retry_milliseconds, const char *limit,
+                  uint64_t value) {
+    if (failure->status == GRPC_OK)
+        failure->retry_milliseconds = retry_milliseconds;
+    return fail(failure, GRPC_RESOURCE_EXHAUSTED,
+                "the daemon is busy: it has reached its %s of %" PRIu64 "; try again later", limit,
+                value);
 }

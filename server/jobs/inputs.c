@@ -146,8 +146,9 @@ bool inputs_check_size(const struct inputs *inputs, struct failure *failure) {
     if (inputs->declared <= inputs->byte_limit && inputs->received <= inputs->byte_limit)
         return true;
     return fail(failure, GRPC_RESOURCE_EXHAUSTED,
-                "the request's files are larger than the daemon's limit of %" PRIu64 " bytes\n"
-                "  use a daemon with more memory",
+                "the request's files are larger than the daemon's max-model-size of %" PRIu64
+                " bytes\n"
+                "  raise it, or use a daemon with more memory",
                 inputs->byte_limit);
 }
 

@@ -23,12 +23,19 @@ struct waiter {
     LIST_ENTRY(waiter) link;
 };
 
-// Queues a compile of an imported order, and takes the order over. Fails only for lack of memory.
-bool job_start(struct order *order, struct waiter *waiter);
+// Queues a compile of an imported order, and takes the order over unless it fails. A full queue
+// refuses it, or else ends the newest job of someone who has more there.
+bool job_start(struct order *order, struct waiter *waiter, struct failure *failure);
+// Whether job_start would take the order now.
+bool job_check_room(const struct order *order, struct failure *failure);
 
 // Joins the job that has the order's key, if there is one, and repeats its diagnostics so far.
 bool job_join(const struct order *order, struct waiter *waiter);
 
 void job_leave(struct waiter *waiter);
+
+// Those of one tenant, or with null of all, the running ones first. They point into the jobs.
+size_t jobs_describe(const struct service *service, const struct tenant *tenant,
+                     kiln_v1_StatsResponse_Job *descriptions, size_t capacity);
 
 #endif

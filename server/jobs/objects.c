@@ -88,7 +88,7 @@ static uint8_t *read_entry(struct cache_entry *entry) {
     struct storage_error error;
     for (uint64_t offset = 0; bytes && offset < entry->size; offset += CACHE_CHUNK_SIZE) {
         if (!cache_read(entry, offset, bytes + offset, &error)) {
-            log_line("can't read the cache: %s", error.text);
+            log_line(LEVEL_ERROR, "can't read the cache: %s", error.text);
             free(bytes);
             return NULL;
         }
@@ -103,7 +103,7 @@ static bool restore_kernel(struct build *build, const struct unit *unit) {
     free(bytes);
     cache_release(entry);
     build->kernels_reused += restored;
-    build->order->service->counters.kernels_reused += restored;
+    order_count(build->order, COUNT_KERNELS_REUSED, restored);
     return restored;
 }
 
@@ -129,7 +129,7 @@ static void store_kernel(struct build *build, const struct unit *unit) {
     service_store(build->order->service, &unit->address, &source);
     close(descriptor);
     build->kernels_compiled++;
-    build->order->service->counters.kernels_compiled++;
+    order_count(build->order, COUNT_KERNELS_COMPILED, 1);
 }
 
 static struct process *start_unit(struct build *build, const struct unit *unit) {

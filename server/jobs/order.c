@@ -5,19 +5,23 @@
 
 #include <stdlib.h>
 
-struct order *order_create(struct service *service, const char *namespace,
+enum { UPLOAD_RETRY_MILLISECONDS = 1000 };
+
+struct order *order_create(struct service *service, const struct requester *requester,
                            const kiln_v1_CompileRequest_Start *start, struct failure *failure) {
     struct order *order = malloc(sizeof *order);
     if (!order) {
         fail_for_memory(failure);
         return NULL;
     }
-    *order = (struct order){.service = service, .namespace = namespace, .dump = start->dump};
-    STAILQ_INIT(&order->import_warnings);
+    *order = (struct order){.service = service,
+                            .requester = *requester,
+                            .namespace = requester->tenant->name,
+                            .dump = start->dump};
     order->analyses = strndup(start->analyses.size ? (const char *)start->analyses.data : "",
                               start->analyses.size);
     if ((order->analyses || fail_for_memory(failure)) &&
-        inputs_parse(&order->inputs, start, service->settings.memory_limit, failure))
+        inputs_parse(&order->inputs, start, service->settings.limits.model_size, failure))
         return order;
     order_discard(order);
     return NULL;
@@ -31,7 +35,6 @@ static void empty_order(struct task *task) {
     free(order->analyses);
     inputs_free(&order->inputs);
     toolchain_release(order->toolchain);
-    notes_free(&order->import_warnings);
 }
 
 static void free_order(struct task *task) {
@@ -41,6 +44,8 @@ static void free_order(struct task *task) {
 void order_discard(struct order *order) {
     if (!order)
         return;
+    cache_release(order->recalled);
+    order->service->upload_memory -= order->inputs.received;
     if (order->inputs.received > 0) {
         order->disposal = (struct task){.run = empty_order, .done = free_order};
         pool_submit(order->service->importers, &order->disposal);
@@ -50,9 +55,25 @@ void order_discard(struct order *order) {
     }
 }
 
+// An order that is alone may pass the limit, or it could never be served.
+bool order_add_chunk(struct order *order, const kiln_v1_Chunk *chunk, struct failure *failure) {
+    struct service *service = order->service;
+    uint64_t others = service->upload_memory - order->inputs.received;
+    uint64_t limit = service->settings.limits.upload_memory;
+    if (others > 0 && service->upload_memory + chunk->data.size > limit)
+        return fail_as_busy(failure, UPLOAD_RETRY_MILLISECONDS, "max-upload-memory", limit);
+    bool added = inputs_add_chunk(&order->inputs, chunk, failure);
+    service->upload_memory = others + order->inputs.received;
+    return added;
+}
+
+void order_count(const struct order *order, enum counter counter, int64_t amount) {
+    order->requester.tenant->counters[counter] += (uint64_t)amount;
+}
+
 bool order_configure(struct order *order, struct reporter *reporter) {
     struct compiler_host host =
-        reporter_host(reporter, order->service->settings.memory_limit, order->dump);
+        reporter_host(reporter, &order->service->settings.limits, order->dump);
     order->compilation = compiler_open(&host);
     if (!order->compilation)
         return fail_for_memory(&reporter->failure);
@@ -90,11 +111,31 @@ void order_recall(struct order *order) {
     if (!order->inputs.have_digests)
         return;
     struct cache_address address = graph_hash_address(order);
-    struct cache_entry *entry = service_find(order->service, &address);
-    order->has_graph_hash = entry && entry->record_size == DIGEST_SIZE;
+    order->recalled = service_find(order->service, &address);
+    order->has_graph_hash = order->recalled && order->recalled->record_size >= DIGEST_SIZE;
     if (order->has_graph_hash)
-        memcpy(&order->graph_hash, entry->record, DIGEST_SIZE);
-    cache_release(entry);
+        memcpy(&order->graph_hash, order->recalled->record, DIGEST_SIZE);
+}
+
+struct wire_bytes order_recalled_warnings(const struct order *order) {
+    if (!order->has_graph_hash || order->is_imported)
+        return (struct wire_bytes){0};
+    return (struct wire_bytes){order->recalled->record + DIGEST_SIZE,
+                               order->recalled->record_size - DIGEST_SIZE};
+}
+
+// The record is the graph hash, and then the import's warnings. A hit may follow, so this doesn't
+// wait for the cache's writer.
+static void remember_import(const struct order *order, struct wire_bytes warnings) {
+    struct cache_address address = graph_hash_address(order);
+    uint8_t *record = malloc(DIGEST_SIZE + warnings.size);
+    if (!record)
+        return;
+    memcpy(record, &order->graph_hash, DIGEST_SIZE);
+    memcpy(record + DIGEST_SIZE, warnings.data, warnings.size);
+    cache_store_later(order->service->settings.cache, &address, record,
+                      DIGEST_SIZE + warnings.size);
+    free(record);
 }
 
 static bool list_compiler_files(struct order *order, struct failure *failure) {
@@ -112,15 +153,16 @@ static bool list_compiler_files(struct order *order, struct failure *failure) {
 }
 
 bool order_import(struct order *order, struct reporter *reporter) {
+    cache_release(order->recalled);
+    order->recalled = NULL;
+    reporter_forget_warnings(reporter); // those about the options
     if (!inputs_verify(&order->inputs, &reporter->failure) ||
         !list_compiler_files(order, &reporter->failure) ||
         !reporter_accept(reporter, compiler_load(order->compilation, order->compiler_files,
                                                  order->inputs.file_count, &order->graph_hash)))
         return false;
     order->has_graph_hash = order->is_imported = true;
-    struct cache_address address = graph_hash_address(order);
-    struct cache_source source = {.record = &order->graph_hash, .record_size = DIGEST_SIZE};
-    service_store(order->service, &address, &source);
+    remember_import(order, reporter_warnings(reporter));
     return true;
 }
 

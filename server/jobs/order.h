@@ -11,7 +11,8 @@
 
 struct order {
     struct service *service;
-    const char *namespace;
+    struct requester requester;
+    const char *namespace; // its tenant's name
     struct inputs inputs;
     bool dump;
     char *analyses;
@@ -22,16 +23,24 @@ struct order {
     struct toolchain *toolchain; // null for C source
     struct digest graph_hash, key;
     bool has_graph_hash, has_key, is_imported;
-    struct note_list import_warnings;
+    struct cache_entry *recalled; // what the cache knows of these files, or null
 
     struct task disposal;
 };
 
-// On the loop. `namespace` must outlive the order.
-struct order *order_create(struct service *service, const char *namespace,
+// On the loop.
+struct order *order_create(struct service *service, const struct requester *requester,
                            const kiln_v1_CompileRequest_Start *start, struct failure *failure);
 // On the loop, which it spares the work of freeing a large model.
 void order_discard(struct order *order);
+
+// On the loop. It fails as busy while other orders hold too much.
+bool order_add_chunk(struct order *order, const kiln_v1_Chunk *chunk, struct failure *failure);
+// On the loop. Those of an earlier import of the same files, unless this order has been imported.
+struct wire_bytes order_recalled_warnings(const struct order *order);
+
+// On any thread.
+void order_count(const struct order *order, enum counter counter, int64_t amount);
 
 // Opens the compilation, and checks the options.
 bool order_configure(struct order *order, struct reporter *reporter);

@@ -1,6 +1,8 @@
 // Runs tasks on threads, and hands them back to the loop.
 #include "server/jobs/pool.h"
 
+#include "server/jobs/log.h"
+
 #include <stdlib.h>
 
 enum { STACK_SIZE = 8 << 20 }; // fixed, so that what compiles doesn't depend on ulimit
@@ -70,6 +72,7 @@ static struct task *wait_for_task(struct pool *pool) {
 static void *run_tasks(void *argument) {
     struct pool *pool = argument;
     for (struct task *task; (task = wait_for_task(pool));) {
+        log_set_request(task->request);
         task->run(task);
         mailbox_post(pool->mailbox, task);
     }

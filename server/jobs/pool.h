@@ -18,6 +18,7 @@ struct task {
     TAILQ_ENTRY(task) link;
     void (*run)(struct task *task);  // on a pool's thread; null for a mere message
     void (*done)(struct task *task); // afterwards, on the loop
+    const char *request;             // null, or the id for the log while it runs
     bool is_queued;
 };
 

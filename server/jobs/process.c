@@ -6,53 +6,101 @@
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
-enum { POLL_MILLISECONDS = 20 };
+enum { POLL_MILLISECONDS = 20, LIFELINE_FILENO = 3, CANT_RUN_STATUS = 126 };
 
-static bool describe_files(posix_spawn_file_actions_t *actions, const char *folder, int output) {
-    return posix_spawn_file_actions_addopen(actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0) == 0 &&
-           posix_spawn_file_actions_adddup2(actions, output, STDOUT_FILENO) == 0 &&
-           posix_spawn_file_actions_adddup2(actions, output, STDERR_FILENO) == 0 &&
-           posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1) == 0 &&
-           posix_spawn_file_actions_addchdir_np(actions, folder) == 0;
+// The child's side shares the daemon's memory until it calls execve, so it only makes system calls.
+
+struct launch {
+    const struct command *command;
+    const char *const *environment;
+    int output, lifeline; // the child's ends of two pipes
+};
+
+// A signal that the daemon ignores or blocks would stay so.
+static void reset_signals(void) {
+    const struct sigaction plain = {.sa_handler = SIG_DFL};
+    for (int number = 1; number < SIGSYS; number++)
+        sigaction(number, &plain, NULL);
+    sigprocmask(SIG_SETMASK, &plain.sa_mask, NULL);
 }
 
-// A signal that the daemon ignores, such as SIGPIPE, would stay ignored in the child.
-static void describe_signals(posix_spawnattr_t *attributes) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    posix_spawnattr_setsigmask(attributes, &signals);
-    sigfillset(&signals);
-    posix_spawnattr_setsigdefault(attributes, &signals);
-    posix_spawnattr_setflags(attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK |
-                                             POSIX_SPAWN_SETSIGDEF);
+static bool lower_limit(int resource, uint64_t value) {
+    struct rlimit limit;
+    return getrlimit(resource, &limit) == 0 &&
+           (limit.rlim_cur <= value || setrlimit(resource, &(struct rlimit){value, value}) == 0);
 }
 
-// Returns 0 or an error number. Unlike fork, posix_spawn doesn't slow down as the daemon grows.
-static int spawn(pid_t *pid, const struct command *command, int output) {
+static bool confine(const struct command *command) {
+    return lower_limit(RLIMIT_CORE, 0) &&
+           (!command->memory || lower_limit(RLIMIT_DATA, command->memory)) &&
+           (!command->seconds || lower_limit(RLIMIT_CPU, command->seconds)) &&
+           (!command->ruleset || (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                                  syscall(SYS_landlock_restrict_self, *command->ruleset, 0) == 0));
+}
+
+// Only the daemon has the pipe's other end. However it dies, that closes, and the kernel tells this
+// end's owner with the signal of our choice. Unlike PR_SET_PDEATHSIG, this reaches the whole group.
+static bool tie_to_daemon(int lifeline) {
+    return dup2(lifeline, LIFELINE_FILENO) >= 0 && fcntl(LIFELINE_FILENO, F_SETFD, 0) == 0 &&
+           fcntl(LIFELINE_FILENO, F_SETOWN, -getpid()) == 0 &&
+           fcntl(LIFELINE_FILENO, F_SETSIG, SIGKILL) == 0 &&
+           fcntl(LIFELINE_FILENO, F_SETFL, O_ASYNC) == 0;
+}
+
+static _Noreturn void become(const struct launch *launch) {
+    const struct command *command = launch->command;
+    reset_signals();
+    close(STDIN_FILENO);
+    if (dup2(launch->output, STDOUT_FILENO) >= 0 && dup2(launch->output, STDERR_FILENO) >= 0 &&
+        open("/dev/null", O_RDONLY) == STDIN_FILENO && setpgid(0, 0) == 0 &&
+        chdir(command->folder) == 0 && confine(command) && tie_to_daemon(launch->lifeline)) {
+        closefrom(LIFELINE_FILENO + 1);
+        execve(command->arguments[0], (char *const *)command->arguments,
+               (char *const *)launch->environment);
+    }
+    const char *cause = strerrordesc_np(errno);
+    (void)!write(STDERR_FILENO, cause, strlen(cause));
+    _exit(CANT_RUN_STATUS);
+}
+
+// Unlike fork, vfork doesn't slow down as the daemon grows. posix_spawn can't set limits.
+static pid_t split(const struct launch *launch) {
+    // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    pid_t pid = vfork();
+    if (pid == 0)
+        become(launch);
+    // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
+    if (pid > 0)
+        setpgid(pid, pid); // ThreadSanitizer's vfork doesn't wait for the child to do so
+    return pid;
+}
+
+// The daemon's side.
+
+static pid_t spawn(const struct command *command, int output, int lifeline) {
     char temporary[PATH_MAX], *path;
     snprintf(temporary, sizeof temporary, "TMPDIR=%s", command->folder);
-    if (asprintf(&path, "PATH=%s", command->search_path) < 0)
-        return ENOMEM;
+    if (access(command->arguments[0], X_OK) != 0 ||
+        asprintf(&path, "PATH=%s", command->search_path) < 0)
+        return -1;
     const char *environment[] = {path, temporary, "LC_ALL=C", command->variable, NULL};
-    posix_spawn_file_actions_t actions;
-    posix_spawnattr_t attributes;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawnattr_init(&attributes);
-    describe_signals(&attributes);
-    int error = describe_files(&actions, command->folder, output)
-                    ? posix_spawn(pid, command->arguments[0], &actions, &attributes,
-                                  (char *const *)command->arguments, (char *const *)environment)
-                    : ENOMEM;
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&actions);
+    pid_t pid = split(&(struct launch){command, environment, output, lifeline});
     free(path);
-    return error;
+    return pid;
+}
+
+static void close_if_open(int descriptor) {
+    if (descriptor >= 0)
+        close(descriptor);
 }
 
 bool process_start(struct process *process, const struct command *command,
@@ -60,26 +108,27 @@ bool process_start(struct process *process, const struct command *command,
     process->pid = 0;
     process->output_size = 0;
     process->output[0] = '\0';
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0)
-        return fail(failure, GRPC_INTERNAL, "can't run '%s': %m", command->arguments[0]);
-    pid_t pid;
-    int error = spawn(&pid, command, ends[1]);
-    close(ends[1]);
-    if (error != 0) {
-        close(ends[0]);
-        errno = error;
-        return fail(failure, GRPC_INTERNAL, "can't run '%s': %m", command->arguments[0]);
+    int output[2] = {-1, -1}, lifeline[2] = {-1, -1};
+    pid_t pid = pipe2(output, O_CLOEXEC) == 0 && pipe2(lifeline, O_CLOEXEC) == 0
+                    ? spawn(command, output[1], lifeline[0])
+                    : -1;
+    if (pid < 0) {
+        fail(failure, GRPC_INTERNAL, "can't run '%s': %m", command->arguments[0]);
+        close_if_open(output[0]);
+        close_if_open(lifeline[1]);
+    } else {
+        fcntl(output[0], F_SETFL, O_NONBLOCK);
+        process->pid = pid;
+        process->pipe = output[0];
+        process->lifeline = lifeline[1];
     }
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    process->pid = pid;
-    process->pipe = ends[0];
-    return true;
+    close_if_open(output[1]);
+    close_if_open(lifeline[0]);
+    return pid > 0;
 }
 
 static void close_pipe(struct process *process) {
-    if (process->pipe >= 0)
-        close(process->pipe);
+    close_if_open(process->pipe);
     process->pipe = -1;
 }
 
@@ -110,6 +159,7 @@ void process_kill(struct process *process) {
         continue;
     collect_output(process);
     close_pipe(process);
+    close(process->lifeline);
     process->pid = 0;
 }
 
@@ -133,6 +183,24 @@ void process_await(struct process *const *processes, size_t count) {
         if (has_exited(processes[i]))
             process_kill(processes[i]);
     }
+}
+
+bool process_run(struct process *process, const struct command *command, int seconds,
+                 struct failure *failure) {
+    if (!process_start(process, command, failure))
+        return false;
+    struct timespec start, now;
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    while (process->pid != 0) {
+        process_await(&process, 1);
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        if (process->pid != 0 && now.tv_sec - start.tv_sec > seconds) {
+            process_kill(process);
+            return fail(failure, GRPC_INTERNAL, "the daemon's '%s' gave no answer in %d seconds",
+                        command->arguments[0], seconds);
+        }
+    }
+    return true;
 }
 
 bool process_check(const struct process *process, const char *program, struct failure *failure) {

@@ -3,8 +3,8 @@
 #define KILN_JOBS_REPORTER_H
 
 #include "proto/kiln.pb.h"
-#include "server/compiler/compiler.h"
 #include "server/jobs/failure.h"
+#include "server/jobs/limits.h"
 #include "server/jobs/pool.h"
 
 #include <stdatomic.h>
@@ -27,16 +27,28 @@ struct reporter {
     struct mailbox *mailbox;
     void (*receive)(struct reporter *reporter, struct note *note); // on the loop; owns the note
     atomic_bool cancelled;                                         // set by the loop
-    struct failure failure;                                        // the task's while it runs
+    struct failure failure;     // this and the rest are the task's while it runs
+    uint64_t seconds, deadline; // the latter in nanoseconds, or 0 for none
+    char *warnings;
+    size_t warnings_size;
 };
 
 // The rest is for the task's thread.
 
 // Callbacks that send the compiler's reports here. The caller may add `write`.
-struct compiler_host reporter_host(struct reporter *reporter, size_t memory_limit, bool dump);
+struct compiler_host reporter_host(struct reporter *reporter, const struct job_limits *limits,
+                                   bool dump);
 void reporter_progress(struct reporter *reporter, const char *stage, uint64_t done, uint64_t total);
 
-// Whether the task should go on: it has neither failed nor been cancelled.
+// Gives the task this long from now.
+void reporter_start_clock(struct reporter *reporter, uint64_t seconds);
+
+// The first warnings since they were last forgotten, each with a terminator, for a hit to repeat.
+// The reporter's owner ends by forgetting them.
+struct wire_bytes reporter_warnings(const struct reporter *reporter);
+void reporter_forget_warnings(struct reporter *reporter);
+
+// Whether the task should go on: it has not failed, been cancelled or run out of time.
 bool reporter_proceed(struct reporter *reporter);
 // Records the outcome of one of the compiler's steps, and returns whether the task should go on.
 bool reporter_accept(struct reporter *reporter, enum compiler_status status);

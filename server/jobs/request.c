@@ -15,7 +15,7 @@ enum { HEADLINE_SIZE = 256 };
 struct request {
     struct service *service;
     enum request_kind kind;
-    const char *namespace;
+    struct requester requester;
     struct request_peer peer;
     enum phase phase;
     bool input_has_ended, is_closed;
@@ -24,6 +24,7 @@ struct request {
     // While the task is with a pool, it owns the order, the delivery and the reporter's failure.
     struct task task;
     struct pool *pool;
+    void (*run_task)(struct task *task);
     void (*after_task)(struct request *request);
     struct reporter reporter;
     struct order *order;
@@ -33,6 +34,10 @@ struct request {
     struct waiter waiter;
     kiln_v1_CompileResponse_Artifact_Cache outcome;
 };
+
+static void count(const struct request *request, enum counter counter) {
+    request->requester.tenant->counters[counter] += request->kind == REQUEST_COMPILE;
+}
 
 // Sending.
 
@@ -60,14 +65,26 @@ static void send_progress(struct request *request, const char *stage) {
                           });
 }
 
+static void send_diagnostic(struct request *request,
+                            kiln_v1_CompileResponse_Diagnostic_Severity severity,
+                            struct wire_bytes text) {
+    send_message(request, &(kiln_v1_CompileResponse){
+                              .which_kind = kiln_v1_CompileResponse_diagnostic_tag,
+                              .kind.diagnostic = {severity, text},
+                          });
+}
+
+static void repeat_warnings(struct request *request, struct wire_bytes warnings) {
+    for (size_t at = 0, size; at < warnings.size; at += size + 1) {
+        size = strnlen((const char *)warnings.data + at, warnings.size - at);
+        send_diagnostic(request, kiln_v1_CompileResponse_Diagnostic_Severity_WARNING,
+                        (struct wire_bytes){warnings.data + at, size});
+    }
+}
+
 static void hear_own_task(struct reporter *reporter, struct note *note) {
-    struct request *request = CONTAINER_OF(reporter, struct request, reporter);
-    send_message(request, &note->message);
-    if (request->phase == IMPORTING &&
-        note->message.which_kind == kiln_v1_CompileResponse_diagnostic_tag)
-        STAILQ_INSERT_TAIL(&request->order->import_warnings, note, link);
-    else
-        free(note);
+    send_message(CONTAINER_OF(reporter, struct request, reporter), &note->message);
+    free(note);
 }
 
 static void hear_job(struct waiter *waiter, const kiln_v1_CompileResponse *message) {
@@ -92,29 +109,30 @@ static void wind_up(struct request *request) {
     }
     discard_order(request);
     delivery_free(&request->delivery);
+    reporter_forget_warnings(&request->reporter);
     if (request->is_closed)
         free(request);
 }
 
-static void finish(struct request *request, enum grpc_status status) {
-    request->peer.finish(request->peer.user, status, request->headline);
+static void succeed(struct request *request) {
+    static const struct failure none;
+    request->peer.finish(request->peer.user, &none);
     wind_up(request);
 }
 
 void request_fail(struct request *request, const struct failure *failure) {
     if (request->phase == FINISHED)
         return;
-    if (failure->text[0])
-        send_message(request,
-                     &(kiln_v1_CompileResponse){
-                         .which_kind = kiln_v1_CompileResponse_diagnostic_tag,
-                         .kind.diagnostic = {kiln_v1_CompileResponse_Diagnostic_Severity_ERROR,
-                                             wire_string(failure->text)},
-                     });
-    log_line("%s: %s", grpc_status_name(failure->status),
-             failure->text[0] ? failure->text : request->headline);
-    request->service->counters.failures += request->kind == REQUEST_COMPILE;
-    finish(request, failure->status);
+    struct failure outcome = *failure;
+    if (!failure->retry_milliseconds) {
+        if (failure->text[0])
+            send_diagnostic(request, kiln_v1_CompileResponse_Diagnostic_Severity_ERROR,
+                            wire_string(failure->text));
+        memcpy(outcome.text, request->headline, HEADLINE_SIZE);
+    }
+    count(request, failure->retry_milliseconds ? COUNT_REJECTIONS : COUNT_FAILURES);
+    request->peer.finish(request->peer.user, &outcome);
+    wind_up(request);
 }
 
 static void reject(struct request *request, enum grpc_status status, const char *text) {
@@ -124,8 +142,8 @@ static void reject(struct request *request, enum grpc_status status, const char 
 }
 
 void request_close(struct request *request) {
-    request->service->counters.cancellations +=
-        request->kind == REQUEST_COMPILE && request->phase != FINISHED;
+    if (request->phase != FINISHED)
+        count(request, COUNT_CANCELLATIONS);
     request->is_closed = true;
     wind_up(request);
 }
@@ -143,10 +161,18 @@ static void task_done(struct task *task) {
         request->after_task(request);
 }
 
+static void run_timed(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    reporter_start_clock(&request->reporter, request->service->settings.limits.compile_time);
+    request->run_task(task);
+}
+
 // Runs `run` on a pool, and then, unless it has failed, `after` on the loop.
 static void submit(struct request *request, struct pool *pool, void (*run)(struct task *),
                    void (*after)(struct request *)) {
-    request->task = (struct task){.run = run, .done = task_done};
+    request->task =
+        (struct task){.run = run_timed, .done = task_done, .request = request->requester.id};
+    request->run_task = run;
     request->pool = pool;
     request->after_task = after;
     pool_submit(pool, &request->task);
@@ -164,7 +190,7 @@ static void find_artifact(struct request *request, bool may_probe) {
     delivery_set_artifact(&request->delivery, artifact_find(request->service, &address));
     struct failure failure = {0};
     if (request->delivery.artifact && !delivery_read(&request->delivery, &failure)) {
-        log_line("%.*s", (int)strcspn(failure.text, "\n"), failure.text);
+        log_line(LEVEL_ERROR, "%.*s", (int)strcspn(failure.text, "\n"), failure.text);
         delivery_set_artifact(&request->delivery, NULL);
     }
 }
@@ -210,7 +236,7 @@ static void deliver(struct request *request) {
     while (delivery_next_chunk(&request->delivery, &message.kind.chunk))
         send_message(request, &message);
     if (delivery_is_complete(&request->delivery))
-        finish(request, GRPC_OK);
+        succeed(request);
     else if (request->peer.has_room(request->peer.user))
         submit(request, request->service->readers, run_read, deliver);
 }
@@ -223,7 +249,7 @@ static void send_report(struct request *request) {
         if (report_next_part(&request->report, cells, &message.kind.column))
             send_message(request, &message);
         else
-            finish(request, GRPC_OK);
+            succeed(request);
     }
 }
 
@@ -235,6 +261,8 @@ void request_resume(struct request *request) {
 }
 
 static void announce(struct request *request, uint64_t kernels_compiled, uint64_t kernels_reused) {
+    if (request->delivery.artifact->entry)
+        repeat_warnings(request, request->delivery.artifact->warnings);
     kiln_v1_CompileResponse message = {
         .which_kind = kiln_v1_CompileResponse_artifact_tag,
         .kind.artifact = request->delivery.artifact->manifest,
@@ -253,12 +281,8 @@ static void job_done(struct waiter *waiter, const struct job_result *result) {
         request_fail(request, result->failure);
         return;
     }
-    if (result->artifact->entry &&
-        request->outcome == kiln_v1_CompileResponse_Artifact_Cache_MISS) {
+    if (result->artifact->entry && request->outcome == kiln_v1_CompileResponse_Artifact_Cache_MISS)
         request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT; // the job had nothing to do
-        request->service->counters.misses--;
-        request->service->counters.hits++;
-    }
     delivery_set_artifact(&request->delivery, artifact_retain(result->artifact));
     announce(request, result->kernels_compiled, result->kernels_reused);
 }
@@ -268,37 +292,34 @@ static void job_done(struct waiter *waiter, const struct job_result *result) {
 static void answer_with_hash(struct request *request) {
     kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_graph_hash_tag};
     memcpy(message.kind.graph_hash, &request->order->graph_hash, DIGEST_SIZE);
+    repeat_warnings(request, order_recalled_warnings(request->order));
     send_message(request, &message);
-    finish(request, GRPC_OK);
-}
-
-static void pass_check(struct request *request) {
-    finish(request, GRPC_OK);
+    succeed(request);
 }
 
 static void answer_from_cache(struct request *request) {
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT;
-    request->service->counters.hits++;
+    count(request, COUNT_HITS);
+    repeat_warnings(request, order_recalled_warnings(request->order));
     discard_order(request);
     announce(request, 0, 0);
 }
 
 static void wait_as_joiner(struct request *request) {
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_JOINED;
-    request->service->counters.joined++;
+    count(request, COUNT_JOINED);
+    repeat_warnings(request, order_recalled_warnings(request->order));
     request->phase = WAITING;
     discard_order(request);
     send_progress(request, "join");
 }
 
 static void start_job(struct request *request) {
-    if (!job_start(request->order, &request->waiter)) {
-        fail_for_memory(&request->reporter.failure);
+    if (!job_start(request->order, &request->waiter, &request->reporter.failure)) {
         request_fail(request, &request->reporter.failure);
         return;
     }
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_MISS;
-    request->service->counters.misses++;
     request->phase = WAITING;
     request->order = NULL;
     send_progress(request, "queue");
@@ -312,9 +333,9 @@ static void import_if_uploaded(struct request *request) {
         return;
     request->phase = IMPORTING;
     if (request->kind == REQUEST_CHECK)
-        submit(request, request->service->importers, run_check, pass_check);
+        submit(request, request->service->inspectors, run_check, succeed);
     else if (request->kind == REQUEST_ANALYZE)
-        submit(request, request->service->importers, run_analysis, send_report);
+        submit(request, request->service->inspectors, run_analysis, send_report);
     else
         submit(request, request->service->importers, run_import, decide);
 }
@@ -340,9 +361,20 @@ static bool ask_for_files(struct request *request, struct failure *failure) {
     return true;
 }
 
+// Spares an upload that could only end in a refusal.
+static bool may_upload(const struct request *request, struct failure *failure) {
+    if (!request->requester.may_compile)
+        return fail(failure, GRPC_PERMISSION_DENIED,
+                    "the cache has no answer, and '%s' has only the right 'read'\n"
+                    "  use a token with the right 'compile'",
+                    request->requester.client);
+    return !request->order->has_key || job_check_room(request->order, failure);
+}
+
 static void await_upload(struct request *request) {
     request->phase = UPLOADING;
-    if (ask_for_files(request, &request->reporter.failure))
+    if (may_upload(request, &request->reporter.failure) &&
+        ask_for_files(request, &request->reporter.failure))
         import_if_uploaded(request);
     else
         request_fail(request, &request->reporter.failure);
@@ -369,7 +401,7 @@ static void decide(struct request *request) {
 
 static void receive_start(struct request *request, const kiln_v1_CompileRequest_Start *start) {
     struct failure *failure = &request->reporter.failure;
-    request->order = order_create(request->service, request->namespace, start, failure);
+    request->order = order_create(request->service, &request->requester, start, failure);
     if (!request->order || !delivery_note_held(&request->delivery, start->held_digests, failure)) {
         request_fail(request, failure);
         return;
@@ -381,10 +413,11 @@ static void receive_start(struct request *request, const kiln_v1_CompileRequest_
 // Chunks that were sent unasked may still be arriving when there is no more use for them.
 static void receive_chunk(struct request *request, const kiln_v1_Chunk *chunk) {
     struct failure failure = {0};
-    request->service->counters.uploaded_bytes += chunk->data.size;
-    if (request->phase != LOOKING_UP && request->phase != UPLOADING)
+    request->requester.tenant->counters[COUNT_UPLOADED_BYTES] += chunk->data.size;
+    if (!request->requester.may_compile ||
+        (request->phase != LOOKING_UP && request->phase != UPLOADING))
         return;
-    if (inputs_add_chunk(&request->order->inputs, chunk, &failure))
+    if (order_add_chunk(request->order, chunk, &failure))
         import_if_uploaded(request);
     else
         request_fail(request, &failure);
@@ -403,6 +436,10 @@ void request_receive(struct request *request, struct wire_bytes encoded) {
         reject(request, GRPC_INVALID_ARGUMENT, "a request is one 'start', and then only 'chunk's");
 }
 
+bool request_awaits_input(const struct request *request) {
+    return request->phase == STARTING || request->phase == UPLOADING;
+}
+
 void request_end_input(struct request *request) {
     request->input_has_ended = true;
     if (request->phase == STARTING)
@@ -411,19 +448,19 @@ void request_end_input(struct request *request) {
         import_if_uploaded(request);
 }
 
-struct request *request_open(struct service *service, enum request_kind kind, const char *namespace,
-                             const struct request_peer *peer) {
+struct request *request_open(struct service *service, enum request_kind kind,
+                             const struct requester *requester, const struct request_peer *peer) {
     struct request *request = malloc(sizeof *request);
     if (!request)
         return NULL;
     *request = (struct request){
         .service = service,
         .kind = kind,
-        .namespace = namespace,
+        .requester = *requester,
         .peer = *peer,
         .reporter = {.mailbox = &service->mailbox, .receive = hear_own_task},
         .waiter = {.hear = hear_job, .done = job_done},
     };
-    service->counters.requests += kind == REQUEST_COMPILE;
+    count(request, COUNT_REQUESTS);
     return request;
 }

@@ -14,21 +14,23 @@ struct request_peer {
     void *user;
     void (*send)(void *user, const kiln_v1_CompileResponse *message);
     bool (*has_room)(void *user); // if not, the request pauses until request_resume
-    void (*finish)(void *user, enum grpc_status status, const char *message);
+    void (*finish)(void *user, const struct failure *outcome); // which may be GRPC_OK
 };
 
 struct request;
 
-// Returns NULL when memory has run out. `namespace` must outlive the service.
-struct request *request_open(struct service *service, enum request_kind kind, const char *namespace,
-                             const struct request_peer *peer);
+// Returns NULL when memory has run out.
+struct request *request_open(struct service *service, enum request_kind kind,
+                             const struct requester *requester, const struct request_peer *peer);
 // Cancels whatever only this request still wants.
 void request_close(struct request *request);
 
 void request_receive(struct request *request, struct wire_bytes encoded);
 void request_end_input(struct request *request);
 void request_resume(struct request *request);
-// Ends the request with a diagnostic.
+// Whether it can't go on until the client sends more.
+bool request_awaits_input(const struct request *request);
+// Ends the request with a diagnostic, unless the daemon is only busy.
 void request_fail(struct request *request, const struct failure *failure);
 
 #endif

@@ -3,15 +3,25 @@
 
 #include "server/jobs/log.h"
 
-enum { READER_THREADS = 4, MIN_IMPORTER_THREADS = 4, MAINTENANCE_MILLISECONDS = 2000 };
+#include <malloc.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum {
+    READER_THREADS = 4,
+    KEEPER_THREADS = 2,
+    MIN_IMPORTER_THREADS = 4,
+    MAINTENANCE_MILLISECONDS = 2000
+};
 
 static void maintain(struct task *task) {
     struct service *service = CONTAINER_OF(task, struct service, maintenance);
     struct storage_error error;
     bool failed = !cache_maintain(service->settings.cache, &error);
     if (failed && !service->maintenance_failed)
-        log_line("can't maintain the cache: %s", error.text);
+        log_line(LEVEL_ERROR, "can't maintain the cache: %s", error.text);
     service->maintenance_failed = failed;
+    malloc_trim(0); // or each thread's arena would keep the most that it has ever needed
 }
 
 static void end_maintenance(struct task *task) {
@@ -23,7 +33,7 @@ static void start_maintenance(uv_timer_t *timer) {
     if (service->is_maintaining)
         return;
     service->is_maintaining = true;
-    pool_submit(service->importers, &service->maintenance);
+    pool_submit(service->janitor, &service->maintenance);
 }
 
 bool service_open(struct service *service, uv_loop_t *loop,
@@ -35,6 +45,8 @@ bool service_open(struct service *service, uv_loop_t *loop,
         .probe_lock = PTHREAD_MUTEX_INITIALIZER,
         .maintenance = {.run = maintain, .done = end_maintenance},
     };
+    TAILQ_INIT(&service->jobs);
+    lanes_init(&service->queue);
     if (!mailbox_open(&service->mailbox, loop))
         return false;
     uv_timer_init(loop, &service->maintenance_timer);
@@ -46,7 +58,11 @@ bool service_open(struct service *service, uv_loop_t *loop,
     service->importers = pool_start(
         &service->mailbox, workers > MIN_IMPORTER_THREADS ? workers : MIN_IMPORTER_THREADS);
     service->workers = pool_start(&service->mailbox, workers);
-    return service->readers && service->importers && service->workers &&
+    service->inspectors = pool_start(&service->mailbox, workers);
+    service->keepers = pool_start(&service->mailbox, KEEPER_THREADS);
+    service->janitor = pool_start(&service->mailbox, 1);
+    return service->readers && service->importers && service->workers && service->inspectors &&
+           service->keepers && service->janitor &&
            uv_timer_start(&service->maintenance_timer, start_maintenance, MAINTENANCE_MILLISECONDS,
                           MAINTENANCE_MILLISECONDS) == 0;
 }
@@ -56,11 +72,38 @@ void service_close(struct service *service) {
         return;
     pool_stop(service->readers);
     pool_stop(service->importers);
+    pool_stop(service->inspectors);
     pool_stop(service->workers);
+    pool_stop(service->keepers);
+    pool_stop(service->janitor);
+    for (struct tenant *tenant = SLIST_FIRST(&service->tenants), *next; tenant; tenant = next) {
+        next = SLIST_NEXT(tenant, link);
+        free(tenant);
+    }
     for (size_t i = 0; i < COMPILER_ARCHITECTURE_COUNT; i++)
         toolchain_release(service->toolchains[i]);
     uv_close((uv_handle_t *)&service->maintenance_timer, NULL);
     mailbox_close(&service->mailbox);
+}
+
+struct tenant *service_tenant(struct service *service, const char *name) {
+    struct tenant *tenant = SLIST_FIRST(&service->tenants);
+    while (tenant && strcmp(tenant->name, name) != 0)
+        tenant = SLIST_NEXT(tenant, link);
+    if (!tenant && (tenant = calloc(1, sizeof *tenant))) {
+        snprintf(tenant->name, sizeof tenant->name, "%s", name);
+        SLIST_INSERT_HEAD(&service->tenants, tenant, link);
+    }
+    return tenant;
+}
+
+void service_sum_counters(const struct service *service, const struct tenant *tenant,
+                          uint64_t sums[COUNTER_COUNT]) {
+    memset(sums, 0, COUNTER_COUNT * sizeof *sums);
+    for (const struct tenant *each = SLIST_FIRST(&service->tenants); each;
+         each = SLIST_NEXT(each, link))
+        for (size_t i = 0; i < COUNTER_COUNT && (!tenant || tenant == each); i++)
+            sums[i] += each->counters[i];
 }
 
 bool service_is_busy(const struct service *service) {
@@ -87,8 +130,9 @@ struct toolchain *service_known_toolchain(struct service *service,
 static void adopt_toolchain(struct service *service, struct toolchain **slot,
                             struct toolchain *toolchain) {
     char hex[DIGEST_HEX_SIZE];
-    log_line("the C compiler is %s, in toolchain %.16s", toolchain->programs[TOOL_CC],
-             digest_to_hex(&toolchain->identity, hex));
+    log_line(LEVEL_INFO, "the C compiler is %s, in toolchain %.16s%s", toolchain->programs[TOOL_CC],
+             digest_to_hex(&toolchain->identity, hex),
+             toolchain->is_confined ? ", and runs in a sandbox" : "");
     pthread_mutex_lock(&service->toolchain_lock);
     toolchain_release(*slot);
     *slot = toolchain_retain(toolchain);
@@ -105,6 +149,10 @@ struct toolchain *service_probe_toolchain(struct service *service,
         const char *cross = toolchain_cross_compiler(architecture);
         toolchain = toolchain_probe(cross ? cross : settings->compiler, settings->search_path,
                                     settings->folder, failure);
+        if (toolchain && !sandbox_adopt(toolchain, settings->sandbox, settings->folder, failure)) {
+            toolchain_release(toolchain);
+            toolchain = NULL;
+        }
         if (toolchain)
             adopt_toolchain(service, toolchain_slot(service, architecture), toolchain);
     }
@@ -116,7 +164,7 @@ struct cache_entry *service_find(struct service *service, const struct cache_add
     struct cache_entry *entry;
     struct storage_error error;
     if (!cache_find(service->settings.cache, address, &entry, &error))
-        log_line("can't read the cache: %s", error.text);
+        log_line(LEVEL_ERROR, "can't read the cache: %s", error.text);
     return entry;
 }
 
@@ -124,6 +172,9 @@ void service_store(struct service *service, const struct cache_address *address,
                    const struct cache_source *source) {
     struct storage_error error;
     char hex[DIGEST_HEX_SIZE];
-    if (!cache_store(service->settings.cache, address, source, &error))
-        log_line("not storing %.16s: %s", digest_to_hex(&address->key, hex), error.text);
+    if (!cache_store(service->settings.cache, address, source, &error)) {
+        service->failed_stores++;
+        log_line(LEVEL_WARNING, "not storing %.16s: %s", digest_to_hex(&address->key, hex),
+                 error.text);
+    }
 }

@@ -5,9 +5,12 @@
 #define KILN_JOBS_SERVICE_H
 
 #include "server/jobs/budget.h"
+#include "server/jobs/histogram.h"
+#include "server/jobs/lanes.h"
+#include "server/jobs/limits.h"
 #include "server/jobs/pool.h"
-#include "server/jobs/toolchain.h"
-#include "storage/cache.h"
+#include "server/jobs/sandbox.h"
+#include "server/jobs/tenant.h"
 
 // The strings and pointers are borrowed until service_close.
 struct service_settings {
@@ -16,23 +19,28 @@ struct service_settings {
     size_t workers;
     const char *compiler;    // an absolute path, or a name on the search path
     const char *search_path; // as in PATH
-    size_t memory_limit;     // for one compile, and separately for its uploads
-};
-
-struct service_counters {
-    uint64_t requests, hits, misses, joined, failures, cancellations, uploaded_bytes;
-    atomic_uint_least64_t compiles, compiles_running, compiles_queued; // workers change these
-    atomic_uint_least64_t kernels_compiled, kernels_reused;
+    enum sandbox_mode sandbox;
+    struct job_limits limits;
 };
 
 struct service {
     struct service_settings settings; // constant, so any thread may read them
-    struct service_counters counters;
     struct mailbox mailbox;
-    // Separate threads for each, so that a hit waits for no import, and neither for a compile.
-    struct pool *readers, *importers, *workers;
+    // Separate threads for each, so that a hit waits for no import, and neither for a compile, an
+    // analysis or the care of the cache.
+    struct pool *readers, *importers, *inspectors, *workers, *keepers, *janitor;
     struct budget budget;
-    LIST_HEAD(, job) jobs; // those that can be joined
+
+    TAILQ_HEAD(, job) jobs;
+    struct lane queue;
+    size_t dispatched;            // the jobs that have left the queue for the workers
+    uint64_t recent_compile_time; // a moving average, in nanoseconds
+    uint64_t upload_memory;       // what all orders hold
+
+    SLIST_HEAD(, tenant) tenants;
+    struct history history; // of them all
+    struct histogram hit_times, queue_times, compile_times;
+    atomic_uint_least64_t failed_stores;
 
     pthread_mutex_t toolchain_lock, probe_lock;
     struct toolchain *toolchains[COMPILER_ARCHITECTURE_COUNT]; // the daemon's own, then cross ones
@@ -47,6 +55,12 @@ bool service_open(struct service *service, uv_loop_t *loop,
                   const struct service_settings *settings);
 // The loop must have run dry, and must run once more before the memory goes.
 void service_close(struct service *service);
+
+// Finds or adds a namespace. Returns NULL when memory has run out.
+struct tenant *service_tenant(struct service *service, const char *name);
+// Those of one tenant, or with null the sums over all.
+void service_sum_counters(const struct service *service, const struct tenant *tenant,
+                          uint64_t sums[COUNTER_COUNT]);
 
 // Whether a thread is at work, or work is waiting for one.
 bool service_is_busy(const struct service *service);

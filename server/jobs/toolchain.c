@@ -6,7 +6,6 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { ANSWER_SECONDS = 60, MAX_QUESTION_WORDS = 6, START_SIZE = 4096 };
@@ -102,22 +101,12 @@ static const char *find_program(struct probe *probe, const char *name) {
 
 // Returns the program's output, which lasts until the next run, or NULL if it failed.
 static char *run(struct probe *probe, const char *const *arguments, const char *variable) {
-    struct command command = {arguments, probe->folder, probe->toolchain->search_path, variable};
+    struct command command = {arguments, probe->folder, probe->toolchain->search_path,
+                              .variable = variable};
     struct process *process = &probe->process;
-    if (probe->failure->status != GRPC_OK || !process_start(process, &command, probe->failure))
-        return NULL;
-    struct timespec start, now;
-    clock_gettime(CLOCK_MONOTONIC, &start);
-    while (process->pid != 0) {
-        process_await(&process, 1);
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        if (process->pid != 0 && now.tv_sec - start.tv_sec > ANSWER_SECONDS) {
-            process_kill(process);
-            fail(probe->failure, GRPC_INTERNAL, "the daemon's '%s' gave no answer in %d seconds",
-                 arguments[0], ANSWER_SECONDS);
-        }
-    }
-    return process->status == 0 ? process->output : NULL;
+    bool ran = probe->failure->status == GRPC_OK &&
+               process_run(process, &command, ANSWER_SECONDS, probe->failure);
+    return ran && process->status == 0 ? process->output : NULL;
 }
 
 // Runs the compiler on a null-terminated list of words.
@@ -293,7 +282,7 @@ static void check_cross_compiler(struct probe *probe, const struct cross_compile
 
 static void examine(struct probe *probe, const char *compiler, const struct folder *folder) {
     struct storage_error error;
-    if (!folder_make_scratch(folder, probe->folder, &error)) {
+    if (!folder_make_scratch(folder, 0, probe->folder, &error)) {
         fail(probe->failure, GRPC_INTERNAL, "%s", error.text);
         return;
     }

@@ -28,6 +28,7 @@ struct toolchain {
     const char *programs[TOOL_COUNT]; // absolute; null if absent, which the compiler never is
     struct watched_file *files;
     size_t file_count;
+    bool is_confined; // its programs run in a sandbox
 };
 
 extern const char *const tool_names[TOOL_COUNT];

@@ -1,7 +1,30 @@
 // Starts and checks the toolchain's programs for a build.
 #include "server/jobs/tools.h"
 
-enum { MAX_ARGUMENTS = 256 };
+#include <unistd.h>
+
+enum { MAX_ARGUMENTS = 256, MIN_TOOL_MEMORY = 256 << 20 };
+
+static bool start_confined(struct build *build, struct process *process,
+                           const char *const *arguments) {
+    const struct toolchain *toolchain = build->order->toolchain;
+    const struct job_limits *limits = &build->order->service->settings.limits;
+    struct failure *failure = &build->reporter.failure;
+    int ruleset = toolchain->is_confined ? sandbox_open(toolchain, build->folder, failure) : -1;
+    struct command command = {
+        .arguments = arguments,
+        .folder = build->folder,
+        .search_path = toolchain->search_path,
+        .memory =
+            limits->compile_memory > MIN_TOOL_MEMORY ? limits->compile_memory : MIN_TOOL_MEMORY,
+        .seconds = limits->compile_time,
+        .ruleset = toolchain->is_confined ? &ruleset : NULL,
+    };
+    bool started = reporter_proceed(&build->reporter) && process_start(process, &command, failure);
+    if (ruleset >= 0)
+        close(ruleset);
+    return started;
+}
 
 static bool append(const char **arguments, size_t *count, const char *const *words) {
     for (; words && *words; words++) {
@@ -23,8 +46,7 @@ bool tool_start(struct build *build, struct process *process, enum tool tool,
                     tool_names[tool]);
     if (!append(arguments, &count, flags) || !append(arguments, &count, files))
         return fail(failure, GRPC_INTERNAL, "too many flags for '%s'", tool_names[tool]);
-    struct command command = {arguments, build->folder, toolchain->search_path, NULL};
-    return reporter_proceed(&build->reporter) && process_start(process, &command, failure);
+    return start_confined(build, process, arguments);
 }
 
 // After a package upgrade in mid-compile, nobody knows which toolchain made the result.

@@ -1,11 +1,20 @@
-// Speaks gRPC on one stream: checks its headers, frames its messages and sends its status.
+// Speaks gRPC on one stream: frames its messages and sends its status.
 #include "server/rpc/call.h"
 
-#include "server/rpc/methods.h"
+#include "server/rpc/admission.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
-enum { QUEUE_LIMIT = 2 << 20, HEADER_OVERHEAD = 32 }; // the latter as RFC 9113 counts a list's size
+enum {
+    QUEUE_LIMIT = 2 << 20,
+    LEAST_PROGRESS = 64 << 10, // within each stall-timeout, so that a trickle doesn't pass
+};
+
+// The texts of the status's headers.
+struct status_text {
+    char code[4], retry[24];
+};
 
 struct outgoing {
     STAILQ_ENTRY(outgoing) link;
@@ -19,18 +28,23 @@ static nghttp2_nv header(const char *name, const char *value) {
     return (nghttp2_nv){(uint8_t *)name, (uint8_t *)value, strlen(name), strlen(value), 0};
 }
 
-static size_t describe_response(nghttp2_nv *headers, const char *http_status) {
+static size_t describe_response(const struct call *call, nghttp2_nv *headers,
+                                const char *http_status) {
     headers[0] = header(":status", http_status);
     headers[1] = header("content-type", "application/grpc");
     headers[2] = header("grpc-accept-encoding", "identity");
-    return 3;
+    headers[3] = header("x-request-id", call->requester.id);
+    return 4;
 }
 
-static size_t describe_status(const struct call *call, nghttp2_nv *headers, char code[4]) {
-    snprintf(code, 4, "%u", (uint8_t)call->status);
-    headers[0] = header("grpc-status", code);
+static size_t describe_status(const struct call *call, nghttp2_nv *headers,
+                              struct status_text *text) {
+    snprintf(text->code, sizeof text->code, "%u", (uint8_t)call->status);
+    snprintf(text->retry, sizeof text->retry, "%" PRIu64, call->retry_milliseconds);
+    headers[0] = header("grpc-status", text->code);
     headers[1] = header("grpc-message", call->message);
-    return call->message[0] ? 2 : 1;
+    headers[2] = header("grpc-retry-pushback-ms", text->retry);
+    return call->retry_milliseconds ? 3 : call->message[0] ? 2 : 1;
 }
 
 static void drop_first_message(struct call *call) {
@@ -53,6 +67,7 @@ static size_t take_queued(struct call *call, uint8_t *buffer, size_t capacity) {
             drop_first_message(call);
     }
     call->queued_bytes -= filled;
+    call->progress += filled;
     return filled;
 }
 
@@ -70,11 +85,11 @@ static ssize_t provide_data(nghttp2_session *session, int32_t stream, uint8_t *b
     if (was_full && call_has_room(call) && is_active(call) && call->method->resume)
         call->method->resume(call);
     if (call->is_finished && STAILQ_EMPTY(&call->queue)) {
-        nghttp2_nv trailers[2];
-        char code[4];
+        nghttp2_nv trailers[3];
+        struct status_text text;
         *flags |= NGHTTP2_DATA_FLAG_EOF | NGHTTP2_DATA_FLAG_NO_END_STREAM;
         if (nghttp2_submit_trailer(session, stream, trailers,
-                                   describe_status(call, trailers, code)))
+                                   describe_status(call, trailers, &text)))
             return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
         return (ssize_t)size;
     }
@@ -84,11 +99,11 @@ static ssize_t provide_data(nghttp2_session *session, int32_t stream, uint8_t *b
 // A call that ends without a message gets its status in the only header block.
 static void respond(struct call *call, const char *http_status) {
     nghttp2_session *session = call->connection->session;
-    nghttp2_nv headers[5];
-    char code[4];
-    size_t count = describe_response(headers, http_status);
+    nghttp2_nv headers[7];
+    struct status_text text;
+    size_t count = describe_response(call, headers, http_status);
     if (call->is_finished)
-        count += describe_status(call, headers + count, code);
+        count += describe_status(call, headers + count, &text);
     nghttp2_data_provider provider = {.source.ptr = call, .read_callback = provide_data};
     call->has_responded = true;
     if (nghttp2_submit_response(session, call->stream, headers, count,
@@ -104,18 +119,25 @@ static void push(struct call *call, const char *http_status) {
     connection_wake(call->connection);
 }
 
-static void finish_as(struct call *call, const char *http_status, enum grpc_status status,
-                      const char *message) {
+void call_finish_as(struct call *call, const char *http_status, enum grpc_status status,
+                    const char *message) {
     if (call->is_finished)
         return;
     call->is_finished = true;
     call->status = status;
     grpc_message_encode(message, call->message, sizeof call->message);
+    admission_conclude(call, message);
     push(call, http_status);
 }
 
 void call_finish(struct call *call, enum grpc_status status, const char *message) {
-    finish_as(call, "200", status, message);
+    call_finish_as(call, "200", status, message);
+}
+
+void call_fail(struct call *call, const struct failure *failure) {
+    if (!call->is_finished)
+        call->retry_milliseconds = failure->retry_milliseconds;
+    call_finish(call, failure->status, failure->text);
 }
 
 void call_send(struct call *call, const pb_msgdesc_t *fields, const void *message) {
@@ -167,12 +189,45 @@ void call_drain(struct call *call) {
         call->method->drain(call);
 }
 
+static bool awaits_peer(const struct call *call) {
+    if (!is_active(call) || call->queued_bytes > 0)
+        return true;
+    return call->method->awaits_input ? call->method->awaits_input(call) : !call->has_received;
+}
+
+// The first stall ends the call with a status. A peer that doesn't read even that gets a reset.
+void call_tick(struct call *call) {
+    struct connection *connection = call->connection;
+    uint64_t now = uv_now(connection->server->loop);
+    uint64_t seconds = connection->server->settings.stall_timeout;
+    bool keeps_up = call->progress >= LEAST_PROGRESS || !awaits_peer(call);
+    if (!keeps_up && now - call->progress_time < 1000 * seconds)
+        return;
+    call->progress_time = now;
+    call->progress = 0;
+    if (keeps_up)
+        return;
+    struct failure failure = {0};
+    fail(&failure, GRPC_DEADLINE_EXCEEDED,
+         "the client moved too little data for the daemon's stall-timeout of %" PRIu64 " seconds",
+         seconds);
+    if (call->is_finished)
+        nghttp2_submit_rst_stream(connection->session, NGHTTP2_FLAG_NONE, call->stream,
+                                  NGHTTP2_CANCEL);
+    abort_call(call, failure.status, failure.text);
+    connection_wake(connection);
+}
+
 static void free_call(uv_handle_t *deadline) {
     free(deadline->data);
 }
 
 void call_destroy(struct call *call) {
     struct server *server = call->connection->server;
+    if (!call->is_finished) {
+        call->status = GRPC_CANCELLED;
+        admission_conclude(call, "");
+    }
     call->is_finished = true;
     close_method(call);
     while (!STAILQ_EMPTY(&call->queue))
@@ -181,6 +236,8 @@ void call_destroy(struct call *call) {
     LIST_REMOVE(call, link);
     server->call_count--;
     server->last_activity = uv_now(server->loop);
+    if (!call->connection->is_surplus)
+        call->connection->idle_time = server->last_activity;
     uv_close((uv_handle_t *)&call->deadline, free_call);
 }
 
@@ -192,6 +249,9 @@ struct call *call_create(struct connection *connection, int32_t stream) {
         return NULL;
     call->connection = connection;
     call->stream = stream;
+    call->caller.right = RIGHT_NONE;
+    call->start_time = uv_hrtime();
+    call->progress_time = uv_now(connection->server->loop);
     STAILQ_INIT(&call->queue);
     uv_timer_init(connection->server->loop, &call->deadline);
     call->deadline.data = call;
@@ -200,64 +260,16 @@ struct call *call_create(struct connection *connection, int32_t stream) {
     return call;
 }
 
-static bool is_grpc_type(struct wire_bytes type) {
-    const uint8_t *parameters = memchr(type.data, ';', type.size);
-    if (parameters)
-        type.size = (size_t)(parameters - type.data);
-    return wire_equals(type, "application/grpc") || wire_equals(type, "application/grpc+proto");
-}
-
-void call_add_header(struct call *call, struct wire_bytes name, struct wire_bytes value) {
-    struct call_headers *headers = &call->headers;
-    headers->size += name.size + value.size + HEADER_OVERHEAD;
-    if (wire_equals(name, ":method")) {
-        headers->is_post = wire_equals(value, "POST");
-    } else if (wire_equals(name, ":path")) {
-        snprintf(headers->path, sizeof headers->path, "%.*s", (int)value.size, value.data);
-    } else if (wire_equals(name, "content-type")) {
-        headers->is_grpc = is_grpc_type(value);
-    } else if (wire_equals(name, "grpc-timeout")) {
-        headers->has_timeout = grpc_timeout_parse(value, &headers->timeout);
-        headers->has_bad_timeout |= !headers->has_timeout;
-    }
-}
-
-static const struct method *find_method(const char *path) {
-    const struct method *const services[] = {compiler_methods, health_methods, reflection_methods};
-    for (size_t i = 0; i < sizeof services / sizeof *services; i++)
-        for (const struct method *method = services[i]; method->path; method++)
-            if (strcmp(method->path, path) == 0)
-                return method;
-    return NULL;
-}
-
-static void open_method(struct call *call) {
-    call->method = find_method(call->headers.path);
-    if (!call->method) {
-        struct failure failure = {0};
-        fail(&failure, GRPC_UNIMPLEMENTED, "this daemon has no method %s", call->headers.path);
-        call_finish(call, failure.status, failure.text);
-        return;
-    }
+void call_open(struct call *call, const struct method *method) {
+    call->method = method;
     if (call->headers.has_timeout)
         uv_timer_start(&call->deadline, on_deadline, call->headers.timeout, 0);
-    if (call->method->open)
-        call->method->open(call);
+    if (method->open)
+        method->open(call);
 }
 
-// Other HTTP clients would take gRPC's usual status of 200 for a success.
-void call_begin(struct call *call) {
-    const struct call_headers *headers = &call->headers;
-    if (headers->size > MAX_HEADER_LIST_SIZE)
-        call_finish(call, GRPC_RESOURCE_EXHAUSTED, "the request's headers are over 16 KiB");
-    else if (!headers->is_post)
-        finish_as(call, "405", GRPC_INTERNAL, "kilnd speaks gRPC, whose method is POST");
-    else if (!headers->is_grpc)
-        finish_as(call, "415", GRPC_INTERNAL, "kilnd speaks gRPC, whose type is application/grpc");
-    else if (headers->has_bad_timeout)
-        call_finish(call, GRPC_INVALID_ARGUMENT, "the grpc-timeout header is malformed");
-    else
-        open_method(call);
+const struct tenant *call_view(const struct call *call) {
+    return caller_has(&call->caller, RIGHT_OPERATE) ? NULL : call->requester.tenant;
 }
 
 static void abort_reading(struct call *call, enum grpc_read_result result) {
@@ -270,6 +282,7 @@ static void abort_reading(struct call *call, enum grpc_read_result result) {
 }
 
 void call_add_data(struct call *call, struct wire_bytes data) {
+    call->progress += data.size;
     while (is_active(call)) {
         struct wire_bytes message;
         enum grpc_read_result result = grpc_read(&call->reader, &data, &message);

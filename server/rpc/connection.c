@@ -2,14 +2,17 @@
 #include "server/rpc/connection.h"
 
 #include "proto/address.h"
+#include "server/jobs/log.h"
 #include "server/rpc/call.h"
+#include "server/rpc/session.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 
 enum {
     WRITE_SIZE = 256 << 10,
-    MAX_FRAME_SIZE = 256 << 10, // that we accept
+    MAX_SURPLUS_CONNECTIONS = 256,
+    SURPLUS_MILLISECONDS = 5000,
     KEEPALIVE_SECONDS = 60,
     PING_WAIT_MILLISECONDS = 1000,
     LINGER_MILLISECONDS = 1000,
@@ -50,7 +53,9 @@ static void end_session(struct connection *connection, enum connection_phase pha
 }
 
 static void free_connection(uv_handle_t *handle) {
-    free(handle->data);
+    struct connection *connection = handle->data;
+    SSL_free(connection->tls);
+    free(connection);
 }
 
 void connection_close(struct connection *connection) {
@@ -58,23 +63,43 @@ void connection_close(struct connection *connection) {
         return;
     end_session(connection, CONNECTION_CLOSED);
     LIST_REMOVE(connection, link);
+    connection->server->surplus_count -= connection->is_surplus;
+    connection->server->connection_count -= !connection->is_surplus;
     uv_close(&connection->socket.handle, free_connection);
+}
+
+// Sends an alert or a close_notify, if the socket takes it at once.
+static void end_tls(struct connection *connection) {
+    uint8_t *farewell;
+    if (SSL_is_init_finished(connection->tls))
+        SSL_shutdown(connection->tls);
+    ssize_t size = tls_send(connection->tls, (struct wire_bytes){0}, &farewell);
+    if (size > 0)
+        uv_try_write(&connection->socket.stream, &(uv_buf_t){(char *)farewell, (size_t)size}, 1);
+    free(farewell);
 }
 
 // If the peer's last frames met a closed socket, the reset could wipe out what it has yet to read.
 static void linger(struct connection *connection) {
     end_session(connection, CONNECTION_LINGERING);
+    if (connection->tls && !connection->is_witness)
+        end_tls(connection);
     if (connection->is_witness ||
         uv_shutdown(&connection->shutdown, &connection->socket.stream, NULL) != 0)
         connection_close(connection);
 }
 
-static void say_last_goodbye(struct connection *connection) {
+void connection_say_last_goodbye(struct connection *connection) {
     connection->phase = CONNECTION_LEAVING;
     nghttp2_submit_goaway(connection->session, NGHTTP2_FLAG_NONE,
                           nghttp2_session_get_last_proc_stream_id(connection->session),
                           NGHTTP2_NO_ERROR, NULL, 0);
     connection_wake(connection);
+}
+
+void connection_withdraw(struct connection *connection) {
+    for (struct call *call = LIST_FIRST(&connection->calls); call; call = LIST_NEXT(call, link))
+        call_drain(call);
 }
 
 // RFC 9113, section 6.8: warn, let a round trip pass, and only then name the last stream.
@@ -84,8 +109,7 @@ void connection_drain(struct connection *connection) {
     connection->phase = CONNECTION_WARNED;
     connection->warning_time = uv_now(connection->server->loop);
     connection->was_in_use = !LIST_EMPTY(&connection->calls);
-    for (struct call *call = LIST_FIRST(&connection->calls); call; call = LIST_NEXT(call, link))
-        call_drain(call);
+    connection_withdraw(connection);
     nghttp2_submit_shutdown_notice(connection->session);
     connection_wake(connection);
 }
@@ -102,22 +126,55 @@ void connection_make_witness(struct connection *connection) {
         server->witnesses[server->witness_count++] = copy;
 }
 
-// A peer that had calls may need a while for the end of a download. An idle one may never look.
-static uint64_t patience(const struct connection *connection) {
+// Waiting.
+
+static bool has_waited(const struct connection *connection, uint64_t since, uint64_t milliseconds) {
+    return uv_now(connection->server->loop) - since >= milliseconds;
+}
+
+// A peer that had calls may need a while for the end of a download. An idle one may never look, and
+// can't put off its end by talking.
+static bool outstays_its_end(struct connection *connection) {
+    if (connection->phase == CONNECTION_LEAVING && !LIST_EMPTY(&connection->calls) &&
+        service_is_busy(connection->server->service))
+        connection->last_activity = uv_now(connection->server->loop); // it may be waiting for us
     bool is_done = connection->phase == CONNECTION_LINGERING && !connection->was_in_use;
-    return is_done ? LINGER_MILLISECONDS : STALL_MILLISECONDS;
+    return has_waited(connection, connection->last_activity,
+                      is_done ? LINGER_MILLISECONDS : STALL_MILLISECONDS);
+}
+
+static bool has_stalled(const struct connection *connection) {
+    uint64_t patience = 1000 * connection->server->settings.stall_timeout;
+    return (!connection->is_greeted && has_waited(connection, connection->idle_time, patience)) ||
+           (connection->output && has_waited(connection, connection->write_time, patience));
+}
+
+static bool is_idle(const struct connection *connection) {
+    uint64_t patience = connection->is_surplus ? SURPLUS_MILLISECONDS
+                                               : 1000 * connection->server->settings.idle_timeout;
+    return LIST_EMPTY(&connection->calls) &&
+           has_waited(connection, connection->idle_time, patience);
+}
+
+static void log_loss(const struct connection *connection, const char *cause) {
+    log_event(LEVEL_INFO, "dropped a connection",
+              LOG_FIELDS(LOG_TEXT("peer", connection->peer), LOG_TEXT("cause", cause)));
 }
 
 void connection_tick(struct connection *connection) {
-    uint64_t now = uv_now(connection->server->loop);
-    if (connection->phase == CONNECTION_LEAVING && service_is_busy(connection->server->service))
-        connection->last_activity = now; // it may well be waiting for us
-    bool is_ending = connection->phase > CONNECTION_WARNED;
-    if (is_ending && now - connection->last_activity >= patience(connection))
+    for (struct call *call = LIST_FIRST(&connection->calls); call; call = LIST_NEXT(call, link))
+        call_tick(call);
+    if (has_stalled(connection)) {
+        log_loss(connection, "stall-timeout");
         connection_close(connection);
-    else if (connection->phase == CONNECTION_WARNED &&
-             now - connection->warning_time >= PING_WAIT_MILLISECONDS)
-        say_last_goodbye(connection);
+    } else if (connection->phase > CONNECTION_WARNED && outstays_its_end(connection)) {
+        connection_close(connection);
+    } else if (connection->phase == CONNECTION_WARNED &&
+               has_waited(connection, connection->warning_time, PING_WAIT_MILLISECONDS)) {
+        connection_say_last_goodbye(connection);
+    } else if (is_idle(connection)) {
+        connection_drain(connection);
+    }
 }
 
 // Writing.
@@ -152,10 +209,23 @@ static ssize_t gather_frames(struct connection *connection) {
     return (ssize_t)filled;
 }
 
+// Frames wait for the handshake, whose own messages go out the same way.
+static ssize_t gather_records(struct connection *connection) {
+    ssize_t size = SSL_is_init_finished(connection->tls) ? gather_frames(connection) : 0;
+    if (size < 0)
+        return size;
+    uint8_t *frames = connection->output;
+    size =
+        tls_send(connection->tls, (struct wire_bytes){frames, (size_t)size}, &connection->output);
+    free(frames);
+    return size;
+}
+
 static bool write_frames(struct connection *connection) {
-    ssize_t size = gather_frames(connection);
+    ssize_t size = connection->tls ? gather_records(connection) : gather_frames(connection);
     if (size == 0)
         return true;
+    connection->write_time = uv_now(connection->server->loop);
     uv_buf_t buffer = {.base = (char *)connection->output, .len = (size_t)size};
     if (size > 0 &&
         uv_write(&connection->write, &connection->socket.stream, &buffer, 1, on_written) == 0)
@@ -186,157 +256,83 @@ static void lend_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer)
 
 // nghttp2 answers most violations itself, with a GOAWAY. An error here is past that: a flood, or
 // not HTTP/2 at all.
+static bool take_frames(void *user, struct wire_bytes frames) {
+    const struct connection *connection = user;
+    return nghttp2_session_mem_recv(connection->session, frames.data, frames.size) >= 0;
+}
+
 static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
     struct connection *connection = stream->data;
-    if (size >= 0 && connection->session)
-        size = nghttp2_session_mem_recv(connection->session, (uint8_t *)buffer->base, (size_t)size);
-    if (size < 0) {
-        connection_close(connection);
+    if (size == 0 || (size > 0 && !connection->session))
         return;
-    }
+    struct wire_bytes input = {(uint8_t *)buffer->base, (size_t)size};
+    const char *fault = NULL;
     connection->last_activity = uv_now(connection->server->loop);
-    connection_wake(connection);
-}
-
-// nghttp2's callbacks.
-
-static struct call *call_of(nghttp2_session *session, int32_t stream) {
-    return nghttp2_session_get_stream_user_data(session, stream);
-}
-
-static bool opens_stream(const nghttp2_frame *frame) {
-    return frame->hd.type == NGHTTP2_HEADERS && frame->headers.cat == NGHTTP2_HCAT_REQUEST;
-}
-
-static bool ends_stream(const nghttp2_frame *frame) {
-    return (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
-           (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
-}
-
-static int on_begin_headers(nghttp2_session *session, const nghttp2_frame *frame, void *user) {
-    if (!opens_stream(frame))
-        return 0;
-    struct call *call = call_create(user, frame->hd.stream_id);
-    if (!call)
-        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-    return nghttp2_session_set_stream_user_data(session, frame->hd.stream_id, call);
-}
-
-static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const uint8_t *name,
-                     size_t name_size, const uint8_t *value, size_t value_size, uint8_t flags,
-                     void *user) {
-    (void)flags, (void)user;
-    struct call *call = call_of(session, frame->hd.stream_id);
-    if (call && opens_stream(frame))
-        call_add_header(call, (struct wire_bytes){name, name_size},
-                        (struct wire_bytes){value, value_size});
-    return 0;
-}
-
-static int on_data(nghttp2_session *session, uint8_t flags, int32_t stream, const uint8_t *data,
-                   size_t size, void *user) {
-    (void)flags, (void)user;
-    struct call *call = call_of(session, stream);
-    if (call)
-        call_add_data(call, (struct wire_bytes){data, size});
-    return 0;
-}
-
-static int on_frame_received(nghttp2_session *session, const nghttp2_frame *frame, void *user) {
-    struct connection *connection = user;
-    struct call *call = call_of(session, frame->hd.stream_id);
-    if (call && opens_stream(frame))
-        call_begin(call);
-    if (call && ends_stream(frame))
-        call_end_input(call);
-    if (frame->hd.type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK) &&
-        connection->phase == CONNECTION_WARNED)
-        say_last_goodbye(connection);
-    return 0;
-}
-
-// Both follow-ups wait until now because nghttp2 sends PING and RST_STREAM ahead of other frames.
-// A reset that overtook the status would lose it.
-static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *user) {
-    const struct connection *connection = user;
-    int32_t stream = frame->hd.stream_id;
-    if (frame->hd.type == NGHTTP2_GOAWAY && connection->phase == CONNECTION_WARNED)
-        return nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
-    if (ends_stream(frame) && nghttp2_session_get_stream_remote_close(session, stream) == 0)
-        return nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, stream, NGHTTP2_NO_ERROR);
-    return 0;
-}
-
-static int on_stream_closed(nghttp2_session *session, int32_t stream, uint32_t code, void *user) {
-    (void)code, (void)user;
-    struct call *call = call_of(session, stream);
-    if (call)
-        call_destroy(call);
-    return 0;
+    if (size > 0 &&
+        (connection->tls ? tls_receive(connection->tls, input, take_frames, connection, &fault)
+                         : take_frames(connection, input))) {
+        connection_wake(connection);
+    } else if (fault) {
+        log_loss(connection, fault);
+        linger(connection);
+    } else {
+        connection_close(connection);
+    }
 }
 
 // Opening.
 
-static bool create_session(struct connection *connection) {
-    nghttp2_session_callbacks *callbacks;
-    if (nghttp2_session_callbacks_new(&callbacks) != 0)
-        return false;
-    nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_begin_headers);
-    nghttp2_session_callbacks_set_on_header_callback(callbacks, on_header);
-    nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
-    nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame_received);
-    nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
-    nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
-    nghttp2_session *session;
-    if (nghttp2_session_server_new(&session, callbacks, connection) == 0)
-        connection->session = session;
-    nghttp2_session_callbacks_del(callbacks);
-    return connection->session != NULL;
-}
-
-// With the default windows of 64 KiB, 10 MB took 2.7 s at a round trip of 10 ms.
-static bool send_settings(struct connection *connection) {
-    const nghttp2_settings_entry settings[] = {
-        {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, MAX_CONCURRENT_STREAMS},
-        {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, MAX_HEADER_LIST_SIZE},
-        {NGHTTP2_SETTINGS_MAX_FRAME_SIZE, MAX_FRAME_SIZE},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, GRPC_STREAM_WINDOW},
-    };
-    connection_wake(connection);
-    return nghttp2_submit_settings(connection->session, NGHTTP2_FLAG_NONE, settings,
-                                   sizeof settings / sizeof *settings) == 0 &&
-           nghttp2_session_set_local_window_size(connection->session, NGHTTP2_FLAG_NONE, 0,
-                                                 GRPC_CONNECTION_WINDOW) == 0;
-}
-
-static bool peer_is_loopback(const uv_tcp_t *tcp) {
+static bool start_tcp(struct connection *connection) {
+    uv_tcp_t *tcp = &connection->socket.tcp;
     struct sockaddr_storage peer;
     int size = sizeof peer;
-    return uv_tcp_getpeername(tcp, (struct sockaddr *)&peer, &size) == 0 &&
-           address_is_loopback(&peer);
+    if (uv_tcp_getpeername(tcp, (struct sockaddr *)&peer, &size) != 0)
+        return false;
+    connection->is_local = address_is_loopback(&peer);
+    uv_ip_name((struct sockaddr *)&peer, connection->peer, sizeof connection->peer);
+    uv_tcp_nodelay(tcp, true);
+    uv_tcp_keepalive(tcp, true, KEEPALIVE_SECONDS);
+    SSL_CTX *context = connection->server->access->tls;
+    connection->tls = context ? tls_new_session(context) : NULL;
+    return connection->tls || !context;
+}
+
+bool connection_admit(struct connection *connection) {
+    struct server *server = connection->server;
+    if (connection->is_surplus && server->connection_count < server->settings.max_connections) {
+        connection->is_surplus = false;
+        server->surplus_count--;
+        server->connection_count++;
+    }
+    return !connection->is_surplus;
 }
 
 static bool start(struct connection *connection, uv_stream_t *listener) {
-    if (uv_accept(listener, &connection->socket.stream) != 0)
-        return false;
-    connection->is_local = listener->type != UV_TCP || peer_is_loopback(&connection->socket.tcp);
-    if (listener->type == UV_TCP) {
-        uv_tcp_nodelay(&connection->socket.tcp, true);
-        uv_tcp_keepalive(&connection->socket.tcp, true, KEEPALIVE_SECONDS);
-    }
-    return create_session(connection) && send_settings(connection) &&
+    return uv_accept(listener, &connection->socket.stream) == 0 &&
+           (connection_admit(connection) ||
+            connection->server->surplus_count <= MAX_SURPLUS_CONNECTIONS) &&
+           (listener->type != UV_TCP || start_tcp(connection)) && session_open(connection) &&
            uv_read_start(&connection->socket.stream, lend_buffer, on_read) == 0;
 }
 
 void connection_accept(struct server *server, uv_stream_t *listener) {
-    struct connection *connection = calloc(1, sizeof *connection);
+    struct connection *connection = malloc(sizeof *connection);
     if (!connection) {
         // libuv stops listening until this connection is accepted, so the server can't go on.
         server_drain(server, "out of memory");
         return;
     }
-    connection->server = server;
-    connection->last_activity = server->last_activity = uv_now(server->loop);
+    server->last_activity = uv_now(server->loop);
+    server->surplus_count++;
+    *connection = (struct connection){
+        .server = server,
+        .serial = ++server->last_connection,
+        .peer = "unix",
+        .is_local = true,
+        .is_surplus = true,
+        .last_activity = server->last_activity,
+        .idle_time = server->last_activity,
+    };
     socket_init(&connection->socket, server->loop, listener->type, connection);
     LIST_INSERT_HEAD(&server->connections, connection, link);
     if (!start(connection, listener))

@@ -1,4 +1,4 @@
-// One HTTP/2 connection: moves bytes between its socket and nghttp2.
+// One HTTP/2 connection: moves bytes between its socket, TLS and nghttp2.
 #ifndef KILN_RPC_CONNECTION_H
 #define KILN_RPC_CONNECTION_H
 
@@ -6,7 +6,7 @@
 
 #include <nghttp2/nghttp2.h>
 
-enum { MAX_CONCURRENT_STREAMS = 128, MAX_HEADER_LIST_SIZE = 16 << 10 };
+enum { MAX_HEADER_LIST_SIZE = 16 << 10 };
 
 union socket {
     uv_handle_t handle;
@@ -31,10 +31,16 @@ struct connection {
     struct server *server;
     LIST_ENTRY(connection) link;
     enum connection_phase phase;
+    uint64_t serial;
+    char peer[INET6_ADDRSTRLEN]; // its host's address, or "unix"
     uint64_t warning_time, last_activity;
-    bool was_in_use; // it had calls when the server began to drain
-    bool is_local;   // a Unix socket, or loopback
-    bool is_witness; // it has asked for Stop
+    uint64_t idle_time, write_time; // when it opened or its last call ended; when a write began
+    bool is_greeted;                // a frame has come
+    bool is_surplus;                // it came past max-connections, and is only here to be told so
+    bool was_in_use;                // it had calls when the server began to drain
+    bool is_local;                  // a Unix socket, or loopback
+    bool is_witness;                // it has asked for Stop
+    SSL *tls;                       // or null
     nghttp2_session *session;
     LIST_HEAD(, call) calls;
 
@@ -54,10 +60,17 @@ void connection_close(struct connection *connection);
 void connection_wake(struct connection *connection);
 void connection_flush(struct connection *connection);
 
+// Whether it is within max-connections, which a surplus one may have become since it opened.
+bool connection_admit(struct connection *connection);
+
+// Tells its calls that the server is going to stop.
+void connection_withdraw(struct connection *connection);
 void connection_drain(struct connection *connection);
+// Sends the second GOAWAY.
+void connection_say_last_goodbye(struct connection *connection);
 // Keeps the socket open, from the client's point of view, until server_dismiss_witnesses.
 void connection_make_witness(struct connection *connection);
-// Gives up on a peer that holds up the connection's end.
+// Gives up on a peer that is idle or stalled, or holds up the connection's end.
 void connection_tick(struct connection *connection);
 
 #endif

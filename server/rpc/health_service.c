@@ -18,7 +18,7 @@ static bool look_up(struct call *call, struct wire_bytes message,
     }
     if (request.service.size > 0 && !wire_equals(request.service, "kiln.v1.Compiler"))
         *status = grpc_health_v1_HealthCheckResponse_ServingStatus_SERVICE_UNKNOWN;
-    else if (call->connection->server->is_draining)
+    else if (call->connection->server->phase != SERVER_SERVING)
         *status = grpc_health_v1_HealthCheckResponse_ServingStatus_NOT_SERVING;
     else
         *status = grpc_health_v1_HealthCheckResponse_ServingStatus_SERVING;
@@ -50,12 +50,15 @@ static void start_watch(struct call *call, struct wire_bytes message) {
     send_status(call, status);
     if (status == grpc_health_v1_HealthCheckResponse_ServingStatus_SERVING)
         call->state = call;
-    if (call->connection->server->is_draining)
+    if (call->connection->server->phase != SERVER_SERVING)
         end_watch(call);
 }
 
 const struct method health_methods[] = {
-    {.path = "/grpc.health.v1.Health/Check", .receive = answer_check},
-    {.path = "/grpc.health.v1.Health/Watch", .receive = start_watch, .drain = end_watch},
+    {.path = "/grpc.health.v1.Health/Check", .receive = answer_check, .right = RIGHT_NONE},
+    {.path = "/grpc.health.v1.Health/Watch",
+     .receive = start_watch,
+     .drain = end_watch,
+     .right = RIGHT_NONE},
     {0},
 };

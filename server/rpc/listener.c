@@ -11,6 +11,7 @@
 struct listener {
     union socket socket;
     struct server *server;
+    listener_callback *accept;
     LIST_ENTRY(listener) link;
     struct sockaddr_un file; // of a Unix socket that this listener has bound
     struct stat file_status;
@@ -19,17 +20,19 @@ struct listener {
 static void on_connection(uv_stream_t *stream, int status) {
     struct listener *listener = stream->data;
     if (status == 0)
-        connection_accept(listener->server, stream);
+        listener->accept(listener->server, stream);
     else
-        log_line("can't accept a connection: %s", uv_strerror(status));
+        log_line(LEVEL_WARNING, "can't accept a connection: %s", uv_strerror(status));
 }
 
-static struct listener *new_listener(struct server *server, uv_handle_type type) {
+static struct listener *new_listener(struct server *server, listener_callback *accept,
+                                     uv_handle_type type) {
     struct listener *listener = calloc(1, sizeof *listener);
     if (!listener)
         return NULL;
     socket_init(&listener->socket, server->loop, type, listener);
     listener->server = server;
+    listener->accept = accept;
     LIST_INSERT_HEAD(&server->listeners, listener, link);
     return listener;
 }
@@ -82,8 +85,8 @@ static int bind_file(struct listener *listener, int descriptor, const char *path
     return 0;
 }
 
-static int listen_on_file(struct server *server, const char *path) {
-    struct listener *listener = new_listener(server, UV_NAMED_PIPE);
+static int listen_on_file(struct server *server, listener_callback *accept, const char *path) {
+    struct listener *listener = new_listener(server, accept, UV_NAMED_PIPE);
     if (!listener)
         return UV_ENOMEM;
     int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
@@ -102,8 +105,9 @@ static in_port_t *port_of(struct sockaddr_storage *address) {
 }
 
 // A `*port` other than 0 replaces the address's own. It becomes the port that was bound.
-static int listen_on_tcp(struct server *server, const struct addrinfo *info, in_port_t *port) {
-    struct listener *listener = new_listener(server, UV_TCP);
+static int listen_on_tcp(struct server *server, listener_callback *accept,
+                         const struct addrinfo *info, in_port_t *port) {
+    struct listener *listener = new_listener(server, accept, UV_TCP);
     if (!listener)
         return UV_ENOMEM;
     struct sockaddr_storage address = {0};
@@ -131,7 +135,8 @@ static bool is_repeated(const struct addrinfo *first, const struct addrinfo *inf
 }
 
 // A name like localhost may include a family that the machine lacks, so one address is enough.
-static int listen_on_host(struct server *server, const struct address *address, in_port_t *port) {
+static int listen_on_host(struct server *server, listener_callback *accept,
+                          const struct address *address, in_port_t *port) {
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     uv_getaddrinfo_t lookup;
     int error = uv_getaddrinfo(server->loop, &lookup, NULL, address->host, address->port, &hints);
@@ -140,21 +145,35 @@ static int listen_on_host(struct server *server, const struct address *address, 
     for (const struct addrinfo *info = lookup.addrinfo; info && error != UV_EADDRINUSE;
          info = info->ai_next)
         if (!is_repeated(lookup.addrinfo, info))
-            error = listen_on_tcp(server, info, port);
+            error = listen_on_tcp(server, accept, info, port);
     uv_freeaddrinfo(lookup.addrinfo);
     return *port != 0 && error != UV_EADDRINUSE ? 0 : error;
 }
 
-int listeners_open(struct server *server, const struct address *address,
+int listeners_open(struct server *server, const struct address *address, listener_callback *accept,
                    char name[LISTENER_NAME_SIZE]) {
     if (address->is_unix) {
         snprintf(name, LISTENER_NAME_SIZE, "unix:%s", address->path);
-        return listen_on_file(server, address->path);
+        return listen_on_file(server, accept, address->path);
     }
     in_port_t bound = 0;
-    int error = listen_on_host(server, address, &bound);
+    int error = listen_on_host(server, accept, address, &bound);
     unsigned long port = error ? strtoul(address->port, NULL, 10) : ntohs(bound);
     snprintf(name, LISTENER_NAME_SIZE, strchr(address->host, ':') ? "[%s]:%lu" : "%s:%lu",
              address->host, port);
     return error;
+}
+
+bool is_beyond_loopback(const struct address *address) {
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+    if (address->is_unix || getaddrinfo(address->host, NULL, &hints, &found) != 0)
+        return !address->is_unix; // a second lookup might find anything
+    bool is_beyond = false;
+    for (const struct addrinfo *info = found; info; info = info->ai_next) {
+        struct sockaddr_storage each = {0};
+        memcpy(&each, info->ai_addr, info->ai_addrlen);
+        is_beyond |= !address_is_loopback(&each);
+    }
+    freeaddrinfo(found);
+    return is_beyond;
 }

@@ -6,6 +6,7 @@
 
 #define STOPPING_MESSAGE "the daemon is stopping"
 
-extern const struct method compiler_methods[], health_methods[], reflection_methods[];
+extern const struct method compiler_methods[], cache_methods[], health_methods[],
+    reflection_methods[];
 
 #endif

@@ -93,7 +93,7 @@ static void end_input(struct call *call) {
 
 // Tools keep this stream open while they make other calls.
 static void refuse_if_draining(struct call *call) {
-    if (call->connection->server->is_draining)
+    if (call->connection->server->phase == SERVER_DRAINING)
         call_finish(call, GRPC_UNAVAILABLE, STOPPING_MESSAGE);
 }
 
@@ -101,7 +101,7 @@ static void refuse_if_draining(struct call *call) {
     {                                                                                 \
         .path = "/grpc.reflection." version ".ServerReflection/ServerReflectionInfo", \
         .open = refuse_if_draining, .receive = answer, .end_input = end_input,        \
-        .drain = refuse_if_draining,                                                  \
+        .drain = refuse_if_draining, .right = RIGHT_READ,                             \
     }
 
 const struct method reflection_methods[] = {

@@ -4,6 +4,8 @@
 #include "server/jobs/log.h"
 #include "server/rpc/connection.h"
 #include "server/rpc/listener.h"
+#include "server/rpc/metrics.h"
+#include "server/rpc/supervisor.h"
 
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -19,21 +21,51 @@ static void each_connection(struct server *server, void (*visit)(struct connecti
     }
 }
 
-void server_drain(struct server *server, const char *reason) {
-    if (server->is_draining)
+static void withdraw(struct server *server, const char *reason) {
+    if (server->phase != SERVER_SERVING)
         return;
-    server->is_draining = true;
-    listeners_close(server);
-    each_connection(server, connection_drain);
-    log_line("stopping: %s", reason);
+    server->phase = SERVER_WITHDRAWING;
+    server->drain_time = uv_now(server->loop) + 1000 * server->settings.drain_delay;
+    each_connection(server, connection_withdraw);
+    supervisor_notify("STOPPING=1");
+    if (server->settings.drain_delay > 0)
+        log_line(LEVEL_INFO, "withdrawing: %s", reason);
 }
 
-static void obey_signal(struct server *server, uint32_t number) {
-    if (server->is_draining) {
-        log_line("abandoning the remaining requests");
-        each_connection(server, connection_close);
+void server_drain(struct server *server, const char *reason) {
+    if (server->phase == SERVER_DRAINING)
+        return;
+    withdraw(server, reason);
+    server->phase = SERVER_DRAINING;
+    listeners_close(server);
+    each_connection(server, connection_drain);
+    log_line(LEVEL_INFO, "stopping: %s", reason);
+}
+
+// It reads a few small files, which is too rare and brief to leave the loop for.
+static void reload(struct server *server) {
+    struct failure failure = {0};
+    if (access_load(server->access, &failure)) {
+        log_line(LEVEL_INFO, "reloaded tokens and certificates");
+        return;
     }
-    server_drain(server, number == SIGINT ? "SIGINT" : "SIGTERM");
+    server->failed_reloads++;
+    log_line(LEVEL_ERROR, "keeping the old tokens and certificates: %s", failure.text);
+}
+
+// Each signal to stop takes the server a phase further.
+static void obey_signal(struct server *server, uint32_t number) {
+    const char *name = number == SIGINT ? "SIGINT" : "SIGTERM";
+    if (number == SIGHUP) {
+        reload(server);
+    } else if (server->phase == SERVER_DRAINING) {
+        log_line(LEVEL_WARNING, "abandoning the remaining requests");
+        each_connection(server, connection_close);
+    } else if (server->phase == SERVER_SERVING && server->settings.drain_delay > 0) {
+        withdraw(server, name);
+    } else {
+        server_drain(server, name);
+    }
 }
 
 static void on_signals(uv_poll_t *watcher, int status, int events) {
@@ -47,8 +79,11 @@ static void on_signals(uv_poll_t *watcher, int status, int events) {
 static void on_tick(uv_timer_t *timer) {
     struct server *server = timer->data;
     each_connection(server, connection_tick);
-    if (server->idle_exit > 0 && server->call_count == 0 &&
-        uv_now(server->loop) - server->last_activity >= server->idle_exit)
+    scrapes_tick(server);
+    uint64_t now = uv_now(server->loop), idle_exit = 1000 * server->settings.idle_exit;
+    if (server->phase == SERVER_WITHDRAWING && now >= server->drain_time)
+        server_drain(server, "the drain delay has passed");
+    if (idle_exit > 0 && server->call_count == 0 && now - server->last_activity >= idle_exit)
         server_drain(server, "idle");
 }
 
@@ -65,6 +100,7 @@ static sigset_t obeyed_signals(void) {
     sigemptyset(&signals);
     sigaddset(&signals, SIGTERM);
     sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGHUP);
     return signals;
 }
 
@@ -86,13 +122,15 @@ static bool watch_signals(struct server *server) {
 }
 
 bool server_open(struct server *server, uv_loop_t *loop, struct service *service,
-                 uint64_t idle_exit_seconds) {
+                 struct access *access, const struct server_settings *settings) {
     memset(server, 0, sizeof *server);
     server->loop = loop;
     server->service = service;
+    server->access = access;
+    server->settings = *settings;
     uv_update_time(loop);
     server->start_time = server->last_activity = uv_now(loop);
-    server->idle_exit = idle_exit_seconds * 1000;
+    uv_random(NULL, NULL, server->request_seed, sizeof server->request_seed, 0, NULL);
     TAILQ_INIT(&server->unflushed);
 
     uv_prepare_init(loop, &server->flusher);
@@ -107,6 +145,7 @@ bool server_open(struct server *server, uv_loop_t *loop, struct service *service
 
 void server_close(struct server *server) {
     listeners_close(server);
+    scrapes_close(server);
     uv_close((uv_handle_t *)&server->flusher, NULL);
     uv_close((uv_handle_t *)&server->ticker, NULL);
     if (server->signal_watcher.data)

@@ -12,7 +12,18 @@ from harness.client import Kiln
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
 
-COMMANDS = ["compile", "run", "bench", "check", "hash", "stats", "targets", "start", "stop"]
+COMMANDS = [
+    "compile",
+    "run",
+    "bench",
+    "check",
+    "hash",
+    "stats",
+    "cache",
+    "targets",
+    "start",
+    "stop",
+]
 
 
 def layer():
@@ -121,6 +132,7 @@ def test_stats_count_requests(start_daemon, connect):
     stats = json.loads(kiln("stats", "--json").stdout)
     assert (stats["hits"], stats["misses"]) == (1, 1)
     assert kiln("--version").stdout == f"kiln {stats['version']}\n"
+    assert (stats["hit_rate"], stats.pop("jobs"), stats.pop("recent_failures")) == (0.5, [], [])
     assert [line.split()[0] for line in kiln("stats").stdout.splitlines()] == list(stats)
 
 

@@ -135,7 +135,7 @@ def test_one_job_uses_idle_workers_and_no_more(start_daemon, gate):
     first = rpc.begin(matmul(1))
     gate.wait_for_held(2)
     second = rpc.begin(matmul(2))
-    rpc.wait_for(misses=2, compiles_running=1, compiles_queued=1)
+    rpc.wait_for(compiles_running=1, compiles_queued=1)
     assert len(gate.held()) == 2
     gate.open()
     assert first.finish().files != second.finish().files

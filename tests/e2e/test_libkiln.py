@@ -98,7 +98,7 @@ def test_exports_are_exactly_the_header(prefix, libdir, name, suffix):
 
 
 @pytest.mark.parametrize(
-    ("name", "needed"), [("kiln", {"nghttp2", "crypto"}), ("kiln-loader", set())]
+    ("name", "needed"), [("kiln", {"nghttp2", "ssl", "crypto"}), ("kiln-loader", set())]
 )
 def test_libraries_are_thin(libdir, name, needed):
     listing = execute("readelf", "-d", libdir / f"lib{name}.so").stdout

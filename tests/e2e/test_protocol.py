@@ -212,7 +212,7 @@ def test_a_long_message_is_cut_in_the_status_only(rpc):
 def test_limits_are_named(rpc):
     huge = rpc.open(start({**describe(JUNK), "size": 1 << 60})).finish()
     assert huge.code == Code.RESOURCE_EXHAUSTED
-    assert "limit" in huge.errors
+    assert "max-model-size" in huge.errors
 
     contents = bytes(4 * CHUNK_SIZE)
     large = rpc.send_all(start(describe(contents)), *chunks(contents, size=len(contents)))

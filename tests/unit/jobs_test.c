@@ -87,8 +87,8 @@ START_TEST(a_process_is_followed_to_its_end) {
     static struct process process;
     struct failure failure = {0};
     const char *arguments[] = {"/bin/sh", "-c", scripts[_i].script, NULL};
-    ck_assert(process_start(&process, &(struct command){arguments, "/", "/usr/bin:/bin", NULL},
-                            &failure));
+    ck_assert(process_start(
+        &process, &(struct command){arguments, "/", .search_path = "/usr/bin:/bin"}, &failure));
     while (process.pid != 0)
         process_await((struct process *[]){&process}, 1);
     ck_assert_int_eq(process_check(&process, "sh", &failure), scripts[_i].failure[0] == '\0');
@@ -100,7 +100,8 @@ START_TEST(a_missing_program_is_named) {
     static struct process process;
     struct failure failure = {0};
     const char *arguments[] = {"/no/such/program", NULL};
-    ck_assert(!process_start(&process, &(struct command){arguments, "/", "", NULL}, &failure));
+    ck_assert(
+        !process_start(&process, &(struct command){arguments, "/", .search_path = ""}, &failure));
     ck_assert_ptr_nonnull(strstr(failure.text, "'/no/such/program': No such file"));
 }
 END_TEST

@@ -16,7 +16,7 @@ static void set_up(void) {
     char path[] = "kiln-storage-test-XXXXXX";
     struct storage_error error;
     ck_assert(mkdtemp(path) && folder_open(&folder, path, &error) == FOLDER_OPENED);
-    cache = cache_open(&folder, LIMIT, &error);
+    cache = cache_open(&folder, LIMIT, NULL, &error);
     ck_assert_ptr_nonnull(cache);
 }
 
@@ -42,7 +42,7 @@ static bool supply(const void *number, uint64_t offset, uint8_t *bytes, size_t s
 
 static bool store(uint64_t number, uint64_t size) {
     struct cache_address address = address_of(number);
-    struct cache_source source = {&number, sizeof number, size, supply, &number};
+    struct cache_source source = {&number, sizeof number, size, supply, &number, 0};
     return cache_store(cache, &address, &source, &(struct storage_error){0});
 }
 
@@ -77,15 +77,15 @@ static const uint64_t sizes[] = {0, 1, MIB - 1, MIB, MIB + 1, 2 * (uint64_t)MIB}
 
 START_TEST(entries_come_back_whole_after_reopening) {
     ck_assert(store(7, sizes[_i]) && store(7, sizes[_i]));
-    struct cache_totals before = cache_measure(cache);
+    struct cache_totals before = cache_measure(cache, NULL);
     cache_close(cache);
-    cache = cache_open(&folder, LIMIT, &(struct storage_error){0});
+    cache = cache_open(&folder, LIMIT, NULL, &(struct storage_error){0});
     struct cache_entry *entry = find_at(address_of(7));
     ck_assert(entry && entry->size == sizes[_i] && is_whole(entry, 7));
     cache_release(entry);
     ck_assert_uint_eq(before.entries[CACHE_ARTIFACT], 1);
-    ck_assert_uint_eq(cache_measure(cache).entries[CACHE_ARTIFACT], 1);
-    ck_assert_uint_eq(cache_measure(cache).bytes, before.bytes);
+    ck_assert_uint_eq(cache_measure(cache, NULL).entries[CACHE_ARTIFACT], 1);
+    ck_assert_uint_eq(cache_measure(cache, NULL).bytes, before.bytes);
 }
 END_TEST
 
@@ -108,7 +108,7 @@ START_TEST(a_partial_entry_is_never_seen_and_leaves_nothing) {
     struct cache_source source = {
         .size = 3 * (uint64_t)MIB, .read = give_up_unseen, .user = &number};
     ck_assert(!cache_store(cache, &address, &source, &(struct storage_error){0}));
-    ck_assert(!has(1) && cache_measure(cache).bytes == 0);
+    ck_assert(!has(1) && cache_measure(cache, NULL).bytes == 0);
     ck_assert(store(1, 5) && has(1));
 }
 END_TEST
@@ -120,7 +120,7 @@ START_TEST(the_least_recently_used_goes_first) {
     ck_assert(store(7, 2 * (uint64_t)MIB));
     for (uint64_t number = 0; number < 8; number++)
         ck_assert_int_eq(has(number), number != 1 && number != 3);
-    ck_assert_uint_eq(cache_measure(cache).evictions, 2);
+    ck_assert_uint_eq(cache_measure(cache, NULL).evictions, 2);
 }
 END_TEST
 
@@ -129,8 +129,8 @@ START_TEST(many_small_entries_make_way_for_a_large_one) {
         ck_assert(store(number, 100));
     ck_assert(!store(0, LIMIT) && !store(0, UINT64_MAX) && has(1));
     ck_assert(store(0, LIMIT - 1000) && has(0));
-    ck_assert_uint_le(cache_measure(cache).bytes, LIMIT);
-    ck_assert_uint_ge(cache_measure(cache).evictions, 298);
+    ck_assert_uint_le(cache_measure(cache, NULL).bytes, LIMIT);
+    ck_assert_uint_ge(cache_measure(cache, NULL).evictions, 298);
 }
 END_TEST
 
@@ -170,8 +170,8 @@ START_TEST(threads_store_read_and_evict_at_once) {
     uint64_t present = 0;
     for (uint64_t number = 0; number < 10; number++)
         present += has(number);
-    ck_assert_uint_eq(cache_measure(cache).entries[CACHE_ARTIFACT], present);
-    ck_assert_uint_eq(cache_measure(cache).bytes / MIB, present);
+    ck_assert_uint_eq(cache_measure(cache, NULL).entries[CACHE_ARTIFACT], present);
+    ck_assert_uint_eq(cache_measure(cache, NULL).bytes / MIB, present);
 }
 END_TEST
 
