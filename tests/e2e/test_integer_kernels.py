@@ -82,6 +82,7 @@ def layers():
         g.Relu(g.Conv(other, weights(g, 8, 1, 3, 3, axis=0), normal(8), group=8)),
         g.Gemm(g.Flatten(x), weights(g, 9, 288, axis=0), bias, transB=1, alpha=0.5, beta=2.0),
         g.Relu(g.Add(bias, g.MatMul(rows, g.Transpose(weights(g, 9, 12, axis=0))))),
+        g.ConvTranspose(x, weights(g, 8, 9, 3, 3, axis=1), bias, strides=[2, 2]),
         g.MatMul(rows, g.Transpose(rows)),
         g.MatMul(rows, weights(g, 12, 4, axis=0)),
         g.Relu(g.Add(x, other)),

@@ -17,7 +17,7 @@ from harness.reference import FLOAT_BOUND, open_session
 from harness.toolchain import WARNINGS
 
 BATCH = 20
-TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3", "x86-64")
+TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3+vnni", "x86-64")
 _RUNNER = Path(__file__).with_name("runner.c")
 
 

@@ -342,6 +342,68 @@ def _conv(g: Graph, x: Value) -> Value | None:
     return g.add("Conv", operands, (x.shape[0], filters, *space), group=groups, **attributes)
 
 
+def _conv_transpose(g: Graph, x: Value) -> Value | None:
+    if len(x.shape) < 3 or x.is_empty or not isinstance(channels := x.shape[1], int):
+        return None
+    rows, space = [], []
+    for size in x.shape[2:]:
+        taps, stride = g.random.choice((1, 2, 3, 4, 5)), g.random.choice((1, 2, 2, 3))
+        before = g.random.randrange(taps)
+        after, extra = g.random.randrange(taps - before), g.random.randrange(stride)
+        rows.append((taps, stride, before, after, extra))
+        rest = taps - before - after + extra
+        space.append(g.derive([size, stride, rest], lambda n, s, r: (n - 1) * s + r))
+    kernel, strides, befores, afters, extras = zip(*rows, strict=True)
+    filters = g.size()
+    operands = [x.name, g.operand((channels, filters, *kernel), 0.2), g.operand((filters,))]
+    window = {"strides": strides, "pads": befores + afters, "output_padding": extras}
+    return g.add("ConvTranspose", operands, (x.shape[0], filters, *space), **window)
+
+
+def _is_given(g: Graph, name: str) -> bool:
+    return any(given.name == name for given in (*g.inputs, *g.weights))
+
+
+def _through_bytes(g: Graph, x: Value) -> Value:
+    dtype = g.random.choice((np.int8, np.uint8))
+    limits = np.iinfo(dtype)
+    zero_point = g.random.choice((0, g.random.randint(limits.min, limits.max)))
+    parameters = [g.constant(np.array(0.01, np.float32)), g.constant(np.array(zero_point, dtype))]
+    for kind in ("QuantizeLinear", "DequantizeLinear"):
+        y = g.add(kind, [x.name, *parameters], x.shape)
+        assert y
+        x = y
+    return x
+
+
+def _quantized(g: Graph, x: Value) -> Value | None:
+    """Quantizes only inputs and weights, where rounding can't make the steps differ."""
+    if not all(isinstance(size, int) or size in BOUNDS for size in x.shape):
+        return None
+    x = _through_bytes(g, x if _is_given(g, x.name) else g.new_input(x.shape))
+    moved = g.random.choice((_transpose, _slice, _reshape))(g, x) if g.random.random() < 0.3 else x
+    y = moved and g.random.choice((_conv, _conv, _matmul, _matmul, _conv_transpose))(g, moved)
+    if y:
+        product = g.nodes.pop()
+        product.input[:] = [
+            _through_bytes(g, Value(name, ())).name if _is_given(g, name) else name
+            for name in product.input
+        ]
+        g.nodes.append(product)
+    return y
+
+
+def _through_integers(g: Graph, x: Value) -> Value | None:
+    """Moves narrow elements, which are made from an input so that they are the same for all."""
+    if not _is_given(g, x.name):
+        return None
+    kind = g.random.choice((TensorProto.INT8, TensorProto.INT16, TensorProto.BOOL))
+    narrow = g.add("Cast", [x.name], x.shape, to=kind)
+    assert narrow
+    moved = g.random.choice((_transpose, _slice, _gather, _reshape))(g, narrow)
+    return moved and g.add("Cast", [moved.name], moved.shape, to=TensorProto.FLOAT)
+
+
 def _wide_conv(g: Graph, x: Value) -> Value | None:
     """Starts afresh from an image that is large enough for Winograd's algorithm."""
     if len(g.values) > 1:
@@ -371,6 +433,8 @@ _STEPS: list[Callable[[Graph, Value], Value | None]] = [
     *[_unary, _binary, _transpose, _reshape, _matmul] * 2,
     *[_conv] * 4,
     *[_pool] * 2,
+    *[_quantized] * 3,
+    *[_conv_transpose, _through_integers],
     _wide_conv,
     *[_where, _through_double, _slice, _pad, _repeat, _concat, _gather, _reduce, _along_axis],
 ]

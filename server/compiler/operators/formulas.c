@@ -69,9 +69,16 @@ struct value *extreme_position(struct builder *b, enum operation operation, stru
     struct value *matches = equal(b, x, reduce(b, operation, x, axes, true));
     if (is_float)
         matches = binary(b, OP_OR, matches, is_nan(b, x));
-    struct value *candidates = choose(b, matches, positions_over(b, x->shape, axes),
-                                      integer(b, DTYPE_INT64, takes_last ? 0 : INT64_MAX));
-    return reduce(b, takes_last ? OP_MAXIMUM : OP_MINIMUM, candidates, axes, true);
+    // There are vectors of int32, but not of int64.
+    enum dtype dtype = shape_max_count(x->shape) <= INT32_MAX ? DTYPE_INT32 : DTYPE_INT64;
+    struct tuple shape = x->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] = axes >> axis & 1 ? shape.at[axis] : size_of(b, 1);
+    struct value *candidates =
+        choose(b, matches, cast(b, positions_over(b, shape, axes), dtype),
+               takes_last ? zero(b, dtype) : literal(b, dtype, scalar_highest(dtype)));
+    return cast(b, reduce(b, takes_last ? OP_MAXIMUM : OP_MINIMUM, candidates, axes, true),
+                DTYPE_INT64);
 }
 
 // Two passes: the mean of the squares less the square of the mean would cancel.

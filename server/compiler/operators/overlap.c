@@ -106,11 +106,88 @@ static struct value *spread(struct builder *b, struct value *x, struct value *fi
                    tuple_insert(shape, shape.rank, expr_mul(groups, per_group)));
 }
 
+// Adding up a term costs about as much as this many multiply-adds in a product.
+enum { OVERLAP_COST = 128 };
+
+// Whether to convolve by phases, which rounds the taps up to a multiple of the stride.
+static bool phases_pay(const struct call *call, const struct window *window,
+                       const struct value *filters) {
+    double used = 1;
+    for (int axis = 0; axis < window->taps.rank; axis++) {
+        const struct expr *taps = window->taps.at[axis];
+        int64_t stride = window->strides.at[axis]->constant;
+        if (!expr_is(window->dilations.at[axis], 1) || !expr_is_constant(taps) ||
+            taps->constant < stride || !expr_is_constant(window->before.at[axis]))
+            return false;
+        used *= (double)taps->constant / (double)(expr_over_up(taps, stride)->constant * stride);
+    }
+    return int_attribute(call, "group") == 1 &&
+           (1 - used) * (double)filters->shape.at[0]->high <= OVERLAP_COST;
+}
+
+// From [channel, filter, taps] to [phases and filter, channel, the taps of a phase, last first].
+static struct value *filters_by_phase(struct builder *b, struct value *filters, struct tuple phases,
+                                      struct tuple taps) {
+    int rank = phases.rank;
+    struct tuple outer = tuple_insert(phases, rank, filters->shape.at[1]),
+                 inner = tuple_insert(taps, 0, filters->shape.at[0]);
+    struct tuple shape = tuple_join(outer, inner), index = shape_index(shape);
+    struct tuple source = {2, {index.at[rank + 1], index.at[rank]}};
+    for (int axis = 0; axis < rank; axis++) {
+        const struct expr *step = expr_sub(expr_plus(taps.at[axis], -1), index.at[rank + 2 + axis]);
+        tuple_push(&source, expr_add(index.at[axis], expr_mul(step, phases.at[axis])));
+    }
+    struct value *padded = padded_view(b, filters, shape, source, zero(b, filters->dtype));
+    return reshape(b, padded, tuple_insert(inner, 0, shape_count(b->context, outer)));
+}
+
+// From [batch, space, phases and filter] to [batch, finer space, filter].
+static struct value *interleave_phases(struct builder *b, struct value *y, struct tuple phases,
+                                       const struct expr *filters) {
+    int rank = phases.rank;
+    struct tuple shape = tuple_replace(y->shape, rank + 1, filters);
+    y = reshape(b, y,
+                tuple_join(tuple_slice(shape, 0, rank + 1), tuple_insert(phases, rank, filters)));
+    for (int axis = 0; axis < rank; axis++) {
+        y = move_axis(b, y, 1 + rank + axis, 2 + 2 * axis);
+        shape.at[1 + axis] = expr_mul(shape.at[1 + axis], phases.at[axis]);
+    }
+    return reshape(b, y, shape);
+}
+
+// The outputs at stride * q + r, for one phase r, meet only the taps r + stride * j, at the inputs
+// q - j. That is a plain convolution, and one with filters for every phase does them all.
+static struct value *convolve_by_phases(struct builder *b, struct value *x, struct value *filters,
+                                        struct value *bias, const struct geometry *g) {
+    struct window plain = g->window;
+    struct tuple phases = g->window.strides, space = g->space, margins = g->space;
+    for (int axis = 0; axis < space.rank; axis++) {
+        int64_t stride = phases.at[axis]->constant;
+        const struct expr *taps = expr_over_up(plain.taps.at[axis], stride),
+                          *before = plain.before.at[axis];
+        const struct expr *skipped = expr_min(expr_over(before, stride), expr_plus(taps, -1));
+        margins.at[axis] = expr_sub(before, expr_times(skipped, stride));
+        space.at[axis] = expr_over_up(expr_add(margins.at[axis], space.at[axis]), stride);
+        plain.taps.at[axis] = taps;
+        plain.strides.at[axis] = size_of(b, 1);
+        plain.before.at[axis] = expr_sub(expr_plus(taps, -1), skipped);
+    }
+    struct value *y = convolve(b, channels_last(b, x),
+                               filters_by_phase(b, filters, phases, plain.taps), &plain, space);
+    y = add_channel_bias(
+        b, channels_first(b, interleave_phases(b, y, phases, filters->shape.at[1])), bias);
+    for (int axis = 0; axis < space.rank; axis++)
+        y = slice(b, y, 2 + axis, margins.at[axis], g->space.at[axis]);
+    return y;
+}
+
 static struct value *lower_conv_transpose(struct builder *b, struct call *call) {
     struct value *x = input(call, 0), *filters = input(call, 1);
     struct tuple space = spatial_shape(call, x);
     struct geometry g = transposed_geometry(b, call, space, filter_taps(b, call, x, filters));
     x = expect_shape(b, x, tuple_replace(x->shape, 1, filters->shape.at[0]), "the input");
+    if (phases_pay(call, &g.window, filters))
+        return convolve_by_phases(b, x, filters, optional_input(call, 2), &g);
     struct value *windows = spread(b, x, filters, int_attribute(call, "group"));
     struct value *y = channels_first(b, add_overlaps(b, windows, &g.window, g.space));
     return add_channel_bias(b, y, optional_input(call, 2));

@@ -69,8 +69,14 @@ static bool is_bytes(struct quantized x) {
     return x.scale && dtype_size(x.values->dtype) == 1;
 }
 
-// The axis of the second operand that becomes the result's channels or columns.
+static bool is_convolution(const struct call *call) {
+    return is_operator(call, "Conv") || is_operator(call, "ConvTranspose");
+}
+
+// The axis of the second operand that becomes the result's channels or columns, or -1.
 static int column_axis(const struct call *call) {
+    if (is_operator(call, "ConvTranspose"))
+        return int_attribute(call, "group") == 1 ? 1 : -1;
     if (is_operator(call, "Conv") || (is_operator(call, "Gemm") && int_attribute(call, "transB")))
         return 0;
     return input(call, 1)->shape.rank > 1 ? input(call, 1)->shape.rank - 1 : -1;
@@ -82,7 +88,8 @@ static bool sums_integers(const struct call *call) {
     struct tuple depth = input(call, 1)->shape;
     int columns = column_axis(call);
     if (columns >= 0)
-        depth = columns == 0 ? tuple_remove(depth, 0) : tuple_slice(depth, columns - 1, columns);
+        depth = columns == 0 || is_convolution(call) ? tuple_remove(depth, columns)
+                                                     : tuple_slice(depth, columns - 1, columns);
     return quantizers[0].axis < 0 && (quantizers[1].axis < 0 || quantizers[1].axis == columns) &&
            shape_max_count(depth) <= MAX_INTEGER_DEPTH;
 }
@@ -96,7 +103,7 @@ static struct value *by_integer_sums(struct builder *b, const struct call *call)
     struct call *product = with_operands(b, call, factors, COUNT_OF(factors));
     bool is_gemm = is_operator(call, "Gemm");
     struct value *sums = is_gemm ? gemm_product(b, product) : apply_definition(b, product);
-    int rank = sums->shape.rank, axis = is_operator(call, "Conv") ? 1 : rank - 1;
+    int rank = sums->shape.rank, axis = is_convolution(call) ? 1 : rank - 1;
     struct value *scale = multiply(b, x.scale, along_axis(b, w.scale, axis, rank));
     struct value *bias = real_operand(b, call, 2);
     if (is_gemm) {
@@ -139,15 +146,11 @@ static const struct method {
     const char *type;
     struct value *(*steps)(struct builder *b, const struct call *call);
 } methods[] = {
-    {"Add", by_scaling_operands},
-    {"AveragePool", by_scaling_result},
-    {"Conv", by_integer_sums},
-    {"Gemm", by_integer_sums},
-    {"GlobalAveragePool", by_scaling_result},
-    {"MatMul", by_integer_sums},
-    {"Mul", by_scaling_operands},
-    {"ReduceMean", by_scaling_result},
-    {"Sub", by_scaling_operands},
+    {"Add", by_scaling_operands},      {"AveragePool", by_scaling_result},
+    {"Conv", by_integer_sums},         {"ConvTranspose", by_integer_sums},
+    {"Gemm", by_integer_sums},         {"GlobalAveragePool", by_scaling_result},
+    {"MatMul", by_integer_sums},       {"Mul", by_scaling_operands},
+    {"ReduceMean", by_scaling_result}, {"Sub", by_scaling_operands},
 };
 
 static struct value *limited(struct builder *b, const struct call *call, enum operation operation,

@@ -95,6 +95,15 @@ static void follow_inputs(const struct layout *layout, const struct node *node) 
     }
 }
 
+// One that keeps the rank mostly takes elements along one axis, as a resize does.
+static void lay_out_gather(const struct layout *layout, const struct node *node) {
+    const struct value *data = node->inputs.at[0];
+    if (data->shape.rank != node->outputs.at[0]->shape.rank || say_of(layout, data) == 0)
+        return;
+    struct strides strides = strides_of(layout, data);
+    order_by_strides(node->outputs.at[0], &strides);
+}
+
 static bool lies_in_rows(struct context *context, struct value *value) {
     struct address address = address_of(context, value, shape_index(value->shape));
     const struct node *node = value_computer(address.base);
@@ -128,6 +137,8 @@ static void lay_out_region(struct layout *layout, const struct region *region) {
         check_cancelled(layout->context);
         if (node->kind == NODE_VIEW)
             lay_out_view(layout, node);
+        else if (node->kind == NODE_GATHER)
+            lay_out_gather(layout, node);
         else if (node->kind == NODE_MAP || node->kind == NODE_CONCAT || node->kind == NODE_REDUCE)
             follow_inputs(layout, node);
         for_each (inner, node->regions)
@@ -135,8 +146,26 @@ static void lay_out_region(struct layout *layout, const struct region *region) {
     }
 }
 
+// A product that wrote a result with channels first would store it a lane at a time. It costs less
+// to store whole vectors, and to turn those over in a kernel of their own.
+static void store_before_turning(const struct layout *layout, struct value *result, int lanes) {
+    struct tuple shape = result->shape;
+    if (lanes == 1 || shape.rank < 2 || shape.at[shape.rank - 1]->low < lanes)
+        return;
+    struct strides strides = view_strides(layout, result->producer);
+    bool turns = false;
+    for (int axis = 0; axis < shape.rank - 1; axis++)
+        turns |= strides.along[axis] == 1 && shape.at[axis]->low >= lanes;
+    struct value *source =
+        address_of(layout->context, result->producer->inputs.at[0], shape_index(shape)).base;
+    if (turns && value_computer(source) && source->producer->kind != NODE_VIEW)
+        source->is_stored = true;
+}
+
 void choose_layouts(struct program *program) {
     struct layout layout = {program->context, NEW_ARRAY(program->context, struct strides *,
                                                         program->graph.value_count)};
     lay_out_region(&layout, program->graph.body);
+    for_each (result, program->graph.body->results)
+        store_before_turning(&layout, result, target_lanes(program->options.target, result->dtype));
 }

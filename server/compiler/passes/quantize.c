@@ -13,7 +13,7 @@
 static const char moves[] =
     " DepthToSpace Expand Flatten Gather GlobalMaxPool MaxPool Reshape Slice "
     "SpaceToDepth Split Squeeze Tile Transpose Unsqueeze ";
-static const char products[] = " Conv Gemm MatMul ";
+static const char products[] = " Conv ConvTranspose Gemm MatMul ";
 
 // An operand as it is stored. Without a scale, that is as it is used.
 struct operand {
