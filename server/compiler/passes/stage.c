@@ -99,7 +99,7 @@ static void add_stage(struct stager *stager, struct growth *growth, const struct
     growth->gain -= cycles_lost(stager->target, kernel, loops, &growth->tasks) +
                     kernel_cycles(stager->target, kernel) * serial_penalty / growth->tasks.all;
     // Every task reads the weights anew, though mostly while it computes.
-    growth->handed_bytes += weight_bytes(kernel) * (growth->tasks.all - 1) / 8;
+    growth->handed_bytes += weight_bytes(kernel) * (growth->tasks.all - 1) / 4;
     growth->node_count += kernel->nodes.count;
     growth->newest = kernel;
     if (growth->staging)

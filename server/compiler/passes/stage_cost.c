@@ -73,11 +73,14 @@ static double tile_waste(const struct target *target, const struct node *product
 
 double cycles_lost(const struct target *target, const struct outline *kernel,
                    const struct part *loops, const struct task_counts *tasks) {
-    double times = repetitions(loops, outline_domain(kernel)->shape, tasks);
+    struct tuple shape = outline_domain(kernel)->shape;
+    double times = repetitions(loops, shape, tasks);
     if (kind_of(kernel) == NODE_CONTRACT) {
+        // A short last slab makes poor tiles, so it counts as a full one.
         struct part all = whole_part();
-        times *= (1 + tile_waste(target, kernel->anchor, loops)) /
-                 (1 + tile_waste(target, kernel->anchor, &all));
+        times = tasks->all * part_count(loops, shape) / count_of(shape) *
+                (1 + tile_waste(target, kernel->anchor, loops)) /
+                (1 + tile_waste(target, kernel->anchor, &all));
     }
     return kernel_cycles(target, kernel) * fmax(times - 1, 0) +
            tasks->all * (is_light_kernel(kernel) ? LIGHT_START_CYCLES : HEAVY_START_CYCLES);
