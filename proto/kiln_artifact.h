@@ -77,15 +77,16 @@ struct kiln_call {
     void *pool;                       /* its first argument */
     const struct kiln_driver *driver; /* for an artifact with regions; see kiln_driver.h */
     const struct kiln_probe *probe;
+    const char **target; /* null, or receives the name of the target whose code runs */
 };
 
 struct kiln_descriptor {
     uint32_t abi;  /* KILN_ARTIFACT_ABI */
     uint32_t size; /* sizeof(struct kiln_descriptor) */
     const char *name;
-    const char *key; /* 64 hexadecimal digits */
-    const char *target;
-    const char *cpu_features; /* separated by spaces, such as "avx2 fma" */
+    const char *key;    /* 64 hexadecimal digits */
+    const char *target; /* or several, separated by commas, of which a run takes the best it can */
+    const char *cpu_features; /* that all of them need, separated by spaces: "avx2 fma" */
     size_t input_count, output_count, dimension_count;
     const struct kiln_tensor *inputs, *outputs;
     const struct kiln_dimension *dimensions;

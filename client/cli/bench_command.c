@@ -78,7 +78,7 @@ static void print_json(const struct runner *runner, const struct samples *sample
     json_real(&json, "max_ms", quantile(samples, 1));
     json_count(&json, "runs", samples->count);
     json_count(&json, "threads", runner->threads);
-    json_text(&json, "target", runner->descriptor->target);
+    json_text(&json, "target", kiln_session_target(runner->session));
     print_input_shapes(&json, runner);
     json_close(&json, '}');
 }
@@ -90,7 +90,7 @@ static void report(const struct runner *runner, struct samples *samples, bool as
     else
         printf("median %.4g ms, min %.4g ms, 90th percentile %.4g ms (%zu runs, %s)\n",
                quantile(samples, 0.5), quantile(samples, 0), quantile(samples, 0.9), samples->count,
-               runner->descriptor->target);
+               kiln_session_target(runner->session));
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {

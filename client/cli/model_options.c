@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { TARGET, DIM, SHAPE, BIND, BACKEND, ROUNDING };
+enum { TARGET, DIM, SHAPE, BIND, BACKEND, ROUNDING, SUBNORMALS };
 
 #define LIBRARY_FLAG                                                               \
     {                                                                              \
@@ -18,7 +18,7 @@ const struct flag library_flags[] = {LIBRARY_FLAG, {0}};
 
 const struct flag model_flags[] = {
     [TARGET] = {.name = "target",
-                .value = "TARGET",
+                .value = "TARGET,...",
                 .help = "see 'kiln targets'; default native, or generic for C source"},
     [DIM] = {.name = "dim",
              .value = "NAME=SIZE",
@@ -36,6 +36,10 @@ const struct flag model_flags[] = {
     [ROUNDING] = {.name = "rounding",
                   .value = "onnx|tflite",
                   .help = "the arithmetic of int8 operators; default that of the model's format"},
+    [SUBNORMALS] = {.name = "subnormals",
+                    .value = "keep|flush",
+                    .help =
+                        "whether a run takes subnormal floats as zero, for speed; default keep"},
     LIBRARY_FLAG,
     {0},
 };
@@ -100,12 +104,13 @@ static bool add_binding(kiln_request *request, const char *text, struct kiln_err
 
 static bool add_options(kiln_request *request, const struct arguments *arguments,
                         struct kiln_error *error) {
-    const char *target = arguments_value(arguments, "target");
-    const char *rounding = arguments_value(arguments, "rounding");
+    static const char *const plain[] = {"target", "rounding", "subnormals"};
     const char *backend = arguments_value(arguments, "backend");
-    bool added = (!target || kiln_request_add_option(request, "target", target, error)) &&
-                 (!rounding || kiln_request_add_option(request, "rounding", rounding, error)) &&
-                 (!backend || kiln_request_add_backend(request, backend, error));
+    bool added = !backend || kiln_request_add_backend(request, backend, error);
+    for (size_t i = 0; added && i < sizeof plain / sizeof *plain; i++) {
+        const char *value = arguments_value(arguments, plain[i]);
+        added = !value || kiln_request_add_option(request, plain[i], value, error);
+    }
     for (size_t i = 0; added && i < arguments->flag_count; i++) {
         const struct given_flag *given = &arguments->flags[i];
         if (given->flag == &model_flags[BIND])

@@ -115,6 +115,9 @@ bool kiln_session_run_into(kiln_session *session, const struct kiln_array *input
 /* An output of kiln_session_run, valid until the next run. Null past the last, or on failure. */
 const struct kiln_array *kiln_session_output(const kiln_session *session, size_t index);
 
+/* Which of the artifact's targets the runs use. Until the first run, it names them all. */
+const char *kiln_session_target(const kiln_session *session);
+
 #ifdef __cplusplus
 }
 #endif

@@ -22,6 +22,7 @@ struct kiln_session {
     struct kiln_array **outputs; // allocated at their largest; a run rewrites their shapes
     void **output_data;
     size_t **output_shapes;
+    const char *target;
     bool has_outputs;
 };
 
@@ -73,6 +74,7 @@ kiln_session *kiln_session_open_on(const kiln_artifact *artifact, size_t threads
     }
     session->artifact = artifact;
     session->descriptor = kiln_artifact_descriptor(artifact);
+    session->target = session->descriptor->target;
     session->threads = threads ? threads : 1;
     session->parallel_for = parallel_for;
     session->pool = pool;
@@ -187,6 +189,7 @@ static bool run(kiln_session *session, const struct kiln_array *inputs, size_t c
         .pool = session->pool,
         .driver = session->attached.driver,
         .probe = session->probe,
+        .target = &session->target,
     };
     return check_run_code(session, session->descriptor->run(&call), error) &&
            check_output_shapes(session, error);
@@ -213,4 +216,8 @@ bool kiln_session_run_into(kiln_session *session, const struct kiln_array *input
 const struct kiln_array *kiln_session_output(const kiln_session *session, size_t index) {
     bool exists = session->has_outputs && index < session->descriptor->output_count;
     return exists ? session->outputs[index] : NULL;
+}
+
+const char *kiln_session_target(const kiln_session *session) {
+    return session->target;
 }

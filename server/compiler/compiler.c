@@ -136,10 +136,33 @@ enum compiler_status compiler_analyze(struct compilation *compilation,
                                 .is_check = true});
 }
 
+// Passes change a program in place, so each further target starts again from the files. Its
+// warnings and dumps would repeat the first's.
+static void compile_fallbacks(struct program *program, struct options options) {
+    struct context *context = program->context;
+    context->is_quiet = true;
+    context->host.dump = NULL;
+    for (; (options.target = options.target->fallback); program = program->fallback) {
+        struct program *next = program->fallback = NEW(context, struct program);
+        *next = (struct program){.context = context,
+                                 .options = options,
+                                 .files = program->files,
+                                 .file_count = program->file_count,
+                                 .graph.context = context};
+        run_front_passes(next);
+        run_back_passes(next);
+        if (next->obstacles.count > 0 || next->symbol_count != program->symbol_count)
+            defect(context, "the model differs for the target '%s'", options.target->name);
+    }
+    context->is_quiet = false;
+}
+
 static void generate(void *argument) {
     const struct request *request = argument;
+    struct options options = request->program->options;
     run_back_passes(request->program);
     stop_at_obstacles(request->program);
+    compile_fallbacks(request->program, options);
     announce_stage(request->program->context, "print");
     print_artifact(request->program, request->key, request->product);
 }

@@ -76,8 +76,8 @@ struct compiler_settings {
     // Covers the options in a normal form and the compiler's own sources. With the graph hash, the
     // bound inputs, a back end's description and the toolchain, it decides the artifact.
     struct digest identity;
-    const char *const *kernel_flags; // for the C compiler, null-terminated
-    const char *const *entry_flags;  // the same for the entry file, which any CPU must run
+    const char *const
+        *entry_flags; // for the C compiler, null-terminated; any CPU must run that file
 };
 
 // Libraries are searched in the order of their files.
@@ -98,10 +98,11 @@ struct compiler_file {
 };
 
 // A translation unit that defines one hidden function. Its object file depends on this text, the
-// kernel flags and the toolchain alone.
+// flags and the toolchain alone.
 struct compiler_kernel {
     const char *text;
     size_t size;
+    const char *const *flags; // for the C compiler, null-terminated
 };
 
 // The files that compiler_generate writes for a binary, beside NAME.h. To build one, compile the

@@ -4,6 +4,7 @@
 #include "server/compiler/analyses/analysis.h"
 #include "server/compiler/backends/backend.h"
 #include "server/compiler/base/text.h"
+#include "server/compiler/print/flags.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -24,6 +25,18 @@ static enum integer_rounding parse_rounding(struct context *context, const char 
     if (!string_equal(text, "onnx") && !string_equal(text, "tflite"))
         refuse(context, "--rounding takes onnx or tflite, not '%s'", printable(context, text));
     return string_equal(text, "onnx") ? ROUNDING_ONNX : ROUNDING_TFLITE;
+}
+
+static bool parse_flushing(struct context *context, const struct target *target, const char *text) {
+    bool flushes = string_equal(text, "flush");
+    if (!flushes && !string_equal(text, "keep"))
+        refuse(context, "--subnormals takes keep or flush, not '%s'", printable(context, text));
+    if (flushes && target->is_bare_metal)
+        refuse(context,
+               "on '%s' the floating-point mode is the firmware's\n  leave --subnormals out, and "
+               "set FZ in FPSCR",
+               target->name);
+    return flushes;
 }
 
 static enum compiler_form choose_form(struct context *context, const struct target *target,
@@ -117,7 +130,8 @@ static void set_once(struct context *context, const char **setting,
 
 static void read_options(struct context *context, const struct compiler_option *given, size_t count,
                          struct options *options) {
-    const char *form = NULL, *name = NULL, *target = NULL, *backend = NULL, *rounding = NULL;
+    const char *form = NULL, *name = NULL, *target = NULL, *backend = NULL, *rounding = NULL,
+               *subnormals = NULL;
     for (size_t i = 0; i < count; i++) {
         const struct compiler_option option = {given[i].name,
                                                format(context, "%s", given[i].value)};
@@ -131,6 +145,8 @@ static void read_options(struct context *context, const struct compiler_option *
             set_once(context, &backend, &option);
         else if (string_equal(option.name, "rounding"))
             set_once(context, &rounding, &option);
+        else if (string_equal(option.name, "subnormals"))
+            set_once(context, &subnormals, &option);
         else if (string_equal(option.name, "probe")) // the last one counts
             options->probe = parse_probe(context, option.value);
         else if (string_equal(option.name, "dim"))
@@ -142,7 +158,7 @@ static void read_options(struct context *context, const struct compiler_option *
         else
             refuse(context,
                    "unknown option '%s'\n  this daemon takes emit, name, target, backend, dim, "
-                   "shape, bind, rounding and probe",
+                   "shape, bind, rounding, subnormals and probe",
                    printable(context, option.name));
     }
     options->target = target_parse(context, target ? target : "generic");
@@ -150,6 +166,8 @@ static void read_options(struct context *context, const struct compiler_option *
     options->name = parse_name(context, name ? name : "model");
     check_header_name(context, options);
     options->rounding = rounding ? parse_rounding(context, rounding) : ROUNDING_OF_MODEL;
+    options->flushes_subnormals =
+        subnormals && parse_flushing(context, options->target, subnormals);
     options->backend = backend ? builtin_backend(context, backend) : NULL;
     if (backend && options->backend->settle_options)
         options->backend->settle_options(context, options);
@@ -175,11 +193,12 @@ static struct digest identify(struct context *context, const struct options *opt
     struct strings lines = {0};
     push(context, &lines,
          format(context, "emit %s name %s target %s", form_names[options->form], options->name,
-                options->target->name));
+                target_list_text(context, options->target)));
     if (options->backend)
         push(context, &lines, format(context, "backend %s", options->backend->name));
     push(context, &lines,
-         format(context, "rounding %d probe %d", options->rounding, options->probe));
+         format(context, "rounding %d flush %d probe %d", options->rounding,
+                options->flushes_subnormals, options->probe));
     list_size_options(context, "dim", &options->dims, &lines);
     list_size_options(context, "shape", &options->shapes, &lines);
     for_each (bind, options->binds)
@@ -193,29 +212,6 @@ static struct digest identify(struct context *context, const struct options *opt
     return digester_finish(&digester);
 }
 
-// No -ffast-math: masks rely on infinities. Debug information and .ident would name this machine.
-static const char *const *compiler_flags(struct context *context, const char *first,
-                                         const char *second, const struct strings *more) {
-    static const char *const common[] = {"-std=gnu11",
-                                         "-fPIC",
-                                         "-fno-math-errno",
-                                         "-ffp-contract=fast",
-                                         "-fno-strict-aliasing",
-                                         "-fno-stack-protector",
-                                         "-fno-ident",
-                                         "-g0",
-                                         "-w"};
-    struct strings flags = {0};
-    push(context, &flags, first);
-    push(context, &flags, second);
-    for (size_t i = 0; i < COUNT_OF(common); i++)
-        push(context, &flags, common[i]);
-    for_each (flag, *more)
-        push(context, &flags, flag);
-    push(context, &flags, NULL);
-    return flags.at;
-}
-
 void parse_options(struct program *program, const struct compiler_option *given, size_t count,
                    struct compiler_settings *settings) {
     struct context *context = program->context;
@@ -223,15 +219,11 @@ void parse_options(struct program *program, const struct compiler_option *given,
     read_options(context, given, count, options);
     if (options->probe == PROBE_VALUES)
         analysis_foresee(program, IMAGES_ANALYSIS);
-    const char *visibility =
-        options->form == COMPILER_ARCHIVE ? "-fvisibility=hidden" : "-fvisibility=default";
     *settings = (struct compiler_settings){
         .form = options->form,
         .architecture = options->target->architecture,
         .name = options->name,
         .identity = identify(context, options),
-        .kernel_flags =
-            compiler_flags(context, "-O2", "-fvisibility=hidden", &options->target->flags),
-        .entry_flags = compiler_flags(context, "-O1", visibility, &(struct strings){0}),
+        .entry_flags = entry_flags(context, options->form),
     };
 }

@@ -39,11 +39,11 @@ static void describe_kernel(struct unit *unit, const struct order *order,
     digester_add_string(&digester, "kiln kernel");
     digester_add(&digester, &order->toolchain->identity, DIGEST_SIZE);
     digester_add_field(&digester, kernel->text, kernel->size);
-    for (const char *const *flag = order->settings.kernel_flags; *flag; flag++)
+    for (const char *const *flag = kernel->flags; *flag; flag++)
         digester_add_string(&digester, *flag);
     *unit = (struct unit){
         .kernel = kernel,
-        .flags = order->settings.kernel_flags,
+        .flags = kernel->flags,
         .address = {order->namespace, CACHE_KERNEL, digester_finish(&digester)},
     };
     char hex[DIGEST_HEX_SIZE];

@@ -30,6 +30,7 @@ struct options {
     const struct backend *backend; // null if kiln computes everything
     enum integer_rounding rounding;
     enum probe probe;
+    bool flushes_subnormals;
     struct size_options dims, shapes;
     struct LIST_OF(struct compiler_option) binds;
 };
@@ -90,6 +91,7 @@ struct program {
 
     struct partition *partition; // see backends/partition.h
     struct schedule *schedule;
+    struct program *fallback; // the same model, compiled for the target's fallback
 
     struct analysis_cache *analyses; // see analyses/analysis.h
     struct report *report;           // null unless a person has asked for views

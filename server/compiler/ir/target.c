@@ -4,6 +4,8 @@
 #include "proto/cpu_features.h"
 #include "server/compiler/base/text.h"
 
+#include <stdlib.h>
+
 enum { KIB = 1024 };
 
 // A tile is one row, since its sums, pointers and operands share 8 or 14 registers.
@@ -73,7 +75,7 @@ static void add_extension(struct context *context, struct target *target, const 
     refuse(context, "target '%s' has no feature '%s'", target->name, printable(context, name));
 }
 
-const struct target *target_parse(struct context *context, const char *text) {
+static struct target *parse_one(struct context *context, const char *text) {
     size_t length = strcspn(text, "+");
     struct target *target = NEW(context, struct target);
     *target = *find_target(context, string_from_bytes(context, text, length));
@@ -86,6 +88,63 @@ const struct target *target_parse(struct context *context, const char *text) {
         add_extension(context, target, text + length + 1);
     target->name = text;
     return target;
+}
+
+// A better target has wider vectors, or else more features.
+static int rank(const struct target *target) {
+    return 1000 * target->lanes + (int)target->features.count;
+}
+
+static int best_first(const void *first, const void *second) {
+    return rank(*(struct target *const *)second) - rank(*(struct target *const *)first);
+}
+
+static void check_companions(struct context *context, const struct target *a,
+                             const struct target *b) {
+    bool share_hosts = a->architecture == b->architecture ||
+                       a->architecture == COMPILER_ANY_ARCHITECTURE ||
+                       b->architecture == COMPILER_ANY_ARCHITECTURE;
+    if (!string_equal(a->name, b->name) && (!share_hosts || a->is_bare_metal || b->is_bare_metal))
+        refuse(context,
+               "one artifact can't serve '%s' and '%s', which are different architectures\n"
+               "  compile once for each",
+               a->name, b->name);
+}
+
+const struct target *target_parse(struct context *context, const char *text) {
+    struct LIST_OF(struct target *) list = {0};
+    do {
+        size_t length = strcspn(text, ",");
+        struct target *target = parse_one(context, string_from_bytes(context, text, length));
+        bool is_new = true;
+        for_each (other, list) {
+            check_companions(context, other, target);
+            is_new &= !string_equal(other->name, target->name);
+        }
+        if (is_new)
+            push(context, &list, target);
+        text += length;
+    } while (*text++);
+    qsort(list.at, list.count, sizeof *list.at, best_first);
+    for (size_t i = 0; i < list.count; i++) {
+        list.at[i]->best = list.at[0];
+        list.at[i]->fallback = i + 1 < list.count ? list.at[i + 1] : NULL;
+    }
+    return list.at[0];
+}
+
+const char *target_list_text(struct context *context, const struct target *target) {
+    return target->fallback
+               ? format(context, "%s,%s", target_list_text(context, target->fallback), target->name)
+               : target->name;
+}
+
+bool target_has_feature(const struct target *target, const char *name) {
+    for_each (feature, target->features) {
+        if (string_equal(feature, name))
+            return true;
+    }
+    return false;
 }
 
 int target_lanes(const struct target *target, enum dtype dtype) {

@@ -23,12 +23,19 @@ struct target {
     // Set by target_parse.
     struct strings flags;    // that the C compiler needs for this target's kernels
     struct strings features; // names from proto/cpu_features.h
+    // Among the targets of one artifact: the next best or null, and the best, whose weights all
+    // share.
+    const struct target *fallback, *best;
 };
 
 // Null past the last.
 const struct target *target_at(size_t index);
-// Parses a name with features, as in "x86-64-v4+vnni".
+// Parses names with features, as in "x86-64,x86-64-v4+vnni", and returns the best of them.
 const struct target *target_parse(struct context *context, const char *text);
+// The names of a target and its fallbacks, the least first.
+const char *target_list_text(struct context *context, const struct target *target);
+
+bool target_has_feature(const struct target *target, const char *name);
 
 // The elements of this type in a vector: 1 for a type that is computed one element at a time.
 int target_lanes(const struct target *target, enum dtype dtype);

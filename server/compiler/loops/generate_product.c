@@ -32,6 +32,12 @@ static int panel_width(const struct product *product) {
     return product->panels.lanes * product->panels.vectors;
 }
 
+// Into how many of this kernel's panels a packed one is cut.
+static int64_t count_slices(const struct product *product) {
+    struct tuple packed = product->right->shape;
+    return packed.at[packed.rank - 1]->high / panel_width(product) / product->tiling.group;
+}
+
 static const struct expr *chunk_count(const struct tiling *tiling) {
     const struct expr *turns = tiling->depth_loops.at[0];
     return tiling->chunk < turns->high ? expr_over_up(turns, tiling->chunk)
@@ -110,7 +116,7 @@ static void prefetch_next_chunk(struct emitter *e, const struct product *product
     struct value *weights = product->right;
     int64_t tiles = tiling->tiles->high / tiling->blocks->high,
             width = (int64_t)panel_width(product) * tiling->group;
-    if (!weights->is_folded || e->target->lanes == 1 || tiles < 2 ||
+    if (!weights->is_folded || e->target->lanes == 1 || tiles < 2 || count_slices(product) > 1 ||
         value_max_bytes(e->context, weights) <= (size_t)e->target->cache_bytes / 2)
         return;
     struct tuple depth = tuple_slice(packed, product->batch.rank + 1, packed.rank);
@@ -173,15 +179,20 @@ static void multiply_tile(struct emitter *e, const struct product *product,
     struct block *loops = e->block = NEW(e->context, struct block);
     int first_depth_variable = (int)e->kernel->variables.count;
     struct tuple depth = open_depth_loops(e, product, tile);
-    struct tuple packed = tuple_join(
-        tuple_insert(box_index(&e->box, product->batch), product->batch.rank, panel->number),
-        depth);
+    const struct expr *slices = expr_constant(e->context, count_slices(product)),
+                      *slice_start =
+                          expr_times(expr_mod(panel->number, slices), panel_width(product));
+    struct tuple packed =
+        tuple_join(tuple_insert(box_index(&e->box, product->batch), product->batch.rank,
+                                expr_div(panel->number, slices)),
+                   depth);
     prefetch_next_chunk(e, product, packed, tile, scope.block);
     const struct code *columns[MAX_STRIP_VECTORS] = {0};
     struct lanes lanes = {0};
     for (int j = 0; j < panel->count; j++) {
         lanes = open_panel_vector(e, panel, j);
-        const struct expr *column = expr_times(lanes.position, product->tiling.group);
+        const struct expr *column =
+            expr_times(expr_add(slice_start, lanes.position), product->tiling.group);
         struct address address =
             address_of(e->context, product->right, tuple_insert(packed, packed.rank, column));
         columns[j] = bind_local(e, load_factor(e, product, address.base, address.offset));

@@ -53,10 +53,15 @@ struct value *packed_product(struct builder *b, struct value *x, struct value *y
     const struct expr *columns = expr_over(y->shape.at[y->shape.rank - 1], group);
     struct tuple rows =
         tuple_slice(x->shape, contraction.batch_rank, x->shape.rank - contraction.depth_rank);
-    contraction.panel =
-        choose_panel(b->program->options.target, x->dtype, shape_max_count(rows), columns->high);
-    return contract(b, x, pack(b, y, contraction.batch_rank, contraction.panel * group),
-                    contraction, columns);
+    // The targets of one artifact share the best one's weights. A narrower tile reads them in
+    // slices.
+    const struct target *target = b->program->options.target;
+    int width = choose_panel(y->is_constant ? target->best : target, x->dtype,
+                             shape_max_count(rows), columns->high);
+    contraction.panel = choose_panel(target, x->dtype, shape_max_count(rows), columns->high);
+    while (width % contraction.panel != 0)
+        contraction.panel -= target_lanes(target, x->dtype);
+    return contract(b, x, pack(b, y, contraction.batch_rank, width * group), contraction, columns);
 }
 
 struct tuple spatial_axes(struct tuple shape) {
@@ -158,7 +163,9 @@ static struct value *select_convolution(struct builder *b, const struct node *no
     const struct expr *groups = expr_at_least(expr_div(x->shape.at[shape.rank - 1], group_size), 1);
     if (expr_is(group_size, 1) && groups->low > 1)
         return select_depthwise(b, node);
-    const struct winograd *variant = choose_winograd(b->program->options.target, node);
+    const struct target *target = b->program->options.target;
+    const struct winograd *variant =
+        choose_winograd(target->lanes > 1 ? target->best : target, node);
     if (variant)
         return winograd_convolution(b, variant, node);
     bool is_planar = stays_in_planes(b, x);

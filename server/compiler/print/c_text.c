@@ -92,22 +92,22 @@ static bool is_word(char c) {
 }
 
 // Comments and strings may hold users' text, and don't count.
-static void note_identifiers(struct table *names, const char *code) {
-    while (*code) {
-        const char *start = code;
-        if (code[0] == '/' && code[1] == '*') {
+const char *c_find_word(const char *code, size_t *length) {
+    while (*code && !is_word(*code)) {
+        if (code[0] == '/' && code[1] == '*')
             code = strstr(code + 2, "*/") + 2;
-        } else if (*code == '"') {
-            code = strchr(code + 1, '"') + 1;
-        } else if (is_word(*code)) {
-            while (is_word(*code))
-                code++;
-            if (isalpha((unsigned char)*start))
-                *table_slot(names, start, (size_t)(code - start)) = names;
-        } else {
-            code++;
-        }
+        else
+            code = *code == '"' ? strchr(code + 1, '"') + 1 : code + 1;
     }
+    for (*length = 0; is_word(code[*length]);)
+        ++*length;
+    return *code ? code : NULL;
+}
+
+static void note_identifiers(struct table *names, const char *code) {
+    for (size_t length; (code = c_find_word(code, &length)); code += length)
+        if (isalpha((unsigned char)*code))
+            *table_slot(names, code, length) = (void *)code;
 }
 
 static bool mentions(const struct table *names, const char *name) {
@@ -149,13 +149,18 @@ static bool needs_math(struct context *context, const struct table *names) {
     return false;
 }
 
-const char *c_preamble(const struct printer *printer, const char *code) {
-    struct context *context = printer->context;
+struct table c_needed_names(struct context *context, const char *code) {
     struct table names = {.context = context};
     note_identifiers(&names, code);
     for (size_t i = runtime_section_count; i-- > 0;)
         if (mentions(&names, runtime_sections[i].name))
             note_identifiers(&names, runtime_sections[i].text);
+    return names;
+}
+
+const char *c_preamble(const struct printer *printer, const char *code) {
+    struct context *context = printer->context;
+    struct table names = c_needed_names(context, code);
     struct text text = {.context = context};
     text_add(&text, "%s#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n\n",
              needs_math(context, &names) ? "#include <math.h>\n" : "");

@@ -2,6 +2,7 @@
 #ifndef KILN_COMPILER_PRINT_H
 #define KILN_COMPILER_PRINT_H
 
+#include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
 #include "server/compiler/loops/schedule.h"
 
@@ -20,17 +21,22 @@ struct printed_kernel {
     const struct step *first_step;
 };
 
+// It prints the code for one target. The first also prints what the targets have in common.
 struct printer {
     struct program *program;
     struct context *context;
     const char *name, *upper_name; // the artifact's
     bool is_source;
+    const char *suffix;       // for this target's own names; empty if there is no other target
+    struct printer *fallback; // for the next target, or null
 
     struct LIST_OF(struct printed_kernel *) kernels;
     struct printed_kernel **kernel_of_step;
     size_t *weight_at; // by weight: its offset in a binary, or its array's number in C source
+
+    // In the first printer, for all targets.
     struct strings weight_declarations;
-    size_t weight_bytes;
+    size_t weight_bytes, workspace_size, thread_size;
 };
 
 // Spelling, in c_text.c.
@@ -42,6 +48,10 @@ const char *c_comment(struct context *context, const char *string);
 // `leaf` names the variables and symbols.
 const char *c_index(const struct expr *index, const char *(*leaf)(const struct expr *, void *),
                     void *argument);
+// The first word in `code` that is in no comment or string, or null.
+const char *c_find_word(const char *code, size_t *length);
+// The names that `code` uses, directly or through the runtime's sections.
+struct table c_needed_names(struct context *context, const char *code);
 // The includes and the runtime's sections that `code` needs, to go in front of it.
 const char *c_preamble(const struct printer *printer, const char *code);
 void write_file(struct context *context, const char *name, const void *bytes, size_t size);
@@ -63,6 +73,13 @@ const char *print_steps(const struct printer *printer);
 // In print_regions.c: the function that calls the driver, if a step needs it, and such a step.
 const char *print_region_runner(const struct printer *printer);
 void print_region_call(struct text *text, const struct step *step, const char *const *pointers);
+// In print_variants.c: `cpu_fits` if the target needs it, and `run_best`, which picks a target.
+const char *print_cpu_check(const struct printer *variant);
+const char *print_choice(const struct printer *printer);
+// For C source with several targets: kernels with their own runtime and instruction set, and code
+// that is left out where its target can't be built.
+const char *wrap_for_target(const struct printer *variant, const char *kernels);
+const char *if_available(const struct printer *variant, const char *code);
 // A size, where the array `size` holds the symbols.
 const char *size_text(const struct expr *size);
 // The entry points and the descriptor.

@@ -2,7 +2,6 @@
 //
 // Tensors and dimensions are known in C by position. Their names may be any text, so they appear
 // only in strings and comments.
-#include "proto/cpu_features.h"
 #include "server/compiler/backends/description.h"
 #include "server/compiler/backends/partition.h"
 #include "server/compiler/print/embedded.h"
@@ -101,14 +100,12 @@ static void add_constants(struct text *text, const struct printer *printer) {
     const struct program *program = printer->program;
     const char *upper = printer->upper_name;
     struct text flags = {.context = context};
-    for_each (flag, program->options.target->flags)
+    for_each (flag, printer->fallback ? (struct strings){0} : program->options.target->flags)
         text_add_item(&flags, " ", flag);
     text_line(text, "/* The flags that the target's C source must be compiled with. */");
     text_line(text, "#define %s_CFLAGS \"%s\"", upper, text_string(&flags));
-    text_line(text, "#define %s_WORKSPACE_SIZE %zu", upper,
-              schedule_workspace_size(program->schedule));
-    text_line(text, "#define %s_WORKSPACE_SIZE_PER_THREAD %zu", upper,
-              schedule_thread_size(program->schedule));
+    text_line(text, "#define %s_WORKSPACE_SIZE %zu", upper, printer->workspace_size);
+    text_line(text, "#define %s_WORKSPACE_SIZE_PER_THREAD %zu", upper, printer->thread_size);
     text_line(text, "#define %s_WORKSPACE_ALIGNMENT %d", upper, BUFFER_ALIGNMENT);
     struct free_dimensions dimensions = list_free_dimensions(program);
     for (size_t i = 0; i < dimensions.count; i++) {
@@ -132,7 +129,8 @@ const char *print_header(const struct printer *printer) {
              "largest. */\n"
              "#ifndef KILN_MODEL_%s_H\n#define KILN_MODEL_%s_H\n\n#include <stddef.h>\n#include "
              "<stdint.h>\n\n",
-             name, printer->program->options.target->name, name, name);
+             name, target_list_text(printer->context, printer->program->options.target), name,
+             name);
     add_constants(&text, printer);
     text_add(&text, "\n#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n%s\n", artifact_abi_text);
     text_add(&text, "size_t %s_workspace_size(void);\n\n", name);
@@ -152,32 +150,6 @@ const char *print_header(const struct printer *printer) {
     return text_string(&text);
 }
 
-// One row for each CPUID register that the target's features are in.
-static size_t add_cpu_needs(struct text *text, const struct target *target) {
-    struct LIST_OF(struct cpu_feature) rows = {0};
-    uint32_t *masks = NEW_ARRAY(text->context, uint32_t, target->features.count);
-    for_each (name, target->features) {
-        const struct cpu_feature *feature = cpu_feature_find(name, strlen(name));
-        size_t row = 0;
-        while (row < rows.count &&
-               (rows.at[row].leaf != feature->leaf || rows.at[row].subleaf != feature->subleaf ||
-                rows.at[row].reg != feature->reg))
-            row++;
-        if (row == rows.count)
-            push(text->context, &rows, *feature);
-        rows.at[row].saved_state |= feature->saved_state;
-        masks[row] |= 1U << feature->bit;
-    }
-    if (rows.count == 0)
-        return 0;
-    text_line(text, "static const uint32_t cpu_needs[][5] = {");
-    for (size_t i = 0; i < rows.count; i++)
-        text_line(text, "{%#x, %u, %d, %#x, %#x},", rows.at[i].leaf, rows.at[i].subleaf,
-                  rows.at[i].reg, masks[i], rows.at[i].saved_state);
-    text_line(text, "};\n");
-    return rows.count;
-}
-
 static void add_failure(struct text *text, const char *condition, const char *code) {
     text_line(text, "if (%s)", condition);
     text_line(text, "    return KILN_RUN_%s;", code);
@@ -190,7 +162,7 @@ static void add_argument_checks(struct text *text, const struct printer *printer
     const char *unusable = format(
         context, "!call->workspace || (uintptr_t)call->workspace %% %d != 0", BUFFER_ALIGNMENT);
     add_failure(text,
-                schedule_workspace_size(program->schedule) > 0
+                printer->workspace_size > 0
                     ? unusable
                     : format(context, "call->threads > 1 && (%s)", unusable),
                 "BAD_ARGUMENT");
@@ -220,15 +192,12 @@ static void add_argument_checks(struct text *text, const struct printer *printer
 
 static void add_general_entry(struct text *text, const struct printer *printer) {
     const struct program *program = printer->program;
-    size_t needs = add_cpu_needs(text, program->options.target);
     text_line(text, "static int run_call(const struct kiln_call *call) {");
     text_line(text, "ptrdiff_t size[%d] = {0};",
               program->symbol_count > 0 ? program->symbol_count : 1);
-    if (needs > 0)
-        add_failure(text, format(printer->context, "!kiln_cpu_has(cpu_needs, %zu)", needs),
-                    "UNSUPPORTED_CPU");
     add_argument_checks(text, printer);
-    text_line(text, "const int status = run_steps(call, size);");
+    text_line(text, "const int status = %scall, size);",
+              program->options.flushes_subnormals ? "kiln_run_flushed(run_best, " : "run_best(");
     text_line(text, "if (status == KILN_RUN_OK && call->output_shapes) {");
     const struct values *results = &program->graph.body->results;
     for (size_t i = 0; i < results->count; i++)
@@ -259,7 +228,7 @@ static void add_plain_run(struct text *text, const struct printer *printer, bool
               numbered_list(context, "output", program->outputs.count));
     text_line(text,
               "const struct kiln_call call = {sizeof call, from, to, workspace, chosen, 0, 1, 0, "
-              "0, %s, 0};",
+              "0, %s, 0, 0};",
               has_driver ? "driver" : "0");
     text_line(text, "return run_call(&call);");
     text_line(text, "}\n");
@@ -314,12 +283,23 @@ static void add_tables(struct text *text, const struct printer *printer) {
     }
 }
 
+// What all the targets need.
+static const char *needed_features(const struct printer *printer) {
+    const struct target *best = printer->program->options.target;
+    struct text features = {.context = printer->context};
+    for_each (feature, best->features) {
+        bool is_needed = true;
+        for (const struct target *target = best; target; target = target->fallback)
+            is_needed &= target_has_feature(target, feature);
+        if (is_needed)
+            text_add_item(&features, " ", feature);
+    }
+    return text_string(&features);
+}
+
 static void add_descriptor(struct text *text, const struct printer *printer,
                            const struct digest *key) {
     const struct program *program = printer->program;
-    struct text features = {.context = printer->context};
-    for_each (feature, program->options.target->features)
-        text_add_item(&features, " ", feature);
     char hex[DIGEST_HEX_SIZE];
     size_t dimension_count = list_free_dimensions(program).count;
     text_line(text, "const struct kiln_descriptor %s_kiln_descriptor = {", printer->name);
@@ -327,9 +307,10 @@ static void add_descriptor(struct text *text, const struct printer *printer,
     text_line(text, ".size = sizeof(struct kiln_descriptor),");
     text_line(text, ".name = \"%s\",", printer->name);
     text_line(text, ".key = \"%s\",", digest_to_hex(key, hex));
-    text_line(text, ".target = \"%s\",", program->options.target->name);
+    text_line(text, ".target = \"%s\",",
+              target_list_text(printer->context, program->options.target));
     text_add(text, "#ifdef KILN_SKIP_CPU_CHECK\n    .cpu_features = \"\",\n#else\n");
-    text_line(text, ".cpu_features = \"%s\",", text_string(&features));
+    text_line(text, ".cpu_features = \"%s\",", needed_features(printer));
     text_add(text, "#endif\n");
     text_line(text, ".input_count = %zu,", program->inputs.count);
     text_line(text, ".output_count = %zu,", program->outputs.count);

@@ -97,16 +97,16 @@ static void open_workspace(struct text *text) {
 static const char *shared_call(struct step_printer *p, size_t index, const char *tasks,
                                const struct expr *grains) {
     text_line(&p->shared_steps,
-              "static int step_%zu(const struct kiln_call *call, const ptrdiff_t *size, "
+              "static int step_%zu%s(const struct kiln_call *call, const ptrdiff_t *size, "
               "size_t scratch, ptrdiff_t first, ptrdiff_t end) {",
-              index);
+              index, p->printer->suffix);
     open_workspace(&p->shared_steps);
     text_line(&p->shared_steps, "return %s;", kernel_call(p, index, "first, end"));
     text_line(&p->shared_steps, "}\n");
     return format(
         p->context,
-        "kiln_spread(call, size, step_%zu, %s, %s, scratch, %s_WORKSPACE_SIZE_PER_THREAD)", index,
-        tasks, size_text(grains), p->printer->upper_name);
+        "kiln_spread(call, size, step_%zu%s, %s, %s, scratch, %s_WORKSPACE_SIZE_PER_THREAD)", index,
+        p->printer->suffix, tasks, size_text(grains), p->printer->upper_name);
 }
 
 static void print_call(struct step_printer *p, size_t index) {
@@ -210,8 +210,8 @@ static size_t print_part(struct step_printer *p, size_t number, size_t first) {
     const struct schedule *schedule = p->printer->program->schedule;
     text_line(
         &p->text,
-        "KILN_NO_INLINE static int run_part_%zu(const struct kiln_call *call, ptrdiff_t *size) {",
-        number);
+        "KILN_NO_INLINE static int run_part_%zu%s(const struct kiln_call *call, ptrdiff_t *size) {",
+        number, p->printer->suffix);
     text_line(&p->text, "const size_t scratch = %zu;", schedule->workspace_bytes);
     open_workspace(&p->text);
     text_line(&p->text, "int status = KILN_RUN_OK;");
@@ -230,10 +230,12 @@ const char *print_steps(const struct printer *printer) {
     do
         step = print_part(&p, parts++, step);
     while (step < printer->program->schedule->steps.count);
-    text_line(&p.text, "static int run_steps(const struct kiln_call *call, ptrdiff_t *size) {");
-    text_line(&p.text, "int status = run_part_0(call, size);");
+    text_line(&p.text, "static int run_steps%s(const struct kiln_call *call, ptrdiff_t *size) {",
+              printer->suffix);
+    text_line(&p.text, "int status = run_part_0%s(call, size);", printer->suffix);
     for (size_t part = 1; part < parts; part++)
-        text_line(&p.text, "status = status != 0 ? status : run_part_%zu(call, size);", part);
+        text_line(&p.text, "status = status != 0 ? status : run_part_%zu%s(call, size);", part,
+                  printer->suffix);
     text_line(&p.text, "return status;");
     text_line(&p.text, "}");
     return format(p.context, "%s%s", text_string(&p.shared_steps), text_string(&p.text));

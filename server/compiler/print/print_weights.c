@@ -21,6 +21,7 @@ struct weight_writer {
     struct printer *printer;
     const char *file;
     struct text text;
+    struct table written; // by digest: where a weight is
     size_t array_count;
     bool is_readable;
 };
@@ -156,27 +157,33 @@ static struct digest digest_weight(const struct value *weight, const void *data,
     return digester_finish(&digester);
 }
 
-void print_weights(struct printer *printer) {
-    struct context *context = printer->context;
-    const struct values *weights = &printer->program->schedule->weights;
-    struct weight_writer writer = {
-        printer, COMPILER_WEIGHTS_DATA_FILE, {.context = context}, 0, false};
-    if (printer->is_source)
-        start_source(&writer);
-    printer->weight_at = NEW_ARRAY(context, size_t, weights->count);
-    struct table written = {.context = context};
+static void write_weights(struct weight_writer *writer, struct printer *variant) {
+    struct context *context = variant->context;
+    const struct values *weights = &variant->program->schedule->weights;
+    variant->weight_at = NEW_ARRAY(context, size_t, weights->count);
     for (size_t i = 0; i < weights->count; i++) {
         struct value *weight = weights->at[i];
         size_t size = value_max_bytes(context, weight);
         void *data = evaluate(context, weight);
         struct digest content = digest_weight(weight, data, size);
-        void **twin = table_slot(&written, &content, sizeof content);
-        printer->weight_at[i] = *twin                ? *(size_t *)*twin
-                                : printer->is_source ? write_array(&writer, weight, data, size)
-                                                     : write_bytes(&writer, data, size);
-        *twin = &printer->weight_at[i];
+        void **twin = table_slot(&writer->written, &content, sizeof content);
+        variant->weight_at[i] = *twin                ? *(size_t *)*twin
+                                : variant->is_source ? write_array(writer, weight, data, size)
+                                                     : write_bytes(writer, data, size);
+        *twin = &variant->weight_at[i];
         block_free(context, data);
     }
+}
+
+void print_weights(struct printer *printer) {
+    struct weight_writer writer = {.printer = printer,
+                                   .file = COMPILER_WEIGHTS_DATA_FILE,
+                                   .text.context = printer->context,
+                                   .written.context = printer->context};
+    if (printer->is_source)
+        start_source(&writer);
+    for (struct printer *variant = printer; variant; variant = variant->fallback)
+        write_weights(&writer, variant);
     flush(&writer, 0);
     if (!printer->is_source)
         write_assembly(printer);

@@ -4,11 +4,10 @@
 
 /* == kiln_cpu_has == */
 /* Each need is a CPUID leaf, subleaf and register, the bits wanted there, and those of XCR0. */
-static inline int kiln_cpu_has(const uint32_t (*needs)[5], size_t count) {
+static inline int kiln_cpu_has(const uint32_t (*needs)[5], size_t count, int *verdict) {
 #if defined(__x86_64__) && !defined(KILN_SKIP_CPU_CHECK)
     /* CPUID traps in a virtual machine, so the answer is kept. Threads that race store the same. */
-    static int verdict;
-    int known = __atomic_load_n(&verdict, __ATOMIC_RELAXED);
+    int known = __atomic_load_n(verdict, __ATOMIC_RELAXED);
     if (known)
         return known > 0;
     known = 1;
@@ -26,10 +25,10 @@ static inline int kiln_cpu_has(const uint32_t (*needs)[5], size_t count) {
             __asm__ volatile("xgetbv" : "=a"(saved_state), "=d"(r[3]) : "c"(0));
         known = has && (saved_state & needs[i][4]) == needs[i][4] ? 1 : -1;
     }
-    __atomic_store_n(&verdict, known, __ATOMIC_RELAXED);
+    __atomic_store_n(verdict, known, __ATOMIC_RELAXED);
     return known > 0;
 #else
-    (void)needs, (void)count;
+    (void)needs, (void)count, (void)verdict;
     return 1;
 #endif
 }

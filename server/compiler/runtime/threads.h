@@ -1,5 +1,6 @@
-/* How an artifact shares a kernel's tasks among the caller's threads. */
+/* How an artifact shares a kernel's tasks among the caller's threads, and sets their mode. */
 #include <kiln_artifact.h>
+#include <string.h>
 
 /* == kiln_float_mode == */
 /* This thread's rounding and treatment of subnormal numbers, where the CPU is a known one. */
@@ -32,6 +33,41 @@ static inline uint64_t kiln_swap_float_mode(uint64_t mode) {
 #endif
     }
     return old;
+}
+
+/* == kiln_run_flushed == */
+struct kiln_caller {
+    const struct kiln_call *call;
+    uint64_t float_mode;
+};
+
+/* The caller's code runs in its own mode, or a thread that it starts would inherit ours. */
+static inline void kiln_unflushed_for(void *pool, void (*task)(void *, size_t), void *argument,
+                                      size_t count) {
+    const struct kiln_caller *const caller = (const struct kiln_caller *)pool;
+    const uint64_t flushed = kiln_swap_float_mode(caller->float_mode);
+    caller->call->parallel_for(caller->call->pool, task, argument, count);
+    kiln_swap_float_mode(flushed);
+}
+
+/* Runs with subnormal operands and results taken as zero. */
+static inline int kiln_run_flushed(int (*run)(const struct kiln_call *, ptrdiff_t *),
+                                   const struct kiln_call *call, ptrdiff_t *size) {
+#ifdef __x86_64__
+    const uint64_t flush = 0x8040; /* FTZ and DAZ */
+#else
+    const uint64_t flush = 1 << 24; /* FZ */
+#endif
+    struct kiln_caller caller = {call, kiln_float_mode()};
+    struct kiln_call inner;
+    memset(&inner, 0, sizeof inner);
+    memcpy(&inner, call, call->size < sizeof inner ? call->size : sizeof inner);
+    inner.parallel_for = call->parallel_for ? kiln_unflushed_for : 0;
+    inner.pool = &caller;
+    kiln_swap_float_mode(caller.float_mode | flush);
+    const int status = run(&inner, size);
+    kiln_swap_float_mode(caller.float_mode);
+    return status;
 }
 
 /* == kiln_spread == */
