@@ -27,6 +27,7 @@ runtime_routines = files(
   'runtime/compact_convolution.c',
   'runtime/fixed_softmax.c',
   'runtime/forest.c',
+  'runtime/inverse_roots.c',
   'runtime/log_sums.c',
   'runtime/ngrams.c',
   'runtime/fourier.c',

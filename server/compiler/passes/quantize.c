@@ -3,7 +3,7 @@
 // An operator that only moves elements needs no such form: it goes in front of the dequantization,
 // and moves the integers.
 #include "server/compiler/analyses/uses.h"
-#include "server/compiler/operators/definition.h"
+#include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/passes/passes.h"
 #include "server/compiler/primitives/evaluate.h"
 
@@ -265,7 +265,8 @@ static void absorb_producer(struct rewriter *r, struct node *node) {
         return;
     }
     x = fold_activation(r, x, &quantized);
-    const struct node *producer = fold_bias(r, sole_producer(r, x));
+    const struct node *producer =
+        fold_squared_difference(b->program, fold_bias(r, sole_producer(r, x)));
     if (operand_of(b, x).quantizer.scale)
         become_identity(b->context, node, x);
     else if (producer && !is_type(producer, "DequantizeLinear") && reads_integers(b, producer))
@@ -293,6 +294,7 @@ void quantize_operators(struct program *program) {
     for_each (node, nodes) {
         check_cancelled(b->context);
         bypass_identities(node);
+        respell_qlinear_operator(b, node);
         if (is_type(node, "QuantizeLinear"))
             absorb_producer(&r, node);
         if (!only_moves(b->context, node) || !move_integers(b, node))

@@ -75,9 +75,14 @@ static void translate_softmax(struct translator *t) {
     finish(t, APPLY(t, "Softmax", real_value(t, &x)));
 }
 
+// Only the float kernel has a least norm.
 static void translate_l2_normalization(struct translator *t) {
     static const float least_norm = 1e-6F;
     struct value *x = real_operand(t, 0);
+    if (operand(t, 0)->scales.count > 0) {
+        finish(t, APPLY(t, "LpNormalization", x));
+        return;
+    }
     struct value *norm = APPLY(t, "ReduceL2", x, int64_vector(t, INTEGERS(-1)));
     finish(t, APPLY(t, "Div", x, APPLY(t, "Max", norm, float_constant(t, least_norm))));
 }
@@ -142,7 +147,7 @@ const struct tflite_operator tflite_arithmetic[] = {
     {"FLOOR", translate_plain, "Floor"},
     {"GELU", translate_gelu},
     {"HARD_SWISH", translate_plain, "HardSwish"},
-    {"L2_NORMALIZATION", translate_l2_normalization, NULL, TFLITE_APPROXIMATE},
+    {"L2_NORMALIZATION", translate_l2_normalization},
     {"LEAKY_RELU", translate_leaky_relu},
     {"LOG", translate_plain, "Log"},
     {"LOGISTIC", translate_plain, "Sigmoid"},
@@ -163,12 +168,12 @@ const struct tflite_operator tflite_arithmetic[] = {
     {"RELU_0_TO_1", translate_relu_0_to_1},
     {"RELU_N1_TO_1", translate_relu_n1_to_1},
     {"ROUND", translate_plain, "Round"},
-    {"RSQRT", translate_rsqrt, NULL, TFLITE_APPROXIMATE},
+    {"RSQRT", translate_rsqrt},
     {"SIN", translate_plain, "Sin"},
     {"SOFTMAX", translate_softmax},
     {"SQRT", translate_plain, "Sqrt"},
     {"SQUARE", translate_square, NULL, TFLITE_APPROXIMATE},
-    {"SQUARED_DIFFERENCE", translate_squared_difference, NULL, TFLITE_APPROXIMATE},
+    {"SQUARED_DIFFERENCE", translate_squared_difference},
     {"SUB", translate_with_activation, "Sub"},
     {"SUM", translate_reduction, "ReduceSum"},
     {"TANH", translate_plain, "Tanh"},

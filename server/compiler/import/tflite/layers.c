@@ -190,7 +190,7 @@ const struct tflite_operator tflite_layers[] = {
     {"DEPTHWISE_CONV_2D", translate_depthwise},
     {"FULLY_CONNECTED", translate_dense},
     {"MAX_POOL_2D", translate_pool, "MaxPool"},
-    {"RESIZE_BILINEAR", translate_bilinear, NULL, TFLITE_APPROXIMATE},
+    {"RESIZE_BILINEAR", translate_bilinear},
     {"RESIZE_NEAREST_NEIGHBOR", translate_nearest, NULL, TFLITE_ANY_WIDTH},
     {"TRANSPOSE_CONV", translate_transposed_conv},
     {0},

@@ -14,14 +14,20 @@ static struct multiplier scale_ratio(const struct call *call, float factor) {
                          operand_affine(call, 0).scale * factor / result_affine(call).scale);
 }
 
+double constant_operand(struct builder *b, const struct call *call, size_t index,
+                        double if_omitted) {
+    struct value *x = real_operand(b, call, index);
+    if (!x)
+        return if_omitted;
+    if (!x->is_constant || shape_max_count(x->shape) == 0)
+        refuse(b->context, "input %zu isn't a constant", index);
+    return scalar_load(DTYPE_DOUBLE, constant_data(b->context, cast(b, x, DTYPE_DOUBLE)), 0).real;
+}
+
 static double clip_bound(struct builder *b, const struct call *call, const char *name, size_t index,
                          double none) {
-    struct value *bound = real_operand(b, call, index);
-    if (!bound)
-        return has_attribute(call, name) ? float_attribute(call, name) : none;
-    if (!bound->is_constant)
-        refuse(b->context, "its bounds aren't constants");
-    return scalar_load(bound->dtype, constant_data(b->context, bound), 0).real;
+    return constant_operand(b, call, index,
+                            has_attribute(call, name) ? float_attribute(call, name) : none);
 }
 
 // An Identity with no activation folded into it is TFLite's QUANTIZE, which divides in double.
@@ -72,17 +78,15 @@ struct value *look_up(struct builder *b, struct value *table, struct value *posi
     return gather(b, table, positions->shape, &positions);
 }
 
-// Every value of a byte type, in the order of its bits.
-static struct value *every_byte(struct builder *b, enum dtype dtype) {
+struct value *every_byte(struct builder *b, enum dtype dtype) {
     uint8_t *bytes = NEW_ARRAY(b->context, uint8_t, BYTE_VALUES);
     for (int i = 0; i < BYTE_VALUES; i++)
         bytes[i] = (uint8_t)i;
     return constant_tensor(b, dtype, (struct tuple){1, {size_of(b, BYTE_VALUES)}}, bytes);
 }
 
-// `steps` has the result for each of every_byte.
-static struct value *tabulated(struct builder *b, const struct call *call, struct value *x,
-                               struct value *steps) {
+struct value *tabulated(struct builder *b, const struct call *call, struct value *x,
+                        struct value *steps) {
     struct value *table = finish_steps(b, call, steps);
     table = reshape(b, table, (struct tuple){1, {size_of(b, BYTE_VALUES)}});
     return broadcast(b, look_up(b, table, bitcast(b, x, DTYPE_UINT8)),

@@ -7,7 +7,12 @@
 
 #include "server/compiler/operators/fixed_point/parameters.h"
 
-// Null unless the program asks for fixed point, and the operator has such a form.
+bool uses_fixed_point(const struct program *program);
+// These two serve the pass `quantize`, if it does. ONNX has no operator for a difference's square.
+const struct node *fold_squared_difference(struct program *program, const struct node *node);
+// Turns a QLinearConv, or one of its kind, into the quantized form of the plain operator.
+void respell_qlinear_operator(struct builder *b, struct node *node);
+// Null unless the program uses fixed point, and the operator has such a form.
 struct value *lower_in_fixed_point(struct builder *b, const struct call *call);
 
 struct value *int32_vector(struct builder *b, const int32_t *numbers, size_t count);
@@ -34,6 +39,17 @@ struct value *rescale(struct builder *b, struct value *x, struct multiplier mult
 struct value *finish_steps(struct builder *b, const struct call *call, struct value *steps);
 struct value *finish_within(struct builder *b, const struct call *call, struct value *steps,
                             struct range range);
+// From sums of stored numbers to the result. Halves go away from zero, as in TFLite's pools.
+struct value *finish_average(struct builder *b, const struct call *call, struct value *sums,
+                             struct value *counts);
+// What an operand of one element stands for. Refuses one that isn't constant.
+double constant_operand(struct builder *b, const struct call *call, size_t index,
+                        double if_omitted);
+// Every value of a byte type, in the order of its bits.
+struct value *every_byte(struct builder *b, enum dtype dtype);
+// The result for the operand x, given the steps for each of every_byte.
+struct value *tabulated(struct builder *b, const struct call *call, struct value *x,
+                        struct value *steps);
 // The entry of a vector at each of `positions`.
 struct value *look_up(struct builder *b, struct value *table, struct value *positions);
 
@@ -46,6 +62,12 @@ struct value *fixed_leaky_relu(struct builder *b, const struct call *call);
 struct value *fixed_prelu(struct builder *b, const struct call *call);
 struct value *fixed_hard_swish(struct builder *b, const struct call *call);
 struct value *fixed_table(struct builder *b, const struct call *call);
+struct value *fixed_selection(struct builder *b, const struct call *call);
+struct value *fixed_pad(struct builder *b, const struct call *call);
+struct value *fixed_bilinear(struct builder *b, const struct call *call);
+struct value *fixed_squared_difference(struct builder *b, const struct call *call);
+struct value *fixed_rsqrt(struct builder *b, const struct call *call);
+struct value *fixed_l2_normalization(struct builder *b, const struct call *call);
 struct value *fixed_softmax(struct builder *b, const struct call *call);
 
 #endif

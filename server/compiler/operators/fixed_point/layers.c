@@ -6,8 +6,8 @@
 
 #include <math.h>
 
-// A mean of bytes is kept with this many bits of fraction, until it is rescaled.
-enum { MEAN_FRACTION_BITS = 20 };
+// A mean or a quotient of bytes is kept with this many bits of fraction, until it is rescaled.
+enum { QUOTIENT_BITS = 20 };
 // The sum of so many differences of bytes fits an int32.
 enum { MAX_SUMMED = INT32_MAX / UINT8_MAX };
 
@@ -96,6 +96,20 @@ static struct value *fixed_multiplication(struct builder *b, const struct call *
     return finish_steps(b, call, rescale(b, product, multiplier));
 }
 
+// A divisor of 0 counts as a tiny one, so that the result saturates.
+static struct value *fixed_division(struct builder *b, const struct call *call) {
+    require_bytes(call, 2);
+    if (call->version < 7)
+        refuse(b->context, "it doesn't broadcast as in NumPy");
+    double ratio = (double)operand_affine(call, 0).scale / operand_affine(call, 1).scale /
+                   result_affine(call).scale;
+    struct multiplier multiplier = to_multiplier(b->context, ldexp(ratio, -QUOTIENT_BITS));
+    struct value *x = times(b, centered_operand(b, call, 0), 1 << QUOTIENT_BITS),
+                 *y = centered_operand(b, call, 1);
+    struct value *steps = rescale(b, divide(b, x, y), multiplier);
+    return finish_steps(b, call, choose(b, equal(b, y, zero(b, DTYPE_INT32)), x, steps));
+}
+
 static double scale_ratio(const struct call *call) {
     return (double)operand_affine(call, 0).scale / result_affine(call).scale;
 }
@@ -108,9 +122,9 @@ static void require_short_sums(struct builder *b, const struct call *call, int64
 
 static struct value *exact_mean(struct builder *b, const struct call *call, struct value *sums,
                                 struct value *counts) {
-    sums = times(b, cast(b, sums, DTYPE_INT64), 1 << MEAN_FRACTION_BITS);
+    sums = times(b, cast(b, sums, DTYPE_INT64), 1 << QUOTIENT_BITS);
     struct value *means = cast(b, divide(b, sums, counts), DTYPE_INT32);
-    double ratio = ldexp(scale_ratio(call), -MEAN_FRACTION_BITS);
+    double ratio = ldexp(scale_ratio(call), -QUOTIENT_BITS);
     return finish_steps(b, call, rescale(b, means, to_multiplier(b->context, ratio)));
 }
 
@@ -127,15 +141,15 @@ static struct value *mean_of_sums(struct builder *b, const struct call *call, st
     return finish_steps(b, call, rescale(b, sums, multiplier));
 }
 
-// TFLite's pools average the stored numbers, and round halves away from zero.
-static struct value *pooled_mean(struct builder *b, const struct call *call, struct value *sums,
-                                 struct value *counts) {
+struct value *finish_average(struct builder *b, const struct call *call, struct value *sums,
+                             struct value *counts) {
     counts = cast(b, counts, DTYPE_INT32);
     struct value *half = divide(b, counts, integer(b, DTYPE_INT32, 2));
     half = choose(b, less(b, zero(b, DTYPE_INT32), sums), half, unary(b, OP_NEGATE, half));
     return narrow(b, call, divide(b, add(b, sums, half), counts), result_range(call));
 }
 
+// TFLite's pools average the stored numbers as they are.
 static bool pools_stored_numbers(const struct builder *b, const struct call *call) {
     return rounds_as_tflite(b->program) && keeps_quantization(call);
 }
@@ -148,7 +162,7 @@ static struct value *fixed_average_pool(struct builder *b, const struct call *ca
     if (!pools_stored_numbers(b, call) || averages_padding(call, &geometry))
         return exact_mean(b, call, pool(b, OP_ADD, centered_operand(b, call, 0), &geometry),
                           counts);
-    return pooled_mean(b, call, pool(b, OP_ADD, cast(b, x, DTYPE_INT32), &geometry), counts);
+    return finish_average(b, call, pool(b, OP_ADD, cast(b, x, DTYPE_INT32), &geometry), counts);
 }
 
 static struct value *fixed_global_average(struct builder *b, const struct call *call) {
@@ -160,7 +174,7 @@ static struct value *fixed_global_average(struct builder *b, const struct call *
         return mean_of_sums(b, call, reduce(b, OP_ADD, centered_operand(b, call, 0), axes, true),
                             count);
     struct value *sums = reduce(b, OP_ADD, cast(b, x, DTYPE_INT32), axes, true);
-    return pooled_mean(b, call, sums, size_scalar(b, count));
+    return finish_average(b, call, sums, size_scalar(b, count));
 }
 
 static struct value *fixed_reduction(struct builder *b, const struct call *call) {
@@ -184,6 +198,13 @@ static const struct method {
     {" Conv ConvTranspose Gemm MatMul ", fixed_product},
     {" Add Sub ", fixed_addition},
     {" Mul ", fixed_multiplication},
+    {" Div ", fixed_division},
+    {" SquaredDifference ", fixed_squared_difference},
+    {" Pow ", fixed_rsqrt},
+    {" LpNormalization ", fixed_l2_normalization},
+    {" Concat Max Min ReduceMax ReduceMin Where ", fixed_selection},
+    {" Pad ", fixed_pad},
+    {" Resize ", fixed_bilinear},
     {" AveragePool ", fixed_average_pool},
     {" GlobalAveragePool ", fixed_global_average},
     {" ReduceMean ReduceSum ", fixed_reduction},
@@ -212,16 +233,20 @@ static void try_method(void *argument) {
     attempt->result = attempt->method->lower(attempt->builder, attempt->call);
 }
 
+bool uses_fixed_point(const struct program *program) {
+    return program->options.target->is_bare_metal || rounds_as_tflite(program);
+}
+
 struct value *lower_in_fixed_point(struct builder *b, const struct call *call) {
-    bool is_bare_metal = b->program->options.target->is_bare_metal;
-    if (!is_bare_metal && !rounds_as_tflite(b->program))
+    if (!uses_fixed_point(b->program))
         return NULL;
     const char *type = format(b->context, " %s ", call->node->onnx->type);
     struct attempt attempt = {b, call, methods};
     for (; !attempt.result && attempt.method < methods + COUNT_OF(methods); attempt.method++)
         if (strstr(attempt.method->types, type))
             context_catch_refusal(b->context, try_method, &attempt);
-    if (!attempt.result && is_bare_metal && call->node->onnx->quantized->output.scale)
+    if (!attempt.result && b->program->options.target->is_bare_metal &&
+        call->node->onnx->quantized->output.scale)
         warn(b->context, "kiln has no integer form of it, so it computes in float");
     return attempt.result;
 }

@@ -43,16 +43,17 @@ struct multiplier to_multiplier(struct context *context, double real) {
     return split(real);
 }
 
-static struct affine read_affine(const struct call *call, struct quantizer quantizer,
-                                 enum dtype dtype, const char *what) {
-    if (!quantizer.scale || quantizer.axis >= 0 || dtype_size(dtype) > 2)
+static struct affine read_affine(const struct call *call, struct quantizer quantizer, bool fits,
+                                 const char *what) {
+    if (!quantizer.scale || quantizer.axis >= 0 || !fits)
         refuse(call->builder->context, "%s isn't quantized with one scale", what);
     return (struct affine){(float)element_at(call, quantizer.scale, 0),
                            (int32_t)element_at(call, quantizer.zero_point, 0)};
 }
 
 struct affine operand_affine(const struct call *call, size_t index) {
-    return read_affine(call, quantized_form(call)->inputs[index], input(call, index)->dtype,
+    return read_affine(call, quantized_form(call)->inputs[index],
+                       dtype_size(input(call, index)->dtype) <= 2,
                        format(call->builder->context, "input %zu", index));
 }
 
@@ -61,7 +62,9 @@ static enum dtype result_type(const struct call *call) {
 }
 
 struct affine result_affine(const struct call *call) {
-    return read_affine(call, quantized_form(call)->output, result_type(call), "its result");
+    bool fits = dtype_size(result_type(call)) <= 2 ||
+                (result_type(call) == DTYPE_INT32 && rounds_as_tflite(call->builder->program));
+    return read_affine(call, quantized_form(call)->output, fits, "its result");
 }
 
 void require_bytes(const struct call *call, size_t count) {

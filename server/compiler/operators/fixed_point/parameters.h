@@ -20,7 +20,7 @@ struct affine {
     int32_t zero_point;
 };
 
-// These two take integers of up to 16 bits.
+// These two take integers of up to 16 bits. TFLite also rescales to int32.
 struct affine operand_affine(const struct call *call, size_t index);
 struct affine result_affine(const struct call *call);
 // The first `count` operands and the result must be quantized to 8 bits.
