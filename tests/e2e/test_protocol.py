@@ -49,6 +49,7 @@ def test_stubs_from_the_installed_files_compile_a_model(prefix, daemon, kiln, mo
         sys.executable, "-m", "grpc_tools.protoc", f"-I{root}", *outputs, *root.rglob("*.proto")
     )
     monkeypatch.syspath_prepend(kiln.folder)
+    importlib.reload(importlib.import_module("kiln"))  # it finds the stubs as it is imported
     types = importlib.import_module("kiln.v1.kiln_pb2")
     stub = importlib.import_module("kiln.v1.kiln_pb2_grpc").CompilerStub(Rpc(daemon).channel)
 

@@ -4,6 +4,8 @@
 >>> scores = model(images)
 """
 
+import pkgutil
+
 from kiln import regions
 from kiln._analysis import Analysis, analysis, analyze
 from kiln._compile import Artifact, check, compile, graph_hash
@@ -26,6 +28,9 @@ from kiln._native import version
 from kiln._report import Column, Record, Report, Table
 from kiln._request import Options
 from kiln._server import Server
+
+# Stubs generated from the .proto files are in `kiln.v1`, which this package would otherwise hide.
+__path__ = pkgutil.extend_path(__path__, __name__)
 
 __all__ = [
     "Analysis",

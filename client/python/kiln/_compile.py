@@ -90,8 +90,10 @@ def check(model: Source, **options: Unpack[Options]) -> list[Diagnostic]:
     request = Request(model, options)
     try:
         request.send(_native.check)
-    except RefusedError as refusal:
-        return [diagnostic for diagnostic in refusal.diagnostics if diagnostic.severity == "error"]
+    except RefusedError:
+        if obstacles := [each for each in request.diagnostics if each.severity == "error"]:
+            return obstacles
+        raise  # it is the caller that was refused, not the model
     return []
 
 

@@ -37,6 +37,10 @@ def encode(text: StrPath) -> bytes:
     return data
 
 
+def encode_optional(text: StrPath | None) -> bytes | None:
+    return None if text is None else encode(text)
+
+
 def decode(data: bytes) -> str:
     return data.decode(errors="surrogateescape")
 
@@ -115,6 +119,9 @@ _plain, _fallible = functools.partial(Function, LIBKILN), functools.partial(Fall
 client_open = _fallible("kiln_client_open", c_void_p, c_char_p)
 client_close = _plain("kiln_client_close", None, c_void_p)
 client_set_timeout = _plain("kiln_client_set_timeout", None, c_void_p, c_uint64)
+client_set_token = _fallible("kiln_client_set_token", c_bool, c_void_p, c_char_p)
+client_set_tls = _fallible("kiln_client_set_tls", c_bool, c_void_p, c_char_p, c_char_p, c_char_p)
+client_set_patience = _plain("kiln_client_set_patience", None, c_void_p, c_uint64)
 client_cancel = _plain("kiln_client_cancel", None, c_void_p)
 
 request_from_file = _fallible("kiln_request_from_file", c_void_p, c_char_p)
@@ -193,6 +200,7 @@ list_count = _plain("kiln_list_count", c_size_t, c_void_p)
 list_name = _plain("kiln_list_name", c_char_p, c_void_p, c_size_t)
 list_text = _plain("kiln_list_text", c_char_p, c_void_p, c_size_t)
 list_number = _plain("kiln_list_number", c_uint64, c_void_p, c_size_t)
+list_row = _plain("kiln_list_row", c_void_p, c_void_p, c_char_p, c_size_t)
 list_free = _plain("kiln_list_free", None, c_void_p)
 
 

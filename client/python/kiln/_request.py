@@ -49,6 +49,8 @@ class Options(TypedDict, total=False):
     """Who gets matching operators: "cmsis-nn", or the path of a description."""
     rounding: Literal["onnx", "tflite"] | None
     """The arithmetic of int8 kernels. The default follows the model's format."""
+    subnormals: Literal["keep", "flush"] | None
+    """Whether a run treats subnormal floats as 0."""
     options: Mapping[str, str] | None
     """Further options for the daemon, by name."""
     folder: StrPath | None
@@ -68,6 +70,7 @@ class Request:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
         self._options = options
+        self.diagnostics: list[Diagnostic] = []
         self._borrowed: list[object] = []
         self.handle = Handle(self._open(model), _native.request_free, self._borrowed)
         for name, value in _spell_options(options):
@@ -84,7 +87,7 @@ class Request:
     def send(self, perform: Callable[[Handle, Handle], T]) -> T:
         """Return `perform(client, request)`. Warnings are issued, or go with the exception."""
         server, events = self._options.get("server"), _server.Events()
-        diagnostics = self._listen(events)
+        diagnostics = self.diagnostics = self._listen(events)
 
         def attempt(client: Handle) -> T:
             diagnostics.clear()
@@ -94,7 +97,8 @@ class Request:
         try:
             result = _server.call(server, attempt, self._options.get("timeout"), events)
         except Error as error:
-            raise (with_diagnostics(error, diagnostics) if diagnostics else error) from None
+            complete = with_diagnostics(error, diagnostics) if diagnostics else error
+            raise complete.with_traceback(None) from None  # the threads are of no interest
         for diagnostic in diagnostics:
             warn(diagnostic)
         return result
@@ -104,9 +108,7 @@ class Request:
             return _native.request_from_file(encode(model))
         data, folder = serialize(model, "the model"), self._options.get("folder")
         self._borrowed.append(data)
-        return _native.request_from_memory(
-            data, len(data), None if folder is None else encode(folder)
-        )
+        return _native.request_from_memory(data, len(data), _native.encode_optional(folder))
 
     def _bind(self, name: str, value: Any) -> None:
         if isinstance(value, str | os.PathLike):
@@ -170,8 +172,12 @@ def _spell_options(options: Options) -> Iterator[tuple[str, str]]:
         yield "dim", f"{name}={_spell_extent(name, extent)}"
     for name, shape in (options.get("shapes") or {}).items():
         yield "shape", f"{name}={'x'.join(_spell_extent(name, extent) for extent in shape)}"
-    if rounding := options.get("rounding"):
-        yield "rounding", rounding
+    for name, choice in (
+        ("rounding", options.get("rounding")),
+        ("subnormals", options.get("subnormals")),
+    ):
+        if choice:
+            yield name, choice
     yield from (options.get("options") or {}).items()
 
 

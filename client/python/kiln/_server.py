@@ -1,5 +1,6 @@
 """Chooses a daemon, and makes a blocking call to it in a way that Ctrl-C can end."""
 
+import itertools
 import math
 import os
 import queue
@@ -9,12 +10,12 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar
 
 from kiln import _native
 from kiln._errors import TimedOutError, UnavailableError, UsageError, error_for
-from kiln._native import Handle
+from kiln._native import Handle, StrPath
 
 T = TypeVar("T")
 
@@ -24,23 +25,35 @@ Events = queue.SimpleQueue[Callable[[], object] | None]
 # A private daemon may leave at any moment, when it is idle or another build of kiln replaces it.
 _PRIVATE_ATTEMPTS = 3
 _MAX_SOCKET_PATH = 107
+_MAX_SECONDS = 1e9
 # A signal that another thread takes wakes nobody, so the waiting thread looks this often.
 _SIGNAL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Server:
-    """A daemon at HOST:PORT or unix:PATH. The default is $KILN_SERVER, or else a private one."""
+    """A daemon, and how to reach it. What is left out comes from the environment."""
 
     address: str | None = None
+    """HOST:PORT, grpcs://HOST:PORT or unix:PATH. The default is $KILN_SERVER, or a private one."""
+    _: KW_ONLY
+    token: str | None = field(default=None, repr=False)
+    ca: StrPath | None = None
+    """The authorities to trust. This and the next two are PEM files, and count as one setting."""
+    certificate: StrPath | None = None
+    key: StrPath | None = None
+    retry_seconds: float | None = None
+    """How long to keep trying while the daemon is busy."""
 
     def stats(self, *, timeout: float | None = None) -> dict[str, Any]:
-        """Return the daemon's version and counters."""
-        return _read_list(call(self, _native.stats, timeout))
+        """Return the daemon's version, its counters, its "jobs" and its "recent_failures"."""
+        listing = Handle(call(self, _native.stats, timeout), _native.list_free)
+        tables = {name: _read_rows(listing, name) for name in ("jobs", "recent_failures")}
+        return _read_list(listing) | tables
 
     def targets(self, *, timeout: float | None = None) -> dict[str, str]:
         """Return the targets that the daemon compiles for, with their descriptions."""
-        return _read_list(call(self, _native.targets, timeout))
+        return _read_list(Handle(call(self, _native.targets, timeout), _native.list_free))
 
     def stop(self, *, timeout: float | None = None) -> None:
         """End the daemon once its work is done, and wait for that."""
@@ -50,8 +63,13 @@ class Server:
             _command("stop", _deadline(timeout))
 
 
-def _read_list(pointer: int) -> dict[str, Any]:
-    listing, entries = Handle(pointer, _native.list_free), {}
+def _read_rows(listing: Handle, table: str) -> list[dict[str, Any]]:
+    rows = (_native.list_row(listing, table.encode(), i) for i in itertools.count())
+    return list(map(_read_list, itertools.takewhile(bool, rows)))
+
+
+def _read_list(listing: Handle | int) -> dict[str, Any]:
+    entries = {}
     for i in range(_native.list_count(listing)):
         text = _native.list_text(listing, i)
         value = _native.list_number(listing, i) if text is None else _native.decode(text)
@@ -113,21 +131,35 @@ def call(
     """Return `perform(client)`, which may run again if the private daemon has gone."""
     deadline, events = _deadline(timeout), events or Events()
     if address := _named_address(server):
-        return _call_at(address, perform, deadline, events)
+        return _perform(_open_client(server, address), perform, deadline, events)
     attempts = _PRIVATE_ATTEMPTS
     while True:
         with _private_address(deadline) as address:
             try:
-                return _call_at(address, perform, deadline, events)
+                return _perform(_open_client(server, address), perform, deadline, events)
             except UnavailableError:
                 if not (attempts := attempts - 1):
                     raise
 
 
-def _call_at(address: str, perform: Callable[[Handle], T], deadline: float, events: Events) -> T:
-    """Python handles no signal while C has the thread, so the call gets a thread of its own."""
+def _open_client(server: Server, address: str) -> Handle:
     client = Handle(_native.client_open(_native.encode(address)), _native.client_close)
-    _native.client_set_timeout(client, math.ceil(1000 * (_seconds_left(deadline) or 0)))
+    if server.token is not None:
+        _native.client_set_token(client, _native.encode(server.token))
+    if any(files := (server.ca, server.certificate, server.key)):
+        _native.client_set_tls(client, *map(_native.encode_optional, files))
+    if server.retry_seconds is not None:
+        _native.client_set_patience(client, _milliseconds(server.retry_seconds))
+    return client
+
+
+def _milliseconds(seconds: float) -> int:
+    return math.ceil(1000 * min(max(seconds, 0), _MAX_SECONDS))
+
+
+def _perform(client: Handle, perform: Callable[[Handle], T], deadline: float, events: Events) -> T:
+    """Python handles no signal while C has the thread, so the call gets a thread of its own."""
+    _native.client_set_timeout(client, _milliseconds(_seconds_left(deadline) or 0))
     outcome = Future[T]()
 
     def work() -> None:

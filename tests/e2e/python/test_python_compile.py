@@ -118,6 +118,7 @@ def test_warning_points_at_the_call():
         ({"target": "z80"}, kiln.RefusedError, "z80"),
         ({"name": "a\0b"}, kiln.UsageError, "null character"),
         ({"options": {"speed": "11"}}, kiln.RefusedError, "unknown option 'speed'"),
+        ({"subnormals": "round"}, kiln.RefusedError, "flush"),
         ({"timeout": 0}, kiln.UsageError, "positive"),
         ({"server": "nowhere"}, kiln.UsageError, "bad address"),
     ],
@@ -167,6 +168,22 @@ def test_ctrl_c_and_timeout_end_a_compile(start_daemon, gate, tmp_path):
     assert kiln.compile(layer(), server=server).cache == "miss"
 
 
+def test_token_and_tls(start_daemon, tmp_path):
+    token, certificate, key = "a-token-of-some-length", tmp_path / "cert.pem", tmp_path / "key.pem"
+    (tmp_path / "tokens").write_text(f"builder team compile token:{token}\n")
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=kiln -addext subjectAltName=IP:127.0.0.1"
+    execute("openssl", *request.split(), "-out", certificate, "-keyout", key)
+    flags = ("--tokens", tmp_path / "tokens", "--tls-cert", certificate, "--tls-key", key)
+    address = "grpcs://" + start_daemon(*flags).address.removeprefix("grpcs://")
+    server = kiln.Server(address, token=token, ca=certificate, retry_seconds=0)
+    assert kiln.check(layer(), server=server) == []
+    assert token not in repr(server)
+    with pytest.raises(kiln.RefusedError, match="token"):
+        kiln.check(layer(), server=kiln.Server(address, ca=certificate))
+    with pytest.raises(kiln.Error, match="certificate"):
+        kiln.check(layer(), server=kiln.Server(address, token=token))
+
+
 def test_private_daemon_is_shared_and_comes_back(private):
     with ThreadPoolExecutor(4) as pool:
         artifacts = list(pool.map(kiln.compile, [layer()] * 4))
@@ -175,6 +192,7 @@ def test_private_daemon_is_shared_and_comes_back(private):
     assert kiln.compile(layer()).cache == "hit"
     assert private.stats()["version"] == kiln.version()
     assert "generic" in private.targets()
+    assert len(kiln.check(layer("batch"))) == len(private.stats()["recent_failures"]) == 1
     assert_close([artifacts[0].load()(normal(2, 30))], [normal(2, 30) @ W])
 
 
