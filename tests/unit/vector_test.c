@@ -37,6 +37,14 @@ static float vector_log1p(float a) {
     return kiln_log1p_vector(kiln_splat(a))[3];
 }
 
+static float vector_sin(float a) {
+    return kiln_sin_vector(kiln_splat(a))[0];
+}
+
+static float vector_cos(float a) {
+    return kiln_cos_vector(kiln_splat(a))[1];
+}
+
 static const struct function {
     const char *name;
     float (*actual)(float);
@@ -49,6 +57,8 @@ static const struct function {
     {"erf", vector_erf, erf, 3e-7, FLT_TRUE_MIN},
     {"log", vector_log, log, 3e-7, 0},
     {"log1p", vector_log1p, log1p, 3e-7, 0},
+    {"sin", vector_sin, sin, 3e-7, 0},
+    {"cos", vector_cos, cos, 3e-7, 0},
     {"rint", vector_rint, rint, 0, 0},
     {"floor", vector_floor, floor, 0, 0},
     {"ceil", vector_ceil, ceil, 0, 0},

@@ -12,6 +12,9 @@
 
 enum { LANE_VARIABLE = INT32_MAX, MAX_STRIP_VECTORS = 8, MAX_LANES = 16 };
 
+// Fewer elements than this are quicker one by one than as a part of a vector.
+enum { MIN_MASKED_LANES = 3 };
+
 struct exprs LIST_OF(const struct expr *);
 
 // An element that is already in a local.

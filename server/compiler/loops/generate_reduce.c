@@ -37,16 +37,48 @@ static void add_totals(struct emitter *e, const struct reduction *reduction,
         accumulate(e, reduction->node->operation, to->code[i], from->code[i]);
 }
 
-// Combines each lane with the one half a vector away, then a quarter, and so on.
+// Combines each lane with the one half a vector away, then a quarter, and so on. Lanes from `used`
+// on hold the identity.
 static const struct code *fold_lanes(struct emitter *e, enum operation operation,
-                                     const struct code *vector) {
+                                     const struct code *vector, int64_t used) {
     for (int distance = vector->lanes / 2; distance > 0; distance /= 2) {
         int from[MAX_LANES];
         for (int lane = 0; lane < vector->lanes; lane++)
             from[lane] = lane ^ distance;
-        accumulate(e, operation, vector, code_shuffle(e, vector, vector, from));
+        if (distance < used)
+            accumulate(e, operation, vector, code_shuffle(e, vector, vector, from));
     }
     return code_lane(e, vector, expr_constant(e->context, 0));
+}
+
+// The input at `at` on the contiguous axis.
+static const struct code *term_at(struct emitter *e, const struct reduction *reduction,
+                                  const struct totals *totals, const struct expr *at) {
+    int axis = reduction->axes[reduction->axis_count - 1];
+    return emit_element(e, reduction->input, tuple_replace(totals->batch.index[0], axis, at));
+}
+
+// Adds less than a vector's worth: to `vector` if the count is fixed, or else to the scalar total.
+static void add_rest(struct emitter *e, const struct reduction *reduction, const struct expr *start,
+                     const struct expr *count, const struct totals *totals,
+                     const struct code *vector) {
+    enum operation operation = reduction->node->operation;
+    struct scope scope = scope_begin(e);
+    if (expr_is_constant(count) && count->constant >= MIN_MASKED_LANES) {
+        int lanes = vector->lanes, from[MAX_LANES];
+        for (int lane = 0; lane < lanes; lane++)
+            from[lane] = lane < count->constant ? lane : lanes + lane;
+        const struct code *part = term_at(e, reduction, totals, use_vector(e, lanes, start, count));
+        const struct code *identity =
+            code_number(e, vector->dtype, operation_identity(operation, vector->dtype));
+        accumulate(
+            e, operation, vector,
+            code_shuffle(e, code_splat(e, part, lanes), code_splat(e, identity, lanes), from));
+    } else {
+        const struct expr *at = expr_add(start, open_loop(e, "k", count));
+        accumulate(e, operation, totals->code[0], term_at(e, reduction, totals, at));
+    }
+    scope_end(e, scope);
 }
 
 // Adds `length` elements from `start` along the contiguous axis to a scalar total.
@@ -54,35 +86,31 @@ static void add_vectors(struct emitter *e, const struct reduction *reduction,
                         const struct expr *start, const struct expr *length,
                         const struct totals *totals) {
     enum operation operation = reduction->node->operation;
-    int lanes = reduction->lanes_within, axis = reduction->axes[reduction->axis_count - 1];
+    int lanes = reduction->lanes_within,
+        most = length->high >= (int64_t)TOTALS * lanes ? TOTALS : 1;
     const struct expr *width = expr_constant(e->context, lanes),
                       *done = expr_constant(e->context, 0);
     const struct code *vectors[TOTALS];
-    for (int i = 0; i < TOTALS; i++)
+    for (int i = 0; i < most; i++)
         vectors[i] = declare_total(e, operation, reduction->input->dtype, lanes);
-    // Several vectors at a time, then single ones, then single elements.
-    for (int count = TOTALS; count >= 0; count = count > 1 ? 1 : count - 1) {
-        int step = count > 0 ? count * lanes : 1;
+    // Several vectors at a time, and then single ones.
+    for (int count = most; count > 0; count /= TOTALS) {
+        int step = count * lanes;
         const struct expr *steps = expr_over(expr_sub(length, done), step);
         struct scope scope = scope_begin(e);
         const struct expr *at =
             expr_add(expr_add(start, done), expr_times(open_loop(e, "k", steps), step));
-        for (int i = 0; i < count; i++) {
-            struct tuple index =
-                tuple_replace(totals->batch.index[0], axis,
-                              use_vector(e, lanes, expr_plus(at, i * lanes), width));
-            accumulate(e, operation, vectors[i], emit_element(e, reduction->input, index));
-        }
-        if (count == 0)
-            accumulate(
-                e, operation, totals->code[0],
-                emit_element(e, reduction->input, tuple_replace(totals->batch.index[0], axis, at)));
+        for (int i = 0; i < count; i++)
+            accumulate(e, operation, vectors[i],
+                       term_at(e, reduction, totals,
+                               use_vector(e, lanes, expr_plus(at, i * lanes), width)));
         scope_end(e, scope);
-        done = count > 0 ? expr_times(expr_over(length, step), step) : done;
+        done = expr_times(expr_over(length, step), step);
     }
-    for (int i = 1; i < TOTALS; i++)
+    add_rest(e, reduction, expr_add(start, done), expr_sub(length, done), totals, vectors[0]);
+    for (int i = 1; i < most; i++)
         accumulate(e, operation, vectors[0], vectors[i]);
-    accumulate(e, operation, totals->code[0], fold_lanes(e, operation, vectors[0]));
+    accumulate(e, operation, totals->code[0], fold_lanes(e, operation, vectors[0], length->high));
     e->lanes = 1;
 }
 
@@ -160,7 +188,9 @@ void generate_reduce(struct emitter *e) {
             reduction.axes[reduction.axis_count++] = axis;
     }
     bool is_within = innermost >= result->shape.rank;
-    if (is_within && shape.at[innermost]->high >= lanes)
+    if (is_within &&
+        (shape.at[innermost]->high >= lanes || (expr_is_constant(shape.at[innermost]) &&
+                                                shape.at[innermost]->constant > MIN_MASKED_LANES)))
         reduction.lanes_within = lanes;
     emit_nest(e, &(struct nest){e->box, result->order, is_within ? 1 : lanes,
                                 is_within ? 1 : TOTALS, true, reduce_body, &reduction});
@@ -170,17 +200,25 @@ static void scan_body(struct emitter *e, const struct batch *batch, const void *
     (void)argument;
     const struct node *node = e->anchor;
     struct value *input = node->inputs.at[0];
-    const struct code *total = declare_total(e, node->operation, input->dtype, 1);
+    const struct code *totals[MAX_STRIP_VECTORS];
+    for (int i = 0; i < batch->count; i++)
+        totals[i] = declare_total(e, node->operation, input->dtype, e->lanes);
     struct scope scope = scope_begin(e);
-    struct tuple index = use_batch(e, batch, 0);
-    index.at[node->axis] = open_loop(e, "k", input->shape.at[node->axis]);
-    accumulate(e, node->operation, total, emit_element(e, input, index));
-    emit_result(e, index, total);
+    const struct expr *at = open_loop(e, "k", input->shape.at[node->axis]);
+    for (int i = 0; i < batch->count; i++) {
+        struct tuple index = tuple_replace(use_batch(e, batch, i), node->axis, at);
+        accumulate(e, node->operation, totals[i], emit_element(e, input, index));
+        emit_result(e, index, totals[i]);
+    }
     scope_end(e, scope);
 }
 
+// Lines that lie side by side are scanned in the lanes of vectors.
 void generate_scan(struct emitter *e) {
     struct box lines = e->box;
-    lines.extent.at[e->anchor->axis] = expr_constant(e->context, 1);
-    emit_nest(e, &(struct nest){lines, NULL, 1, 1, true, scan_body, NULL});
+    int axis = e->anchor->axis;
+    lines.extent.at[axis] = expr_constant(e->context, 1);
+    bool is_across = shape_max_count(tuple_slice(lines.extent, axis, lines.extent.rank)) > 1;
+    int lanes = is_across ? target_lanes(e->target, e->anchor->outputs.at[0]->dtype) : 1;
+    emit_nest(e, &(struct nest){lines, NULL, lanes, lanes > 1 ? TOTALS : 1, true, scan_body, NULL});
 }

@@ -244,6 +244,8 @@ bool has_vector_form(enum operation operation, enum dtype from, enum dtype to) {
     case OP_CEIL:
     case OP_ROUND:
     case OP_SQRT:
+    case OP_SIN:
+    case OP_COS:
     case OP_EXP:
     case OP_LOG:
     case OP_LOG1P:

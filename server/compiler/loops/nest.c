@@ -1,9 +1,6 @@
 // Loops over axes and whole shapes, cut into vectors.
 #include "server/compiler/loops/emitter.h"
 
-// Fewer elements than this are quicker one by one than as a part of a vector.
-enum { MIN_MASKED_LANES = 4 };
-
 const struct expr *strip_count(struct strips strips) {
     return expr_over_up(strips.extent, strips.lanes * strips.vectors);
 }
@@ -176,7 +173,7 @@ void emit_nest(struct emitter *e, const struct nest *nest) {
     merge_inner_axes(e, &loops);
     const struct expr *extent = shape_count(e->context, inner_shape(&loops));
     struct strips strips = {extent, nest->lanes, expr_is_constant(extent) ? nest->vectors : 1};
-    if (2 * extent->high <= nest->lanes && extent->high < MIN_MASKED_LANES)
+    if (extent->high < MIN_MASKED_LANES)
         strips = (struct strips){extent, 1, 1};
     struct scope scope = scope_begin(e);
     for (int i = 0; i < loops.first_inner; i++)

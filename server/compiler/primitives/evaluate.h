@@ -18,4 +18,7 @@ const void *constant_data(struct context *context, struct value *constant);
 void evaluate_node(struct context *context, const struct node *node, void *const *outputs);
 void evaluate_view(struct context *context, const struct node *node, void *out);
 
+// Returns false, having done nothing, for a node that has none.
+bool evaluate_by_shortcut(const struct node *node, void *out);
+
 #endif

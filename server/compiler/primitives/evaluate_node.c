@@ -280,6 +280,8 @@ static void evaluate_routine(struct context *context, const struct node *node,
 void evaluate_node(struct context *context, const struct node *node, void *const *outputs) {
     const struct value *result = node->outputs.at[0];
     void *out = outputs[0];
+    if (evaluate_by_shortcut(node, out))
+        return;
     switch (node->kind) {
     case NODE_MAP: evaluate_map(node, result, out); break;
     case NODE_IOTA: evaluate_iota(node, result, out); break;

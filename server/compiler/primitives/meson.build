@@ -10,6 +10,7 @@ compiler_sources += files(
   'evaluate.h',
   'evaluate_node.c',
   'evaluate_view.c',
+  'evaluate_weights.c',
   'fractions.c',
   'maps.c',
   'sizes.c',

@@ -251,6 +251,39 @@ static inline kiln_vector kiln_log1p_vector(kiln_vector a) {
     return kiln_select_vector(kept == 0, a, y);
 }
 
+/* == kiln_sine == */
+/* sin(a + quarters * pi / 2), within a relative 3e-7. Doubles take the multiples of pi / 2 off
+ * exactly enough for all but a huge angle, which is left to `exact`. The rest is Taylor's series.
+ */
+static inline kiln_vector kiln_sine(kiln_vector a, int quarters, float (*exact)(float)) {
+    typedef double wide __attribute__((vector_size(8 * KILN_LANES)));
+    kiln_vector shifted = a * 0.636619747f + 0x1.8p23f;
+    wide n = __builtin_convertvector(shifted - 0x1.8p23f, wide);
+    wide rest = (__builtin_convertvector(a, wide) - n * 0x1.921fb544p0) - n * 6.077100506506192e-11;
+    kiln_vector r = __builtin_convertvector(rest, kiln_vector), z = r * r;
+    kiln_vector sine = ((z * (1 / 362880.0f) - 1 / 5040.0f) * z + 1 / 120.0f) * z - 1 / 6.0f;
+    kiln_vector cosine = ((z * (1 / 40320.0f) - 1 / 720.0f) * z + 1 / 24.0f) * z - 0.5f;
+    kiln_mask quadrant = ((kiln_mask)shifted & 3) + quarters;
+    kiln_vector y =
+        kiln_select_vector((quadrant & 1) != 0, cosine * z + 1.0f, (sine * z + 1.0f) * r);
+    y = kiln_select_vector((quadrant & 2) != 0, -y, y);
+    kiln_mask is_modest = kiln_abs_vector(a) < 0x1p16f, all = ~(kiln_mask){0};
+    if (memcmp(&is_modest, &all, sizeof all) != 0)
+        for (int lane = 0; lane < KILN_LANES; lane++)
+            y[lane] = is_modest[lane] ? y[lane] : exact(a[lane]);
+    return y;
+}
+
+/* == kiln_sin_vector == */
+static inline kiln_vector kiln_sin_vector(kiln_vector a) {
+    return kiln_sine(a, 0, sinf);
+}
+
+/* == kiln_cos_vector == */
+static inline kiln_vector kiln_cos_vector(kiln_vector a) {
+    return kiln_sine(a, 1, cosf);
+}
+
 /* == kiln_tanh_vector == */
 /* Within a relative 3e-7. */
 static inline kiln_vector kiln_tanh_vector(kiln_vector a) {
