@@ -315,13 +315,10 @@ static bool start(struct connection *connection, uv_stream_t *listener) {
            uv_read_start(&connection->socket.stream, lend_buffer, on_read) == 0;
 }
 
-void connection_accept(struct server *server, uv_stream_t *listener) {
+bool connection_accept(struct server *server, uv_stream_t *listener) {
     struct connection *connection = malloc(sizeof *connection);
-    if (!connection) {
-        // libuv stops listening until this connection is accepted, so the server can't go on.
-        server_drain(server, "out of memory");
-        return;
-    }
+    if (!connection)
+        return false;
     server->last_activity = uv_now(server->loop);
     server->surplus_count++;
     *connection = (struct connection){
@@ -337,4 +334,5 @@ void connection_accept(struct server *server, uv_stream_t *listener) {
     LIST_INSERT_HEAD(&server->connections, connection, link);
     if (!start(connection, listener))
         connection_close(connection);
+    return true;
 }

@@ -52,7 +52,7 @@ struct connection {
 };
 
 // The connection frees itself some time after it has closed.
-void connection_accept(struct server *server, uv_stream_t *listener);
+bool connection_accept(struct server *server, uv_stream_t *listener);
 // Cancels its calls. Not from within one of nghttp2's callbacks.
 void connection_close(struct connection *connection);
 

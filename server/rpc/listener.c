@@ -12,6 +12,7 @@ struct listener {
     union socket socket;
     struct server *server;
     listener_callback *accept;
+    bool is_stalled; // libuv holds a connection, and listens no more until that is accepted
     LIST_ENTRY(listener) link;
     struct sockaddr_un file; // of a Unix socket that this listener has bound
     struct stat file_status;
@@ -20,9 +21,15 @@ struct listener {
 static void on_connection(uv_stream_t *stream, int status) {
     struct listener *listener = stream->data;
     if (status == 0)
-        listener->accept(listener->server, stream);
+        listener->is_stalled = !listener->accept(listener->server, stream);
     else
         log_line(LEVEL_WARNING, "can't accept a connection: %s", uv_strerror(status));
+}
+
+void listeners_tick(struct server *server) {
+    for (struct listener *each = LIST_FIRST(&server->listeners); each; each = LIST_NEXT(each, link))
+        if (each->is_stalled)
+            on_connection(&each->socket.stream, 0);
 }
 
 static struct listener *new_listener(struct server *server, listener_callback *accept,

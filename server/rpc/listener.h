@@ -7,7 +7,8 @@
 
 enum { LISTENER_NAME_SIZE = 300 };
 
-typedef void listener_callback(struct server *server, uv_stream_t *listener);
+// Returns false if it has no memory to accept the connection with, and is then called again later.
+typedef bool listener_callback(struct server *server, uv_stream_t *listener);
 
 // Listens on a Unix socket, or on every address of a host. It may block on DNS, so it comes before
 // the loop runs. Returns 0 or a libuv error, and names the address with its real port.
@@ -17,6 +18,7 @@ int listeners_open(struct server *server, const struct address *address, listene
 // Whether other machines could connect to it. This too may block on DNS.
 bool is_beyond_loopback(const struct address *address);
 
+void listeners_tick(struct server *server);
 // Also removes the files of Unix sockets.
 void listeners_close(struct server *server);
 

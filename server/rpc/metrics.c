@@ -157,10 +157,10 @@ static void on_read(uv_stream_t *stream, ssize_t size, const uv_buf_t *buffer) {
         close_scrape(scrape);
 }
 
-void scrape_accept(struct server *server, uv_stream_t *listener) {
+bool scrape_accept(struct server *server, uv_stream_t *listener) {
     struct scrape *scrape = calloc(1, sizeof *scrape);
     if (!scrape)
-        return; // libuv then stops listening here, which the monitoring will notice
+        return false;
     scrape->server = server;
     scrape->start_time = uv_now(server->loop);
     socket_init(&scrape->socket, server->loop, listener->type, scrape);
@@ -170,6 +170,7 @@ void scrape_accept(struct server *server, uv_stream_t *listener) {
     if (uv_accept(listener, &scrape->socket.stream) != 0 || server->scrape_count > MAX_SCRAPES ||
         uv_read_start(&scrape->socket.stream, lend_buffer, on_read) != 0)
         close_scrape(scrape);
+    return true;
 }
 
 void scrapes_tick(struct server *server) {

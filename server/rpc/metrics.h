@@ -4,7 +4,7 @@
 
 #include "server/rpc/server.h"
 
-void scrape_accept(struct server *server, uv_stream_t *listener);
+bool scrape_accept(struct server *server, uv_stream_t *listener);
 // Closes the connections that have taken too long.
 void scrapes_tick(struct server *server);
 void scrapes_close(struct server *server);

@@ -80,6 +80,7 @@ static void on_tick(uv_timer_t *timer) {
     struct server *server = timer->data;
     each_connection(server, connection_tick);
     scrapes_tick(server);
+    listeners_tick(server);
     uint64_t now = uv_now(server->loop), idle_exit = 1000 * server->settings.idle_exit;
     if (server->phase == SERVER_WITHDRAWING && now >= server->drain_time)
         server_drain(server, "the drain delay has passed");
