@@ -8,6 +8,16 @@
 static uint8_t model[4096];
 static size_t model_size;
 
+// The linker sends the compiler's allocations here. The one that makes this 0 fails.
+static long allocations_left;
+
+void *__real_calloc(size_t count, size_t size);
+void *__wrap_calloc(size_t count, size_t size);
+
+void *__wrap_calloc(size_t count, size_t size) {
+    return --allocations_left == 0 ? NULL : __real_calloc(count, size);
+}
+
 struct record {
     int errors, checks_left, writes_left;
     struct digester files;
@@ -37,6 +47,8 @@ static enum compiler_status compile(struct record *record, size_t memory_limit) 
                                               .report = report,
                                               .cancelled = cancelled,
                                               .write = write_file});
+    if (!compilation)
+        return COMPILER_EXHAUSTED;
     struct digest hash;
     enum compiler_status status =
         compiler_configure(compilation, &(struct compiler_option){"target", "x86-64-v3"}, 1,
@@ -103,6 +115,20 @@ START_TEST(any_memory_limit_ends_in_one_error_or_success) {
 }
 END_TEST
 
+// Without arenas, as under AddressSanitizer, there are too many to try each of the later ones.
+START_TEST(each_allocation_can_fail) {
+    enum compiler_status status = COMPILER_EXHAUSTED;
+    for (long position = 1; status != COMPILER_OK; position += position < 400 ? 1 : position / 50) {
+        struct record record = {.checks_left = -1, .writes_left = -1};
+        allocations_left = position;
+        status = compile(&record, 0);
+        ck_assert_int_eq(status, allocations_left > 0 ? COMPILER_OK : COMPILER_EXHAUSTED);
+        ck_assert_int_eq(record.errors, status != COMPILER_OK && position > 1);
+        ck_assert(status != COMPILER_OK || position > 20);
+    }
+}
+END_TEST
+
 START_TEST(every_truncation_is_refused) {
     while (model_size-- > 0) {
         struct record record = {.checks_left = -1, .writes_left = -1};
@@ -121,6 +147,7 @@ Suite *unit_suite(void) {
     tcase_add_test(tests, each_check_can_cancel);
     tcase_add_test(tests, each_write_can_fail);
     tcase_add_test(tests, any_memory_limit_ends_in_one_error_or_success);
+    tcase_add_test(tests, each_allocation_can_fail);
     tcase_add_test(tests, every_truncation_is_refused);
     suite_add_tcase(suite, tests);
     return suite;

@@ -24,7 +24,10 @@ example_model = declare_dependency(
   compile_args: '-DEXAMPLE_MODEL="@0@/deploy/examples/strokes.onnx"'.format(meson.project_source_root()),
 )
 unit_areas += {
-  'compiler': {'sources': files('compiler_test.c'), 'dependencies': [compiler_dep, example_model]},
+  'compiler': {
+    'sources': files('compiler_test.c'),
+    'dependencies': [compiler_dep, example_model, declare_dependency(link_args: '-Wl,--wrap=calloc')],
+  },
 }
 unit_areas += {'runtime': {'sources': files('vector_test.c'), 'dependencies': [math_dep]}}
 

@@ -22,9 +22,9 @@ struct request {
 static void report(void *user, enum compiler_severity severity, const char *text) {
     size_t length = strlen(text);
     require(length > 0 && valid_text_length(text, length) == length, "a message isn't UTF-8");
-    require(!strstr(text, "a defect in kiln: "), text);
+
     if (getenv("KILN_FUZZ_MESSAGES"))
-        puts(text);
+        fprintf(stderr, "%s\n", text);
     ((struct request *)user)->errors += severity == COMPILER_ERROR;
 }
 
@@ -96,7 +96,7 @@ bool fuzz_input(const uint8_t *bytes, size_t size) {
     struct compilation *compilation = compiler_open(&(struct compiler_host){
         .user = &request, .memory_limit = MEMORY_LIMIT, .report = report, .cancelled = cancelled});
     enum compiler_status status = compile(compilation, &request);
-    require(status != COMPILER_FAILED, "the compiler failed");
+    require(status != COMPILER_FAILED, "a defect in kiln, which KILN_FUZZ_MESSAGES=1 shows");
     require(status == COMPILER_CANCELLED || (status == COMPILER_OK) == (request.errors == 0),
             "the status and the messages disagree");
     compiler_close(compilation);

@@ -3,6 +3,15 @@ fuzz_targets = {
   'compiler': {'sources': files('compiler.c'), 'dependencies': [compiler_dep, jobs_dep, client_dep]},
   'grpc': {'sources': files('grpc.c'), 'dependencies': [jobs_dep]},
   'loader': {'sources': files('loader.c'), 'dependencies': [client_dep]},
+  'settings': {
+    'sources': files(
+      '../../../server/access/credentials.c',
+      '../../../server/access/lines.c',
+      '../../../server/settings.c',
+      'settings.c',
+    ),
+    'dependencies': [jobs_dep],
+  },
 }
 
 fuzzers = []

@@ -63,10 +63,6 @@ def _onnx_text() -> Iterator[bytes]:
     yield from (onnx.printer.to_text(model).encode() for model in _node_models())
 
 
-def _libraries() -> Iterator[bytes]:
-    yield from (text.encode() for text in texts.LIBRARIES)
-
-
 def _backends() -> Iterator[bytes]:
     yield (texts.BACKEND_MODEL + texts.BACKEND).encode()
     for path in ("client/python/kiln/marvell/marvell", "deploy/examples/openblas/openblas"):
@@ -144,9 +140,10 @@ class Fuzzer:
 FUZZERS = {
     "onnx": Fuzzer("fuzz-compiler", _onnx, 0.85),
     "onnx-text": Fuzzer("fuzz-compiler", _onnx_text, 0.7),
-    "library": Fuzzer("fuzz-compiler", _libraries),
+    "library": Fuzzer("fuzz-compiler", lambda: map(str.encode, texts.LIBRARIES)),
     "backend": Fuzzer("fuzz-compiler", _backends),
     "bind": Fuzzer("fuzz-compiler", _bound_tensors),
     "loader": Fuzzer("fuzz-loader", _loader_files),
     "grpc": Fuzzer("fuzz-grpc", _streams, 0.3),
+    "settings": Fuzzer("fuzz-settings", lambda: map(str.encode, texts.SETTINGS)),
 }

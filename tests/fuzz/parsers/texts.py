@@ -77,3 +77,23 @@ pattern b { s: Add | "acme::F" require not constant(s.other) and elements(s.inpu
 pattern q { s: quantized Gemm require s.alpha < 1.5 and rank(s.input[0]) > 1 }
 region needs a | b region never_starts_with b
 """
+
+SETTINGS = [
+    """# A configuration
+    listen = 127.0.0.1:7000
+    listen = unix:/run/kiln.sock
+    metrics-listen = [::1]:0
+    cache-dir = cache
+    cache-size = 10G
+    workers = 4
+    cc = clang
+    sandbox = auto
+    max-compile-time = 30m
+    allow-unauthenticated = false
+    """,
+    f"""# Tokens
+    builder vision compile token:0123456789abcdef
+    viewer vision read sha256:{"5a" * 32}
+    operator * admin certificate:build farm
+    """,
+]
