@@ -15,6 +15,9 @@ static const struct command *const commands[] = {
     &bench_command,   //
     &check_command,   //
     &hash_command,    //
+    &link_command,    //
+    &resolve_command, //
+    &convert_command, //
     &stats_command,   //
     &cache_command,   //
     &targets_command, //

@@ -77,6 +77,9 @@ kiln_request *kiln_request_from_file(const char *path, struct kiln_error *error)
  * looked for in `folder`, which may be null for a model that has none. */
 kiln_request *kiln_request_from_memory(const void *model, size_t size, const char *folder,
                                        struct kiln_error *error);
+
+/* A request without a model, for kiln_convert. */
+kiln_request *kiln_request_new(struct kiln_error *error);
 void kiln_request_free(kiln_request *request);
 
 /* Adds a compile option, such as ("dim", "seq=1..512"). The daemon checks names and values. */
@@ -196,6 +199,33 @@ const struct kiln_column *kiln_report_find(const kiln_report *report, const char
 /* Adds a copy of the column, in place of the one with the same table and name. */
 bool kiln_report_put(kiln_report *report, const struct kiln_column *column,
                      struct kiln_error *error);
+
+/* ---- Linking ---- */
+
+/* The contents of one file. */
+typedef struct kiln_document kiln_document;
+
+/* An ONNX model with just the functions that it needs, from itself and the request's libraries. The
+ * options are "exclude", any number of DOMAIN::NAME, and "standard", which is "0" or "1". */
+kiln_document *kiln_link(kiln_client *client, const kiln_request *request,
+                         struct kiln_error *error);
+
+/* For the same request, where each operator's definition comes from: tab-separated text, with the
+ * names of the columns on its first line. */
+kiln_document *kiln_resolve(kiln_client *client, const kiln_request *request,
+                            struct kiln_error *error);
+
+/* The request's one library, in the option "form": "binary", the default, or "text". */
+kiln_document *kiln_convert(kiln_client *client, const kiln_request *request,
+                            struct kiln_error *error);
+
+/* A null character follows the bytes, and isn't counted. */
+const char *kiln_document_bytes(const kiln_document *document);
+size_t kiln_document_size(const kiln_document *document);
+
+/* The file appears whole or not at all. */
+bool kiln_document_save(const kiln_document *document, const char *path, struct kiln_error *error);
+void kiln_document_free(kiln_document *document);
 
 /* ---- The daemon ---- */
 

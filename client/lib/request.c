@@ -117,9 +117,16 @@ static bool add_model_memory(kiln_request *request, const void *model, size_t si
     return add_external_data(request, model, size, folder ? prefix : NULL, error);
 }
 
-kiln_request *kiln_request_from_file(const char *path, struct kiln_error *error) {
+kiln_request *kiln_request_new(struct kiln_error *error) {
     kiln_request *request = calloc(1, sizeof *request);
-    if ((request || fail_memory(error)) && add_model_file(request, path, error))
+    if (!request)
+        fail_memory(error);
+    return request;
+}
+
+kiln_request *kiln_request_from_file(const char *path, struct kiln_error *error) {
+    kiln_request *request = kiln_request_new(error);
+    if (request && add_model_file(request, path, error))
         return request;
     kiln_request_free(request);
     return NULL;
@@ -127,8 +134,8 @@ kiln_request *kiln_request_from_file(const char *path, struct kiln_error *error)
 
 kiln_request *kiln_request_from_memory(const void *model, size_t size, const char *folder,
                                        struct kiln_error *error) {
-    kiln_request *request = calloc(1, sizeof *request);
-    if ((request || fail_memory(error)) && add_model_memory(request, model, size, folder, error))
+    kiln_request *request = kiln_request_new(error);
+    if (request && add_model_memory(request, model, size, folder, error))
         return request;
     kiln_request_free(request);
     return NULL;

@@ -3,6 +3,7 @@
 
 #include "server/compiler/analyses/report.h"
 #include "server/compiler/base/text.h"
+#include "server/compiler/linker/linker.h"
 #include "server/compiler/passes/obstacles.h"
 #include "server/compiler/pipeline.h"
 #include "server/compiler/print/embedded.h"
@@ -22,13 +23,15 @@ struct request {
     struct program *program;
     const struct compiler_option *options;
     const struct compiler_file *files;
-    size_t count;
+    size_t option_count, file_count;
     struct compiler_settings *settings;
     const struct digest *key;
     struct compiler_product *product;
     const char *analyses;
     struct compiler_report *report;
     bool is_check;
+    enum compiler_document document;
+    struct text *contents;
 };
 
 struct compilation *compiler_open(const struct compiler_host *host) {
@@ -78,25 +81,30 @@ static void stop_at_obstacles(struct program *program) {
 
 static void configure(void *argument) {
     const struct request *request = argument;
-    parse_options(request->program, request->options, request->count, request->settings);
+    parse_options(request->program, request->options, request->option_count, request->settings);
 }
 
 enum compiler_status compiler_configure(struct compilation *compilation,
                                         const struct compiler_option *options, size_t count,
                                         struct compiler_settings *settings) {
     return run(compilation, configure,
-               (struct request){.options = options, .count = count, .settings = settings});
+               (struct request){.options = options, .option_count = count, .settings = settings});
+}
+
+static void take_files(const struct request *request) {
+    struct program *program = request->program;
+    struct compiler_file *files =
+        duplicate(program->context, request->files, request->file_count, sizeof *files);
+    for (size_t i = 0; i < request->file_count; i++)
+        files[i].name = format(program->context, "%s", files[i].name ? files[i].name : "");
+    program->files = files;
+    program->file_count = request->file_count;
 }
 
 static void load(void *argument) {
     const struct request *request = argument;
     struct program *program = request->program;
-    struct compiler_file *files =
-        duplicate(program->context, request->files, request->count, sizeof *files);
-    for (size_t i = 0; i < request->count; i++)
-        files[i].name = format(program->context, "%s", files[i].name ? files[i].name : "");
-    program->files = files;
-    program->file_count = request->count;
+    take_files(request);
     run_front_passes(program);
     if (request->is_check)
         run_back_passes(program);
@@ -107,7 +115,7 @@ enum compiler_status compiler_load(struct compilation *compilation,
                                    const struct compiler_file *files, size_t count,
                                    struct digest *graph_hash) {
     enum compiler_status status =
-        run(compilation, load, (struct request){.files = files, .count = count});
+        run(compilation, load, (struct request){.files = files, .file_count = count});
     *graph_hash = compilation->program.graph_hash;
     return status;
 }
@@ -115,7 +123,7 @@ enum compiler_status compiler_load(struct compilation *compilation,
 enum compiler_status compiler_check(struct compilation *compilation,
                                     const struct compiler_file *files, size_t count) {
     return run(compilation, load,
-               (struct request){.files = files, .count = count, .is_check = true});
+               (struct request){.files = files, .file_count = count, .is_check = true});
 }
 
 static void analyze(void *argument) {
@@ -130,10 +138,35 @@ enum compiler_status compiler_analyze(struct compilation *compilation,
                                       const char *analyses, struct compiler_report *report) {
     return run(compilation, analyze,
                (struct request){.files = files,
-                                .count = count,
+                                .file_count = count,
                                 .analyses = analyses,
                                 .report = report,
                                 .is_check = true});
+}
+
+static void write_contents(void *argument) {
+    const struct request *request = argument;
+    take_files(request);
+    *request->contents = write_document(request->program, request->document, request->options,
+                                        request->option_count);
+}
+
+enum compiler_status compiler_write(struct compilation *compilation,
+                                    enum compiler_document document,
+                                    const struct compiler_option *options, size_t option_count,
+                                    const struct compiler_file *files, size_t file_count,
+                                    const uint8_t **bytes, size_t *size) {
+    struct text contents = {0};
+    enum compiler_status status = run(compilation, write_contents,
+                                      (struct request){.options = options,
+                                                       .option_count = option_count,
+                                                       .files = files,
+                                                       .file_count = file_count,
+                                                       .document = document,
+                                                       .contents = &contents});
+    *bytes = (const uint8_t *)contents.chars;
+    *size = contents.size;
+    return status;
 }
 
 // Passes change a program in place, so each further target starts again from the files. Its

@@ -6,6 +6,7 @@
 //
 //     compiler_open, [compiler_configure], [compiler_load, [compiler_generate]], compiler_close
 //     compiler_open, compiler_configure, compiler_check or compiler_analyze, compiler_close
+//     compiler_open, compiler_write, compiler_close
 //
 // Every pointer that it hands out stays valid until compiler_close.
 #ifndef KILN_COMPILER_H
@@ -182,6 +183,19 @@ enum compiler_status compiler_check(struct compilation *compilation,
 enum compiler_status compiler_analyze(struct compilation *compilation,
                                       const struct compiler_file *files, size_t count,
                                       const char *analyses, struct compiler_report *report);
+
+enum compiler_document {
+    COMPILER_LINKED_MODEL,      // with the options exclude and standard
+    COMPILER_RESOLUTION,        // which definition each operator gets, with the same options
+    COMPILER_CONVERTED_LIBRARY, // from one library and no model, with the option form
+};
+
+// Makes one file, which is never empty, from a model or its libraries.
+enum compiler_status compiler_write(struct compilation *compilation,
+                                    enum compiler_document document,
+                                    const struct compiler_option *options, size_t option_count,
+                                    const struct compiler_file *files, size_t file_count,
+                                    const uint8_t **bytes, size_t *size);
 
 // A digest of the compiler's sources. A graph hash is valid only for the compiler that made it.
 struct digest compiler_identity(void);

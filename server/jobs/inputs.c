@@ -69,7 +69,8 @@ static int compare_files(const void *a, const void *b) {
 static bool sort_files(struct inputs *inputs, struct failure *failure) {
     struct input_file **sorted = inputs->sorted;
     qsort(sorted, inputs->file_count, sizeof *sorted, compare_files);
-    if (inputs->file_count == 0 || sorted[0]->role != COMPILER_MODEL)
+    bool is_lone_library = inputs->file_count == 1 && sorted[0]->role == COMPILER_LIBRARY;
+    if (inputs->file_count == 0 || (sorted[0]->role != COMPILER_MODEL && !is_lone_library))
         return fail(failure, GRPC_INVALID_ARGUMENT, "the request has no file with the role MODEL");
     for (size_t i = 1; i < inputs->file_count; i++)
         if (compare_files(&sorted[i - 1], &sorted[i]) == 0)

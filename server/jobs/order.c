@@ -71,12 +71,14 @@ void order_count(const struct order *order, enum counter counter, int64_t amount
     order->requester.tenant->counters[counter] += (uint64_t)amount;
 }
 
-bool order_configure(struct order *order, struct reporter *reporter) {
+bool order_open(struct order *order, struct reporter *reporter) {
     struct compiler_host host =
         reporter_host(reporter, &order->service->settings.limits, order->dump);
     order->compilation = compiler_open(&host);
-    if (!order->compilation)
-        return fail_for_memory(&reporter->failure);
+    return order->compilation || fail_for_memory(&reporter->failure);
+}
+
+bool order_configure(struct order *order, struct reporter *reporter) {
     return reporter_accept(reporter,
                            compiler_configure(order->compilation, order->inputs.options,
                                               order->inputs.option_count, &order->settings));
@@ -179,6 +181,17 @@ void order_analyze(struct order *order, struct reporter *reporter, struct compil
         reporter_accept(reporter,
                         compiler_analyze(order->compilation, order->compiler_files,
                                          order->inputs.file_count, order->analyses, report));
+}
+
+void order_write(struct order *order, struct reporter *reporter, enum compiler_document document,
+                 struct wire_bytes *contents) {
+    const struct inputs *inputs = &order->inputs;
+    if (inputs_verify(&order->inputs, &reporter->failure) &&
+        list_compiler_files(order, &reporter->failure))
+        reporter_accept(reporter,
+                        compiler_write(order->compilation, document, inputs->options,
+                                       inputs->option_count, order->compiler_files,
+                                       inputs->file_count, &contents->data, &contents->size));
 }
 
 static bool choose_toolchain(struct order *order, bool may_probe, struct failure *failure) {

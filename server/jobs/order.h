@@ -42,7 +42,8 @@ struct wire_bytes order_recalled_warnings(const struct order *order);
 // On any thread.
 void order_count(const struct order *order, enum counter counter, int64_t amount);
 
-// Opens the compilation, and checks the options.
+bool order_open(struct order *order, struct reporter *reporter);
+// Checks the options of a compile.
 bool order_configure(struct order *order, struct reporter *reporter);
 // Sets the graph hash if the cache knows these files.
 void order_recall(struct order *order);
@@ -52,6 +53,9 @@ bool order_import(struct order *order, struct reporter *reporter);
 void order_check(struct order *order, struct reporter *reporter);
 // Verifies the uploaded files, and analyzes them. The report lasts as long as the order.
 void order_analyze(struct order *order, struct reporter *reporter, struct compiler_report *report);
+// Verifies the uploaded files, and makes a document of them, which lasts as long as the order.
+void order_write(struct order *order, struct reporter *reporter, enum compiler_document document,
+                 struct wire_bytes *contents);
 // Sets the key, from the graph hash and today's toolchain. If that needs a probe, which is slow,
 // and `may_probe` is false, it does nothing.
 void order_make_key(struct order *order, bool may_probe, struct reporter *reporter);

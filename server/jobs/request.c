@@ -30,6 +30,7 @@ struct request {
     struct order *order;
     struct delivery delivery;
     struct report_reader report;
+    struct wire_bytes document; // what is left to send of it
 
     struct waiter waiter;
     kiln_v1_CompileResponse_Artifact_Cache outcome;
@@ -37,6 +38,10 @@ struct request {
 
 static void count(const struct request *request, enum counter counter) {
     request->requester.tenant->counters[counter] += request->kind == REQUEST_COMPILE;
+}
+
+static bool wants_document(const struct request *request) {
+    return request->kind >= REQUEST_LINK;
 }
 
 // Sending.
@@ -197,7 +202,8 @@ static void find_artifact(struct request *request, bool may_probe) {
 
 static void run_lookup(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
-    if (!order_configure(request->order, &request->reporter))
+    if (!order_open(request->order, &request->reporter) || wants_document(request) ||
+        !order_configure(request->order, &request->reporter))
         return;
     if (!request->order->dump && request->kind != REQUEST_CHECK && request->kind != REQUEST_ANALYZE)
         order_recall(request->order);
@@ -222,6 +228,15 @@ static void run_check(struct task *task) {
 static void run_analysis(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
     order_analyze(request->order, &request->reporter, &request->report.report);
+}
+
+static void run_writing(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    order_write(request->order, &request->reporter,
+                request->kind == REQUEST_LINK      ? COMPILER_LINKED_MODEL
+                : request->kind == REQUEST_RESOLVE ? COMPILER_RESOLUTION
+                                                   : COMPILER_CONVERTED_LIBRARY,
+                &request->document);
 }
 
 static void run_read(struct task *task) {
@@ -253,9 +268,24 @@ static void send_report(struct request *request) {
     }
 }
 
+static void send_document(struct request *request) {
+    struct wire_bytes *rest = &request->document;
+    request->phase = REPORTING;
+    while (request->phase == REPORTING && request->peer.has_room(request->peer.user)) {
+        size_t size = rest->size < GRPC_CHUNK_SIZE ? rest->size : GRPC_CHUNK_SIZE;
+        send_message(request, &(kiln_v1_CompileResponse){
+                                  .which_kind = kiln_v1_CompileResponse_chunk_tag,
+                                  .kind.chunk.data = {rest->data, size},
+                              });
+        *rest = (struct wire_bytes){rest->data + size, rest->size - size};
+        if (rest->size == 0)
+            succeed(request);
+    }
+}
+
 void request_resume(struct request *request) {
     if (request->phase == REPORTING)
-        send_report(request);
+        (wants_document(request) ? send_document : send_report)(request);
     if (request->phase == DELIVERING && !request->pool)
         deliver(request);
 }
@@ -336,6 +366,8 @@ static void import_if_uploaded(struct request *request) {
         submit(request, request->service->inspectors, run_check, succeed);
     else if (request->kind == REQUEST_ANALYZE)
         submit(request, request->service->inspectors, run_analysis, send_report);
+    else if (wants_document(request))
+        submit(request, request->service->inspectors, run_writing, send_document);
     else
         submit(request, request->service->importers, run_import, decide);
 }

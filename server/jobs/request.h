@@ -1,4 +1,4 @@
-// One Compile, Hash, Check or Analyze exchange, from its first message to its status. It knows the
+// One exchange about a model or a library, from its first message to its status. It knows the
 // messages, but nothing of how they travel. Only the loop's thread may call.
 #ifndef KILN_JOBS_REQUEST_H
 #define KILN_JOBS_REQUEST_H
@@ -6,7 +6,16 @@
 #include "proto/kiln.pb.h"
 #include "server/jobs/service.h"
 
-enum request_kind { REQUEST_COMPILE, REQUEST_HASH, REQUEST_CHECK, REQUEST_ANALYZE };
+enum request_kind {
+    REQUEST_COMPILE,
+    REQUEST_HASH,
+    REQUEST_CHECK,
+    REQUEST_ANALYZE,
+    // These answer with a document.
+    REQUEST_LINK,
+    REQUEST_RESOLVE,
+    REQUEST_CONVERT,
+};
 
 // Where a request's answers go. None of these may call back into the request, and none is called
 // after `finish` or request_close.

@@ -54,6 +54,18 @@ static void open_analyze(struct call *call) {
     open_request(call, REQUEST_ANALYZE);
 }
 
+static void open_link(struct call *call) {
+    open_request(call, REQUEST_LINK);
+}
+
+static void open_resolve(struct call *call) {
+    open_request(call, REQUEST_RESOLVE);
+}
+
+static void open_convert(struct call *call) {
+    open_request(call, REQUEST_CONVERT);
+}
+
 static void receive(struct call *call, struct wire_bytes message) {
     request_receive(call->state, message);
 }
@@ -106,6 +118,9 @@ const struct method compiler_methods[] = {
     EXCHANGE("Hash", open_hash, RIGHT_READ),
     EXCHANGE("Check", open_check, RIGHT_COMPILE),
     EXCHANGE("Analyze", open_analyze, RIGHT_COMPILE),
+    EXCHANGE("Link", open_link, RIGHT_COMPILE),
+    EXCHANGE("Resolve", open_resolve, RIGHT_COMPILE),
+    EXCHANGE("Convert", open_convert, RIGHT_COMPILE),
     {.path = "/kiln.v1.Compiler/Stats", .receive = answer_stats, .right = RIGHT_READ},
     {.path = "/kiln.v1.Compiler/Targets", .receive = answer_targets, .right = RIGHT_READ},
     {.path = "/kiln.v1.Compiler/Stop", .receive = answer_stop, .right = RIGHT_OPERATE},

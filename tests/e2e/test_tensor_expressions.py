@@ -126,7 +126,7 @@ CASES = {
     "guarded lookup": (
         "y[j] = 0 <= b[j] < 19 ? a[b[j]] : 7",
         [V, PICKS],
-        np.where(PICKS == PICKS.clip(0, 18), V[PICKS.clip(0, 18)], 7),
+        np.where((PICKS >= 0) & (PICKS < 19), V[PICKS.clip(0, 18)], 7),
     ),
     "table of bytes": ("y[j] = a[b[j]]", [normal(256), BYTES], normal(256)[BYTES]),
 }

@@ -54,13 +54,19 @@ struct onnx_operator *read_operator(struct message node, const struct table *ops
                                     const struct function *function);
 // Reads the defaults of a function's attributes, its inputs and, if it is a composite, the rest.
 void read_function_body(struct program *program, struct function *function);
-// The ModelProto that a file is or, as text, stands for.
-struct message open_model(struct context *context, const struct compiler_file *file);
+// The ModelProto that the model's file is or, as text, stands for.
+struct message open_model(const struct program *program);
+// Imports it, with the libraries.
+void read_model(struct program *program, struct message model);
 // Adds the functions of the model, and then of each library file, to the program's libraries.
 void read_libraries(struct program *program, struct message model);
 
 // A TensorProto or a SparseTensorProto as a constant.
 struct value *read_tensor(struct program *program, struct message message);
 struct value *read_sparse_tensor(struct program *program, struct message message);
+
+// Returns false unless the tensor's elements are in an external file.
+bool find_external_bytes(struct program *program, struct message message, const uint8_t **bytes,
+                         size_t *size);
 
 #endif

@@ -359,7 +359,12 @@ static const struct compiler_file *find_model_file(const struct program *program
     return model;
 }
 
-struct message open_model(struct context *context, const struct compiler_file *file) {
+struct message open_model(const struct program *program) {
+    struct context *context = program->context;
+    const struct compiler_file *file = find_model_file(program);
+    if (is_tflite(file))
+        refuse(context, "the model file is a TFLite model, which calls no functions\n  only ONNX "
+                        "models are linked");
     const char *other = recognize_other_format(file->bytes, file->size);
     if (other)
         refuse(context, "the model file is %s", other);
@@ -371,14 +376,8 @@ struct message open_model(struct context *context, const struct compiler_file *f
     return message_open(context, "ModelProto", file->bytes, file->size);
 }
 
-void import_model(struct program *program) {
+void read_model(struct program *program, struct message model) {
     struct context *context = program->context;
-    const struct compiler_file *file = find_model_file(program);
-    if (is_tflite(file)) {
-        import_tflite(program, file);
-        return;
-    }
-    struct message model = open_model(context, file);
     struct scope scope = {.program = program, .opsets = read_opsets(model, MODEL_OPSET)};
     for (struct message graphs = model; message_find(&graphs, MODEL_GRAPH);)
         program->graph.body = read_graph(&scope, NULL, field_message(&graphs, "GraphProto"));
@@ -386,4 +385,12 @@ void import_model(struct program *program) {
         refuse(context, "the model has no outputs");
     region_order(context, program->graph.body);
     read_libraries(program, model);
+}
+
+void import_model(struct program *program) {
+    const struct compiler_file *file = find_model_file(program);
+    if (is_tflite(file))
+        import_tflite(program, file);
+    else
+        read_model(program, open_model(program));
 }

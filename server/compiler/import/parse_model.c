@@ -38,11 +38,21 @@ int parse_attribute_kind(struct parser *parser) {
     return is_list ? kind->list_number : kind->number;
 }
 
-const char *attribute_kind_name(int64_t kind) {
+static const struct kind *kind_numbered(int64_t number) {
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (kinds[i].number == kind || kinds[i].list_number == kind)
-            return kinds[i].number == kind ? kinds[i].name : kinds[i].list_name;
+        if (kinds[i].number == number || kinds[i].list_number == number)
+            return &kinds[i];
     return NULL;
+}
+
+const char *attribute_kind_name(int64_t kind) {
+    const struct kind *row = kind_numbered(kind);
+    return !row ? NULL : row->number == kind ? row->name : row->list_name;
+}
+
+uint32_t attribute_kind_field(int64_t kind) {
+    const struct kind *row = kind_numbered(kind);
+    return !row ? 0 : row->number == kind ? row->field : row->list_field;
 }
 
 // The kind of a value that has no annotation. A list of numbers is of floats if any of them is.

@@ -105,6 +105,7 @@ void parse_annotations(struct parser *parser, uint32_t doc_field, uint32_t metad
 // Kinds are numbered as in AttributeProto. The name is null for a number that ONNX hasn't defined.
 int parse_attribute_kind(struct parser *parser);
 const char *attribute_kind_name(int64_t kind);
+uint32_t attribute_kind_field(int64_t kind);
 void parse_attribute_proto(struct parser *parser, uint32_t field);
 void parse_nodes(struct parser *parser, uint32_t field);
 void parse_header_and_graph(struct parser *parser);

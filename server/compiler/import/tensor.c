@@ -184,6 +184,21 @@ struct value *read_tensor(struct program *program, struct message message) {
     return tensor;
 }
 
+bool find_external_bytes(struct program *program, struct message message, const uint8_t **bytes,
+                         size_t *size) {
+    struct encoding encoding = read_encoding(message);
+    if (!encoding.is_external)
+        return false;
+    const struct value *tensor = new_tensor(program, encoding.data_type, &encoding.dims);
+    size_t count =
+        value_max_bytes(program->context, tensor) > 0 ? (size_t)shape_max_count(tensor->shape) : 0;
+    struct span data = find_external_data(
+        program, &encoding, (count * (size_t)dtype_info(tensor->dtype)->bits + 7) / 8);
+    *bytes = data.bytes;
+    *size = data.size;
+    return true;
+}
+
 // Indices are positions, or rows of coordinates.
 static size_t sparse_position(struct context *context, const struct value *indices, size_t entry,
                               struct tuple shape) {

@@ -4,6 +4,7 @@
 #include "server/compiler/analyses/outlines.h"
 #include "server/compiler/ir/staging.h"
 #include "server/compiler/loops/aliases.h"
+#include "server/compiler/passes/passes.h"
 
 #include <stdlib.h>
 
@@ -179,6 +180,7 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
 }
 
 void schedule_kernels(struct program *program) {
+    warn_of_split_calls(program);
     program->schedule = NEW(program->context, struct schedule);
     struct scheduler scheduler = {program, program->context,           program->schedule,
                                   NO_STEP, analysis_outlines(program), find_aliases(program)};

@@ -4,6 +4,7 @@ compiler_sources += files(
   'infer.c',
   'layout.c',
   'link.c',
+  'marks.c',
   'narrow.c',
   'obstacles.c',
   'obstacles.h',

@@ -43,4 +43,7 @@ void fuse_kernels(struct program *program);
 // Joins runs of kernels into staged ones; see ir/staging.h.
 void stage_kernels(struct program *program);
 
+// After `stage`: warns of each call that is marked as fused and has become several kernels.
+void warn_of_split_calls(struct program *program);
+
 #endif

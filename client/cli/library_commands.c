@@ -1,0 +1,194 @@
+// kiln link, kiln resolve and kiln convert.
+#include "client/base/error.h"
+#include "client/cli/console.h"
+#include "client/cli/daemon.h"
+#include "client/cli/model_options.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_COLUMNS = 8 };
+
+struct fetch {
+    kiln_document *(*call)(kiln_client *, const kiln_request *, struct kiln_error *);
+    kiln_request *request;
+    struct console console;
+    kiln_document *document;
+};
+
+static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+    struct fetch *fetch = user;
+    console_forget_errors(&fetch->console);
+    fetch->document = fetch->call(client, fetch->request, error);
+    return fetch->document != NULL;
+}
+
+// Prints tab-separated lines in columns.
+static void print_table(const char *table) {
+    int widths[MAX_COLUMNS] = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        int column = 0, padding = 0;
+        for (const char *cell = table; *cell;) {
+            int width = (int)strcspn(cell, "\t\n");
+            widths[column] = width > widths[column] ? width : widths[column];
+            if (pass == 1 && width > 0)
+                printf("%*s%.*s", padding, "", width, cell);
+            padding = (width > 0 ? 0 : padding) + widths[column] - width + 2;
+            column = (column + 1) % MAX_COLUMNS;
+            if (cell[width] != '\t') {
+                column = padding = 0;
+                fputs(pass == 1 ? "\n" : "", stdout);
+            }
+            cell += width + (cell[width] != '\0');
+        }
+    }
+}
+
+static bool is_same_file(const char *first, const char *second) {
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
+static bool check_output(const struct arguments *arguments, const char *output,
+                         struct kiln_error *error) {
+    bool is_input = is_same_file(output, arguments->operands[0]);
+    for (size_t i = 0; i < arguments->flag_count; i++)
+        if (strcmp(arguments->flags[i].flag->name, "lib") == 0)
+            is_input |= is_same_file(output, arguments->flags[i].value);
+    return !is_input ||
+           fail(error, KILN_REFUSED, "the output '%s' is also an input\n  write it to another file",
+                output);
+}
+
+// Saves the document as the output if there is one, and otherwise prints it as a table.
+static bool deliver(const struct arguments *arguments, struct fetch *fetch,
+                    struct kiln_error *error) {
+    const char *output = arguments_value(arguments, "output");
+    if (output && !check_output(arguments, output, error))
+        return false;
+    console_attach(&fetch->console, fetch->request, false);
+    bool done = daemon_call(arguments, (struct call){.perform = perform, .user = fetch}, error);
+    console_finish(&fetch->console, done ? NULL : error);
+    if (done && output)
+        done = kiln_document_save(fetch->document, output, error);
+    else if (done)
+        print_table(kiln_document_bytes(fetch->document));
+    kiln_document_free(fetch->document);
+    return done;
+}
+
+static bool add_link_options(kiln_request *request, const struct arguments *arguments,
+                             struct kiln_error *error) {
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const char *value = arguments->flags[i].value;
+        if (strcmp(arguments->flags[i].flag->name, "exclude") != 0)
+            continue;
+        if (!strstr(value, "::") || !strstr(value, "::")[2])
+            return fail(error, KILN_MISUSED,
+                        "--exclude needs DOMAIN::NAME, such as acme::Blur, not '%s'", value);
+        if (!kiln_request_add_option(request, "exclude", value, error))
+            return false;
+    }
+    return !arguments_value(arguments, "standard") ||
+           kiln_request_add_option(request, "standard", "1", error);
+}
+
+static bool run_on_model(const struct arguments *arguments, struct fetch fetch,
+                         struct kiln_error *error) {
+    fetch.request = model_request(arguments, error);
+    bool done = fetch.request && add_link_options(fetch.request, arguments, error) &&
+                deliver(arguments, &fetch, error);
+    kiln_request_free(fetch.request);
+    return done;
+}
+
+static bool run_link(const struct arguments *arguments, struct kiln_error *error) {
+    return run_on_model(arguments, (struct fetch){.call = kiln_link}, error);
+}
+
+static bool run_resolve(const struct arguments *arguments, struct kiln_error *error) {
+    return run_on_model(arguments, (struct fetch){.call = kiln_resolve}, error);
+}
+
+static bool run_convert(const struct arguments *arguments, struct kiln_error *error) {
+    const char *form = arguments_value(arguments, "form");
+    const char *suffix = strrchr(arguments_value(arguments, "output"), '.');
+    if (form && strcmp(form, "text") != 0 && strcmp(form, "binary") != 0)
+        return fail(error, KILN_MISUSED, "--form needs text or binary, not '%s'", form);
+    if (!form)
+        form = suffix && strcmp(suffix, ".onnx") == 0 ? "binary" : "text";
+    struct fetch fetch = {.call = kiln_convert, .request = kiln_request_new(error)};
+    bool done = fetch.request &&
+                kiln_request_add_library_file(fetch.request, arguments->operands[0], error) &&
+                kiln_request_add_option(fetch.request, "form", form, error) &&
+                deliver(arguments, &fetch, error);
+    kiln_request_free(fetch.request);
+    return done;
+}
+
+static const struct flag output_flags[] = {
+    {.name = "output",
+     .letter = 'o',
+     .value = "OUT",
+     .required = true,
+     .help = "the file to write"},
+    {0},
+};
+
+static const struct flag link_flags[] = {
+    {.name = "exclude",
+     .value = "DOMAIN::NAME",
+     .help = "leave this operator as a bare call; repeats"},
+    {.name = "standard", .help = "also include definitions of standard operators, such as Relu"},
+    {0},
+};
+
+static const struct flag convert_flags[] = {
+    {.name = "form",
+     .value = "FORM",
+     .help = "text or binary; default binary if OUT ends in .onnx"},
+    {0},
+};
+
+const struct command link_command = {
+    .name = "link",
+    .summary = "write a model with the functions that it needs",
+    .usage = "MODEL --lib FILE... -o OUT.onnx [FLAGS]",
+    .description =
+        "Writes a standard ONNX model whose functions are just those that it calls, taken from\n"
+        "the model and the libraries. A tensor expression stays a call, with a warning.",
+    .examples = "  kiln link net.onnx --lib ops.kiln -o linked.onnx\n"
+                "  kiln link net.onnx --lib ops.kiln --exclude acme::Blur -o linked.onnx",
+    .flags = {output_flags, library_flags, link_flags, daemon_flags},
+    .first_operand = "MODEL",
+    .run = run_link,
+};
+
+const struct command resolve_command = {
+    .name = "resolve",
+    .summary = "show which definition each operator gets",
+    .usage = "MODEL [--lib FILE]... [FLAGS]",
+    .description =
+        "Lists each operator that the model or its functions call, where its definition comes\n"
+        "from, and which others that hides. The model's own functions come first, then each\n"
+        "library in order, and then the built-ins.",
+    .examples = "  kiln resolve net.onnx --lib mine.kiln --lib base.onnx",
+    .flags = {library_flags, link_flags, daemon_flags},
+    .first_operand = "MODEL",
+    .run = run_resolve,
+};
+
+const struct command convert_command = {
+    .name = "convert",
+    .summary = "write a library as text or as binary",
+    .usage = "LIBRARY -o OUT [FLAGS]",
+    .description =
+        "Writes a library's definitions in either form. The binary form is an ONNX model that\n"
+        "has only functions. Any ONNX model may be the input, and gives its functions.",
+    .examples = "  kiln convert ops.kiln -o ops.onnx\n"
+                "  kiln convert exported.onnx -o ops.kiln",
+    .flags = {output_flags, convert_flags, daemon_flags},
+    .first_operand = "LIBRARY",
+    .run = run_convert,
+};

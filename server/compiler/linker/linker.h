@@ -1,0 +1,88 @@
+// What the compiler makes of a model and its libraries other than code: a linked model, the table
+// of which definitions won, and a library in another form.
+//
+// All three work on the files' protobuf, not on the graph, so that they keep what import drops.
+#ifndef KILN_COMPILER_LINKER_H
+#define KILN_COMPILER_LINKER_H
+
+#include "server/compiler/import/encode.h"
+#include "server/compiler/library/library.h"
+
+// write_document.c.
+
+struct text write_document(struct program *program, enum compiler_document document,
+                           const struct compiler_option *options, size_t count);
+
+// What a model needs: needs.c.
+
+// One operator at one opset, and all the nodes that call it.
+struct need {
+    const struct onnx_operator *onnx; // the first of them
+    size_t count;
+    // At most one of these is set. With neither, it is excluded, or standard but not kiln's.
+    struct function *function;
+    const struct definition *builtin;
+};
+
+// A function that goes into the linked model, where it may have another name.
+struct inclusion {
+    const struct function *function;
+    const struct origin *caller; // the first
+    const char *domain, *name;
+};
+
+struct needs {
+    struct program *program;
+    struct strings excluded;        // as DOMAIN::NAME
+    const struct library *standard; // null unless its definitions are wanted
+    struct LIST_OF(struct need *) operators;
+    struct LIST_OF(struct inclusion *) functions;
+    struct table by_call, by_function;
+};
+
+// The caller sets the first three members. Refuses an operator that nothing defines.
+void find_needs(struct needs *needs, struct message model);
+// For a node in `holder`, which is null in the model's graph.
+struct need *need_of(struct needs *needs, const struct onnx_operator *onnx,
+                     const struct function *holder);
+// Null unless the need is for a composite.
+struct inclusion *inclusion_of(const struct needs *needs, const struct need *need);
+// Tab-separated, with a heading.
+struct text resolution_text(const struct needs *needs);
+
+// Writing ONNX: write_model.c.
+
+struct text write_linked_model(struct needs *needs, struct message model);
+struct text write_binary_library(struct program *program, const struct library *library);
+
+// upgrade.c.
+
+// How a node of a built-in operator is written for a later opset.
+struct upgrade {
+    const char *moved;  // an attribute that becomes input 1, or null
+    size_t num_outputs; // if not 0, it gains that attribute
+};
+
+// Refuses a node whose meaning it can't keep.
+struct upgrade plan_upgrade(struct message node, const struct onnx_operator *onnx, int64_t opset);
+
+// standard.c.
+
+const struct library *read_standard_library(struct program *program);
+
+// Writing text: print_library.c and print_values.c.
+
+struct text write_text_library(struct program *program, const struct library *library);
+
+void print_string(struct text *text, const char *string);
+// Bare if it is a word.
+void print_name(struct text *text, const char *name);
+bool is_word(const char *string, size_t size);
+void print_real(struct text *text, double value, enum dtype dtype);
+// Refuses a message with any field but these, which end with 0: the text would lose it.
+void check_printable(struct message message, const uint32_t *fields);
+void print_type(struct text *text, struct message type, int depth);
+// As in `float[2] "name" = {1, 2}`.
+void print_tensor(struct program *program, struct text *text, struct message tensor);
+
+#endif

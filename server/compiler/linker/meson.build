@@ -1,0 +1,10 @@
+compiler_sources += files(
+  'linker.h',
+  'needs.c',
+  'print_library.c',
+  'print_values.c',
+  'standard.c',
+  'upgrade.c',
+  'write_document.c',
+  'write_model.c',
+)

@@ -1,0 +1,170 @@
+// Resolves every node of a model, and of the functions that it reaches.
+#include "server/compiler/linker/linker.h"
+
+#include "server/compiler/operators/resolver.h"
+
+// Import limits only the subgraphs that kiln reads.
+enum { MAX_NESTING = 64 };
+
+// Where nodes stand.
+struct surroundings {
+    const struct table *opsets;
+    const struct function *function;
+    const struct origin *parent;
+    int depth;
+};
+
+static bool is_excluded(const struct needs *needs, const struct onnx_operator *onnx) {
+    for_each (name, needs->excluded) {
+        if (string_equal(name, qualified_name(needs->program->context, onnx->domain, onnx->type)))
+            return true;
+    }
+    return false;
+}
+
+// The runtime that gets the linked model may well have these.
+static bool is_beyond_kiln(struct context *context, const struct onnx_operator *onnx) {
+    return reason_for_exclusion(context, onnx) || string_equal(onnx->domain, "com.microsoft");
+}
+
+// A standard definition means the standard operators that it calls, whatever a library says.
+static void resolve_need(const struct needs *needs, struct need *need, bool is_in_standard) {
+    struct program *program = needs->program;
+    const struct onnx_operator *onnx = need->onnx;
+    bool is_bare = is_excluded(needs, onnx);
+    need->function = is_bare || is_in_standard ? NULL : find_function(program, onnx);
+    if (need->function)
+        return;
+    need->builtin = find_builtin(onnx->domain, onnx->type, onnx->opset);
+    if (!need->builtin && !is_bare && !is_beyond_kiln(program->context, onnx))
+        resolve_definition(program, onnx); // for its refusal
+    need->function = needs->standard && !is_bare ? library_find(needs->standard, onnx) : NULL;
+    need->builtin = need->function ? NULL : need->builtin;
+}
+
+static void include(struct needs *needs, const struct need *need) {
+    struct context *context = needs->program->context;
+    const struct function *function = need->function;
+    void **slot = table_slot(&needs->by_function, &function, sizeof function);
+    if (*slot)
+        return;
+    struct inclusion inclusion = {function, &need->onnx->origin};
+    *slot = duplicate(context, &inclusion, 1, sizeof inclusion);
+    push(context, &needs->functions, *slot);
+}
+
+struct need *need_of(struct needs *needs, const struct onnx_operator *onnx,
+                     const struct function *holder) {
+    struct context *context = needs->program->context;
+    bool is_in_standard = holder && holder->library == needs->standard;
+    struct text key = {.context = context};
+    text_add(&key, "%s%c%s%c%s%c%" PRId64 " %d", onnx->domain, 0, onnx->type, 0, onnx->overload, 0,
+             onnx->opset, is_in_standard);
+    void **slot = table_slot(&needs->by_call, key.chars, key.size);
+    if (*slot)
+        return *slot;
+    struct need *need = *slot = duplicate(context, &(struct need){onnx}, 1, sizeof *need);
+    push(context, &needs->operators, need);
+    resolve_need(needs, need, is_in_standard);
+    if (need->function && need->function->body)
+        include(needs, need);
+    return need;
+}
+
+struct inclusion *inclusion_of(const struct needs *needs, const struct need *need) {
+    return table_find(&needs->by_function, &need->function, sizeof need->function);
+}
+
+static void visit_nodes(struct needs *needs, struct message owner, uint32_t field,
+                        struct surroundings around);
+
+static void visit_subgraphs(struct needs *needs, struct message owner, uint32_t field,
+                            struct surroundings around) {
+    around.depth++;
+    while (message_find(&owner, field))
+        for (struct message attribute = field_message(&owner, "AttributeProto");
+             message_next(&attribute);)
+            if (attribute.field.number == FIELD_GRAPH || attribute.field.number == FIELD_GRAPHS)
+                visit_nodes(needs, field_message(&attribute, "GraphProto"), GRAPH_NODE, around);
+}
+
+static void visit_nodes(struct needs *needs, struct message owner, uint32_t field,
+                        struct surroundings around) {
+    struct context *context = owner.context;
+    if (around.depth > MAX_NESTING)
+        refuse(context, "subgraphs are nested more than %d deep", MAX_NESTING);
+    for (size_t index = 0; message_find(&owner, field); index++) {
+        struct message message = field_message(&owner, "NodeProto");
+        struct node node = {.onnx = read_operator(message, around.opsets, around.function)};
+        node.onnx->origin.index = index;
+        node.onnx->origin.parent = around.parent;
+        struct blame blame;
+        blame_node(context, &blame, &node);
+        check_cancelled(context);
+        need_of(needs, node.onnx, around.function)->count++;
+        visit_subgraphs(needs, message, NODE_ATTRIBUTE,
+                        (struct surroundings){around.opsets, around.function, &node.onnx->origin,
+                                              around.depth});
+        blame_end(&blame);
+    }
+}
+
+static void warn_of_idle_exclusions(const struct needs *needs) {
+    struct context *context = needs->program->context;
+    for_each (name, needs->excluded) {
+        bool is_called = false;
+        for_each (need, needs->operators)
+            is_called |=
+                string_equal(name, qualified_name(context, need->onnx->domain, need->onnx->type));
+        if (!is_called)
+            warn(context, "'%s' is excluded, but nothing calls it", printable(context, name));
+    }
+}
+
+void find_needs(struct needs *needs, struct message model) {
+    needs->by_call.context = needs->by_function.context = model.context;
+    struct surroundings top = {read_opsets(model, MODEL_OPSET)};
+    while (message_find(&model, MODEL_GRAPH))
+        visit_nodes(needs, field_message(&model, "GraphProto"), GRAPH_NODE, top);
+    for_each (inclusion, needs->functions) { // a list that grows meanwhile
+        struct message message = inclusion->function->message;
+        struct surroundings around = {read_opsets(message, FUNCTION_OPSET), inclusion->function,
+                                      inclusion->caller};
+        visit_subgraphs(needs, message, FUNCTION_DEFAULT, around);
+        visit_nodes(needs, message, FUNCTION_NODE, around);
+    }
+    warn_of_idle_exclusions(needs);
+}
+
+// The sources after the winner's that would have had a definition.
+static const char *hidden_text(const struct needs *needs, const struct need *need) {
+    const struct onnx_operator *onnx = need->onnx;
+    struct text text = {.context = needs->program->context};
+    for_each (library, needs->program->libraries) {
+        if (need->function && library != need->function->library && library_find(library, onnx))
+            text_add_item(&text, ", ", library_text(library));
+    }
+    if (need->function && find_builtin(onnx->domain, onnx->type, onnx->opset))
+        text_add_item(&text, ", ", "built-in");
+    return text_string(&text);
+}
+
+struct text resolution_text(const struct needs *needs) {
+    struct context *context = needs->program->context;
+    struct text text = {.context = context};
+    text_add(&text, "operator\topset\tnodes\tfrom\tversion\thides\n");
+    for_each (need, needs->operators) {
+        const struct onnx_operator *onnx = need->onnx;
+        const struct definition *won = need->function ? &need->function->definition : need->builtin;
+        text_add(&text, "%s%s%s\t%s\t%zu\t%s\t%s\t%s\n",
+                 printable(context, qualified_name(context, onnx->domain, onnx->type)),
+                 *onnx->overload ? ":" : "", printable(context, onnx->overload),
+                 onnx->opset < 0 ? "" : format(context, "%" PRId64, onnx->opset), need->count,
+                 need->function ? library_text(need->function->library)
+                 : won          ? "built-in"
+                                : "nowhere",
+                 won && won->since > 0 ? format(context, "%d", won->since) : "",
+                 hidden_text(needs, need));
+    }
+    return text;
+}
