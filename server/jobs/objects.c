@@ -116,6 +116,16 @@ static void restore_kernels(struct batch *batch) {
     batch->count = kept;
 }
 
+// The weights and the entry file count as the longest.
+static size_t unit_length(const struct unit *unit) {
+    return unit->kernel ? unit->kernel->size : SIZE_MAX;
+}
+
+// A long unit that started last would leave the other workers idle.
+static int longest_first(const void *first, const void *second) {
+    return (unit_length(first) < unit_length(second)) - (unit_length(first) > unit_length(second));
+}
+
 static bool read_object(const void *descriptor, uint64_t offset, uint8_t *bytes, size_t size) {
     return scratch_read(*(const int *)descriptor, offset, bytes, size);
 }
@@ -204,6 +214,7 @@ bool compile_objects(struct build *build) {
     describe_units(&batch);
     if (write_object_list(&batch)) {
         restore_kernels(&batch);
+        qsort(batch.units, batch.count, sizeof *batch.units, longest_first);
         run_batch(&batch);
     }
     free(batch.units);

@@ -114,11 +114,40 @@ def test_aarch64(kiln, name, emit):
     model = NETWORKS[name]()
     caller = Caller(kiln.compile(model, "--target", "aarch64", emit=emit), AARCH64)
     assert verify(caller, model, AARCH64, threads=2) == "aarch64"
-    assert "fmla\tv" in execute("aarch64-linux-gnu-objdump", "-d", *binaries(caller)).stdout
+    binaries = (caller.program, *caller.program.parent.glob("*.so"))
+    assert "fmla\tv" in execute("aarch64-linux-gnu-objdump", "-d", *binaries).stdout
 
 
-def binaries(caller):
-    return [caller.program, *caller.program.parent.glob("*.so")]
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("target", "emit", "machine"),
+    [
+        ("aarch64", "so", AARCH64),
+        ("x86-64-v3,x86-64-v4+vnni", "so", HASWELL),
+        ("x86-64,x86-64-v3,x86-64-v4+vnni", "c", Machine("clang")),
+    ],
+)
+def test_integers_and_halves_are_exact(kiln, target, emit, machine):
+    machine.skip_unless_installed()
+    model = parse(
+        """(float[7,52] x) => (float[7,226] y) {
+            q = QuantizeLinear(x, scale, middle)
+            p = MatMulInteger(q, w, middle)
+            f = Cast<to = 1>(p)
+            half = Cast<to = 10>(x)
+            rounded = Cast<to = 1>(half)
+            size = Abs(x)
+            root = Sqrt(size)
+            whole = Round(x)
+            y = Concat<axis = 1>(f, rounded, root, whole)
+        }""",
+        scale=np.float32(0.25),
+        middle=np.uint8(120),
+        w=np.random.default_rng(0).integers(-128, 128, (52, 70), np.int8),
+    )
+    x = normal(7, 52) * 20
+    _, output = Caller(kiln.compile(model, "--target", target, emit=emit), machine).run(x)
+    np.testing.assert_array_equal(output, run_onnxruntime(model, {"x": x})[0].ravel())
 
 
 def test_loader_refuses_another_architecture(kiln):

@@ -11,7 +11,7 @@ from onnxruntime import InferenceSession
 from fuzz.graphs import BOUNDS, Graph, make_model
 from harness.build import TIMEOUT, execute
 from harness.client import Artifact, Kiln
-from harness.emulation import AARCH64, HOST, Machine
+from harness.emulation import AARCH64, HASWELL, HOST, Machine
 from harness.models import Tensor, Tensors, random_inputs
 from harness.reference import FLOAT_BOUND, open_session
 from harness.toolchain import WARNINGS
@@ -22,11 +22,12 @@ _RUNNER = Path(__file__).with_name("runner.c")
 
 
 def _build(artifact: Artifact, machine: Machine, *flags: str) -> list[str]:
-    """Return a command. Vector types need no particular CPU of their architecture."""
+    """Return a command. Vector types need no particular CPU, so any source runs on the host."""
     program = artifact.path / "runner"
     sources = [_RUNNER, *artifact.path.glob("*.c")]
-    portable = ("-DKILN_SKIP_CPU_CHECK", "-Wno-psabi", f"-I{_RUNNER.parents[2]}")
-    execute(machine.compiler, "-pipe", *WARNINGS, *portable, *flags, *sources, "-o", program, "-lm")
+    flags += ("-DKILN_SKIP_CPU_CHECK", "-Wno-psabi") if machine is HOST else ("-O1",)
+    include = f"-I{_RUNNER.parents[2]}"
+    execute(machine.compiler, "-pipe", *WARNINGS, include, *flags, *sources, "-o", program, "-lm")
     return [*machine.emulator, str(program)]
 
 
@@ -99,7 +100,9 @@ def check_graphs(kiln: Kiln, seeds: Sequence[int], target: str | None = None) ->
     target = target or TARGETS[batch % len(TARGETS)]
     artifact = kiln.compile(path, "--target", target, *free.values(), emit="c")
     if target == "aarch64":
-        command = _build(artifact, AARCH64, "-O1")
+        command = _build(artifact, AARCH64)
+    elif "," in target:  # a lesser target runs, on weights that were packed for the best
+        command = _build(artifact, HASWELL)
     else:
         command = _build(artifact, HOST, "-fsanitize=address")
     for sizes in sizes_to_try(batch)[0 if free else -1 :]:

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { THREADS = 3 };
+
 extern const struct kiln_descriptor model_kiln_descriptor;
 
 static void *garbage(size_t size) {
@@ -32,6 +34,13 @@ static size_t input_bytes(const struct kiln_tensor *tensor, const size_t *dimens
     return bytes;
 }
 
+// The last worker comes first and takes every task, in pieces, with the workspace's last scratch.
+static void backwards(void *pool, void (*task)(void *, size_t), void *argument, size_t count) {
+    (void)pool;
+    while (count > 0)
+        task(argument, --count);
+}
+
 int main(void) {
     const struct kiln_descriptor *model = &model_kiln_descriptor;
     const size_t *dimensions = receive(model->dimension_count * sizeof(size_t));
@@ -45,12 +54,16 @@ int main(void) {
         outputs[i] = garbage(output_bytes[i]);
         shapes[i] = garbage(model->outputs[i].rank * sizeof(size_t));
     }
-    int status = model->run(&(struct kiln_call){.size = sizeof(struct kiln_call),
-                                                .inputs = inputs,
-                                                .outputs = outputs,
-                                                .workspace = garbage(model->workspace_size),
-                                                .dimensions = dimensions,
-                                                .output_shapes = shapes});
+    int status = model->run(&(struct kiln_call){
+        .size = sizeof(struct kiln_call),
+        .inputs = inputs,
+        .outputs = outputs,
+        .workspace =
+            garbage(model->workspace_size + (THREADS - 1) * model->workspace_size_per_thread),
+        .dimensions = dimensions,
+        .output_shapes = shapes,
+        .threads = THREADS,
+        .parallel_for = backwards});
     for (size_t i = 0; status == KILN_RUN_OK && i < model->output_count; i++) {
         fwrite(shapes[i], sizeof(size_t), model->outputs[i].rank, stdout);
         fwrite(outputs[i], 1, output_bytes[i], stdout);
