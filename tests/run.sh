@@ -40,6 +40,7 @@ test_build() {
     shift 2
     deploy/install-deps.sh clang g++ libopenblas-serial-dev make
     deploy/install-deps.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    deploy/install-deps.sh gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
     prepare_grpcurl
     prepare_build "$name" "$@"
     check "$name: unit tests" meson test -C "$work/$name" --print-errorlogs
