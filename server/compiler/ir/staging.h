@@ -10,7 +10,8 @@
 enum { WHOLE_AXIS = -1 };
 
 // The positions along an axis that one task has to do with: from `step * t + low` to
-// `step * t + high`, where t is the task's index along `task_axis`, as far as they exist.
+// `step * t + high`, where t is the task's index along `task_axis`, as far as they exist. There is
+// always an axis 0, which a span with no step names.
 struct span {
     int task_axis; // or WHOLE_AXIS, for every position
     int64_t step, low, high;

@@ -20,7 +20,7 @@ static const struct target targets[] = {
     {"generic", "portable C99", 0, NULL, 1, 4, 1, 256 * KIB, .array_lanes = 16},
     {"x86-64", "any x86-64 CPU, with SSE2", 1, "-march=x86-64", 4, 4, 2, 256 * KIB,
      COMPILER_X86_64},
-    {"x86-64-v3", "AVX2 and FMA; may add +vnni", 3, "-march=x86-64-v3", 8, 6, 2, 256 * KIB,
+    {"x86-64-v3", "AVX2 and FMA; may add +vnni", 3, "-march=x86-64-v3", 8, 6, 2, 512 * KIB,
      COMPILER_X86_64},
     {"x86-64-v4", "AVX-512; may add +vnni", 4, "-march=x86-64-v4", 16, 6, 4, 1024 * KIB,
      COMPILER_X86_64},

@@ -42,9 +42,7 @@ static int choose_height(const struct target *target, const struct expr *rows,
          height++) {
         bool divides = expr_is(expr_mod(run, expr_constant(run->context, height)), 0);
         bool is_even = divides || (run == rows && rows->low >= height);
-        double tiles = expr_is_constant(rows) ? ceil((double)rows->high / height)
-                                              : ((double)rows->high + 0.25 * height) / height;
-        double cost = tiles * tile_cost(height, vectors, is_even);
+        double cost = ceil((double)rows->high / height) * tile_cost(height, vectors, is_even);
         if ((is_even || height <= MAX_UNEVEN_ROWS) && cost < least) {
             least = cost;
             best = height;

@@ -18,9 +18,15 @@ static bool is_modest(int64_t low, int64_t high) {
 
 static struct span span_of(const struct expr *index, const struct part *part);
 
+// The same positions in every task.
+static struct span fixed_span(const struct expr *index) {
+    return is_modest(index->low, index->high) ? (struct span){0, 0, index->low, index->high}
+                                              : whole;
+}
+
 // Terms that move along another task axis than the one with the longest step count in full.
 static struct span span_of_sum(const struct expr *sum, const struct part *part) {
-    struct span total = {WHOLE_AXIS, 0, sum->constant, sum->constant};
+    struct span total = {0, 0, sum->constant, sum->constant};
     int64_t longest = 0;
     for (size_t i = 0; i < sum->term_count; i++) {
         struct term term = sum->terms[i];
@@ -33,17 +39,16 @@ static struct span span_of_sum(const struct expr *sum, const struct part *part) 
             total.task_axis = span.task_axis;
         }
     }
-    for (size_t i = 0; longest > 0 && i < sum->term_count; i++) {
+    for (size_t i = 0; i < sum->term_count; i++) {
         struct term term = sum->terms[i];
         struct span span = span_of(term.factor, part);
-        if (span.task_axis != total.task_axis)
-            span = (struct span){WHOLE_AXIS, 0, term.factor->low, term.factor->high};
+        if (span.task_axis == WHOLE_AXIS || (span.step != 0 && span.task_axis != total.task_axis))
+            span = fixed_span(term.factor);
         total.step += term.coefficient * span.step;
         total.low += term.coefficient * (term.coefficient > 0 ? span.low : span.high);
         total.high += term.coefficient * (term.coefficient > 0 ? span.high : span.low);
     }
-    bool holds = total.step != 0 && is_modest(total.step, total.step);
-    return holds && is_modest(total.low, total.high) ? total : whole;
+    return is_modest(total.step, total.step) && is_modest(total.low, total.high) ? total : whole;
 }
 
 static int64_t round_down(int64_t number, int64_t divisor) {
@@ -52,17 +57,17 @@ static int64_t round_down(int64_t number, int64_t divisor) {
 
 static struct span span_of(const struct expr *index, const struct part *part) {
     if (!index->has_variables || !is_modest(index->constant, index->constant))
-        return whole;
+        return fixed_span(index);
     if (index->kind == EXPR_VARIABLE)
         return part->along[index->id];
     if (index->kind == EXPR_SUM)
         return span_of_sum(index, part);
     if (index->kind != EXPR_DIV || !expr_is_constant(index->right))
-        return whole;
+        return fixed_span(index);
     struct span span = span_of(index->left, part);
     int64_t divisor = index->right->constant;
     if (span.task_axis == WHOLE_AXIS || span.step % divisor != 0)
-        return whole;
+        return fixed_span(index);
     return (struct span){span.task_axis, span.step / divisor, round_down(span.low, divisor),
                          round_down(span.high, divisor)};
 }

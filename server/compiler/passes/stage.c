@@ -95,11 +95,13 @@ static void add_stage(struct stager *stager, struct growth *growth, const struct
             growth->footprint += bytes_in(&part, input);
         else if (!input->is_folded)
             hand_over(stager, growth, input, 1);
+        // Tasks read the same weights again and again, though mostly while they compute.
+        if (!is_light_kernel(kernel))
+            growth->handed_bytes +=
+                fmax(bytes_in(&part, input) * growth->tasks.all - bytes_of(input), 0) / 4;
     }
     growth->gain -= cycles_lost(stager->target, kernel, loops, &growth->tasks) +
                     kernel_cycles(stager->target, kernel) * serial_penalty / growth->tasks.all;
-    // Every task reads the weights anew, though mostly while it computes.
-    growth->handed_bytes += weight_bytes(kernel) * (growth->tasks.all - 1) / 4;
     growth->node_count += kernel->nodes.count;
     growth->newest = kernel;
     if (growth->staging)
@@ -111,7 +113,7 @@ static void add_stage(struct stager *stager, struct growth *growth, const struct
 
 static struct growth start_run(struct stager *stager, const struct outline *kernel, struct cut cut,
                                struct staging *staging) {
-    struct growth growth = {.tasks.all = 1, .staging = staging};
+    struct growth growth = {.tasks = {{1}, 1}, .staging = staging};
     struct part loops = whole_part();
     for (int level = 0; level <= cut.level; level++) {
         int axis = loop_axis(kernel, level);
@@ -127,6 +129,8 @@ static struct growth start_run(struct stager *stager, const struct outline *kern
             tuple_push(&staging->tasks,
                        is_cut ? expr_over_up(extent, size) : expr_constant(stager->context, 1));
     }
+    if (staging && cut.level < 0)
+        tuple_push(&staging->tasks, expr_constant(stager->context, 1));
     struct part held = root_for_loops(kernel, loops);
     growth.footprint = bytes_of(kernel->root) / growth.tasks.all;
     needs_forget(&stager->needs);
@@ -206,7 +210,7 @@ static void try_cut(struct stager *stager, struct outline_list kernels, size_t l
 // Sizes that suit the register tiles, and small ones that leave nothing over.
 static bool is_worth_trying(int64_t size, const struct expr *extent) {
     int64_t odd = size / (size & -size);
-    return odd == 1 || odd == 3 ||
+    return odd == 1 || odd == 3 || (size < 96 && size % 6 == 0) ||
            (size < 64 && expr_is_constant(extent) && extent->constant % size == 0);
 }
 
