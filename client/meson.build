@@ -9,8 +9,10 @@ client_base_lib = static_library(
   'base/contents.c',
   'base/error.c',
   'base/host_cpu.c',
+  'base/json.c',
   'base/path.c',
   'base/staged_file.c',
+  'base/terminal_text.c',
   dependencies: common_dep,
   gnu_symbol_visibility: 'hidden',
   pic: true,
@@ -58,11 +60,13 @@ loader_code = static_library(
   pic: true,
 )
 
-# Both libraries with their internals, for `kiln` and the unit tests.
+subdir('report')
+
+# The libraries with their internals, for `kiln` and the unit tests.
 client_dep = declare_dependency(
   include_directories: public_include,
-  link_with: [libkiln_code, loader_code, client_base_lib],
-  dependencies: [proto_dep, nghttp2_dep, dl_dep, threads_dep],
+  link_with: [report_code, libkiln_code, loader_code, client_base_lib],
+  dependencies: [math_dep, proto_dep, nghttp2_dep, dl_dep, threads_dep],
 )
 
 libraries = {
@@ -82,12 +86,28 @@ libraries = {
     'sealed_in': [client_base_lib, common_lib],
     'requires': [],
   },
+  'kiln-report': {
+    'code': report_code,
+    'header': 'report/kiln_report.h',
+    'description': 'Profiles, compares and formats the reports of kiln',
+    'dependencies': [math_dep],
+    'sealed_in': [client_base_lib],
+    'requires': [],
+    'uses': ['kiln', 'kiln-loader'],
+  },
 }
 
+shared_libraries = {}
 foreach name, library : libraries
+  used = []
+  foreach other : library.get('uses', [])
+    used += shared_libraries[other]
+  endforeach
   install_headers(library['header'])
-  shared_library(
+  shared = shared_library(
     name,
+    link_with: used,
+    install_rpath: used.length() > 0 ? '$ORIGIN' : '',
     link_whole: library['code'],
     dependencies: library['dependencies'],
     link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
@@ -97,6 +117,7 @@ foreach name, library : libraries
     override_options: 'b_lundef=@0@'.format(get_option('b_sanitize') == 'none'),
     install: true,
   )
+  shared_libraries += {name: shared}
   custom_target(
     name + '-archive',
     output: 'lib@0@.a'.format(name),
@@ -116,12 +137,15 @@ foreach name, library : libraries
     name: name,
     description: library['description'],
     libraries: ['-L${libdir}', '-l' + name],
+    libraries_private: used.length() > 0 ? ['-lm'] : [],
+    requires: library.get('uses', []),
     requires_private: library['requires'],
   )
 endforeach
 
 executable(
   'kiln',
+  'cli/analyze_command.c',
   'cli/bench_command.c',
   'cli/cache_command.c',
   'cli/call.c',
@@ -131,15 +155,17 @@ executable(
   'cli/console.c',
   'cli/daemon.c',
   'cli/daemon_commands.c',
+  'cli/diff_command.c',
   'cli/dump.c',
   'cli/hash_command.c',
-  'cli/json.c',
   'cli/launch.c',
   'cli/lists.c',
   'cli/library_commands.c',
   'cli/main.c',
   'cli/model_options.c',
   'cli/private_daemon.c',
+  'cli/profile_command.c',
+  'cli/reporting.c',
   'cli/run_command.c',
   'cli/runner.c',
   'cli/seeded_inputs.c',

@@ -1,7 +1,7 @@
 // kiln bench: times an artifact's runs.
 #include "client/base/clock.h"
 #include "client/base/error.h"
-#include "client/cli/json.h"
+#include "client/base/json.h"
 #include "client/cli/seeded_inputs.h"
 
 #include <stdlib.h>

@@ -20,13 +20,22 @@ static void on_signal(int number) {
         kiln_client_cancel(client);
 }
 
-void call_catch_signals(void) {
+static void handle_signals(void (*handler)(int)) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     // A second signal kills at once, for the few waits that can't be cancelled, such as DNS.
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESETHAND}, inherited;
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESETHAND}, inherited;
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++)
         if (sigaction(numbers[i], NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
             sigaction(numbers[i], &action, NULL);
+}
+
+void call_catch_signals(void) {
+    handle_signals(on_signal);
+}
+
+void call_release_signals(void) {
+    handle_signals(SIG_DFL);
+    call_reraise_signal();
 }
 
 void call_reraise_signal(void) {

@@ -14,6 +14,9 @@ struct call {
 // From now on those signals cancel the work, and call_reraise_signal ends the program after it.
 void call_catch_signals(void);
 
+// Gives them their default action again, for work that nothing cancels.
+void call_release_signals(void);
+
 // Dies of a signal that was caught, so that a shell or make sees it and stops too.
 void call_reraise_signal(void);
 

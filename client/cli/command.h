@@ -29,7 +29,7 @@ struct arguments {
     bool wants_help;
 };
 
-enum { MAX_FLAG_LISTS = 4 };
+enum { MAX_FLAG_LISTS = 5 };
 
 struct command {
     const char *name, *summary;
@@ -43,8 +43,8 @@ struct command {
 };
 
 extern const struct command compile_command, run_command, bench_command, check_command,
-    hash_command, link_command, resolve_command, convert_command, stats_command, cache_command,
-    targets_command, start_command, stop_command;
+    analyze_command, profile_command, diff_command, hash_command, link_command, resolve_command,
+    convert_command, stats_command, cache_command, targets_command, start_command, stop_command;
 
 // The caller releases `arguments`, also after a failure.
 bool arguments_parse(const struct command *command, char **words, size_t count,

@@ -1,10 +1,10 @@
 // kiln compile: a model in, an artifact out.
 #include "client/base/clock.h"
 #include "client/base/error.h"
+#include "client/base/json.h"
 #include "client/cli/console.h"
 #include "client/cli/daemon.h"
 #include "client/cli/dump.h"
-#include "client/cli/json.h"
 #include "client/cli/model_options.h"
 #include "proto/cpu_features.h"
 

@@ -2,7 +2,7 @@
 #ifndef KILN_CLIENT_CLI_LISTS_H
 #define KILN_CLIENT_CLI_LISTS_H
 
-#include "client/cli/json.h"
+#include "client/base/json.h"
 #include "client/lib/kiln.h"
 
 // 0 if there is no such value.

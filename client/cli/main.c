@@ -14,6 +14,9 @@ static const struct command *const commands[] = {
     &run_command,     //
     &bench_command,   //
     &check_command,   //
+    &analyze_command, //
+    &profile_command, //
+    &diff_command,    //
     &hash_command,    //
     &link_command,    //
     &resolve_command, //

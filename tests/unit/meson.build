@@ -20,6 +20,7 @@ unit_areas += {'grpc': {'sources': files('grpc_test.c'), 'dependencies': [proto_
 unit_areas += {'storage': {'sources': files('storage_test.c'), 'dependencies': [storage_dep]}}
 unit_areas += {'jobs': {'sources': files('jobs_test.c'), 'dependencies': [jobs_dep]}}
 unit_areas += {'expr': {'sources': files('expr_test.c'), 'dependencies': [compiler_dep]}}
+unit_areas += {'analysis': {'sources': files('analysis_test.c'), 'dependencies': [compiler_dep]}}
 example_model = declare_dependency(
   compile_args: '-DEXAMPLE_MODEL="@0@/deploy/examples/strokes.onnx"'.format(meson.project_source_root()),
 )

@@ -17,7 +17,7 @@ struct outcome {
     enum fate fate;
     size_t step; // unless it is removed or folded
     struct LIST_OF(size_t) steps;
-    bool is_idle; // its output is its input, or only its shape is needed
+    bool is_idle; // its output is a value that there was before
 };
 
 struct tracer {
@@ -69,14 +69,17 @@ static size_t maker_of(const struct tracer *tracer, const struct value *value) {
 
 static void trace_sketch(const struct tracer *tracer) {
     struct region_tree tree = region_tree_of(tracer->program->context, tracer->program->sketch);
+    bool *is_seen = NEW_ARRAY(tracer->program->context, bool, tracer->program->graph.value_count);
     for_each (nested, tree) {
         for_each (lowered, nested->region->lowered) {
             const struct value *image = lowered.image;
             size_t number = maker_of(tracer, lowered.value);
+            bool is_idle = is_seen[image->id];
+            is_seen[image->id] = true;
             if (number == NO_NUMBER)
                 continue;
             struct outcome *outcome = &tracer->outcomes[number];
-            outcome->is_idle = model_node_number(tracer->graph, image->producer) != number;
+            outcome->is_idle = is_idle;
             if (outcome->fate == REMOVED && (image->is_constant || image->elements))
                 outcome->fate = FOLDED;
         }

@@ -8,13 +8,18 @@ static const char *const place_names[] = {[PLACE_INPUT] = "input",
                                           [PLACE_WORKSPACE] = "workspace",
                                           [PLACE_SCRATCH] = "scratch"};
 
+// One thread's scratch follows the other buffers.
+static bool is_in_workspace(struct place place) {
+    return place.kind == PLACE_WORKSPACE || place.kind == PLACE_SCRATCH;
+}
+
 // Returns the step at which the most bytes of the workspace are live.
 static size_t find_peak(struct program *program, size_t *peak_bytes) {
     const struct schedule *schedule = program->schedule;
     const struct liveness *liveness = analysis_liveness(program);
     size_t *changes = NEW_ARRAY(program->context, size_t, schedule->steps.count + 1);
     for_each (value, liveness->values) {
-        if (schedule->places[value->id].kind != PLACE_WORKSPACE)
+        if (!is_in_workspace(schedule->places[value->id]))
             continue;
         changes[liveness->lifetimes[value->id].first] += buffer_bytes(program->context, value);
         changes[liveness->lifetimes[value->id].last + 1] -= buffer_bytes(program->context, value);
@@ -35,8 +40,9 @@ static void describe_buffer(struct program *program, struct row row, const struc
     struct place place = program->schedule->places[value->id];
     struct lifetime lifetime = analysis_liveness(program)->lifetimes[value->id];
     put_text(row, "place", place_names[place.kind]);
-    if (place.kind != PLACE_WORKSPACE)
+    if (!is_in_workspace(place))
         return;
+    place.at += place.kind == PLACE_SCRATCH ? program->schedule->workspace_bytes : 0;
     put_integer(row, "offset", (int64_t)place.at);
     put_integer(row, "size", (int64_t)buffer_bytes(program->context, value));
     put_truth(row, "at_peak", lifetime.first <= peak && peak <= lifetime.last);

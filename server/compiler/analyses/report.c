@@ -141,7 +141,7 @@ void put_truth(struct row row, const char *column, bool truth) {
 }
 
 void put_text(struct row row, const char *column, const char *text) {
-    if (!text)
+    if (!text || !row.table)
         return;
     text = valid_text(row.report->context, text, COMPILER_MAX_CELL_TEXT);
     put(row, column, COMPILER_TEXT, (struct compiler_cell){true, .text = text});

@@ -1,0 +1,113 @@
+// Fetches reports, and prints them.
+#include "client/cli/reporting.h"
+
+#include "client/base/error.h"
+#include "client/base/staged_file.h"
+#include "client/cli/console.h"
+#include "client/cli/daemon.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+// What the page draws.
+static const char page_analyses[] = "cost,shapes,fusion,memory,liveness,steps";
+
+const struct flag output_flags[] = {
+    {.name = "format", .value = "FORMAT", .help = "one of those above; default table"},
+    {.name = "table",
+     .value = "NAME",
+     .help = "print another table: nodes, values, steps, summary, ..."},
+    {.name = "output",
+     .letter = 'o',
+     .value = "FILE",
+     .help = "write there, not to standard output"},
+    {0},
+};
+
+static const char *format_of(const struct arguments *arguments) {
+    const char *format = arguments_value(arguments, "format");
+    return format ? format : "table";
+}
+
+bool check_format(const struct arguments *arguments, const char *formats,
+                  struct kiln_error *error) {
+    const char *format = format_of(arguments);
+    for (const char *at = formats; *at; at += *at == '|') {
+        size_t length = strcspn(at, "|");
+        if (strlen(format) == length && strncmp(at, format, length) == 0)
+            return true;
+        at += length;
+    }
+    return fail(error, KILN_MISUSED, "--format needs %s, not '%s'", formats, format);
+}
+
+static void add_names(FILE *list, const char *names) {
+    fprintf(list, "%s%s", *names && ftell(list) > 0 ? "," : "", names);
+}
+
+static char *list_analyses(const struct arguments *arguments, const char *fallback,
+                           const char *needed) {
+    char *names = NULL;
+    size_t size;
+    FILE *list = open_memstream(&names, &size);
+    if (!list)
+        return NULL;
+    for (size_t i = 0; i < arguments->flag_count; i++)
+        if (strcmp(arguments->flags[i].flag->name, "analysis") == 0)
+            add_names(list, arguments->flags[i].value);
+    add_names(list, strcmp(format_of(arguments), "html") == 0 ? page_analyses
+                    : ftell(list) == 0                        ? fallback
+                                                              : "");
+    add_names(list, needed);
+    fclose(list);
+    return names;
+}
+
+struct fetch {
+    const kiln_request *request;
+    char *analyses;
+    struct console console;
+    kiln_report *report;
+};
+
+static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+    struct fetch *fetch = user;
+    console_forget_errors(&fetch->console);
+    fetch->report = kiln_analyze(client, fetch->request, fetch->analyses, error);
+    return fetch->report != NULL;
+}
+
+kiln_report *fetch_report(const struct arguments *arguments, kiln_request *request,
+                          const char *fallback, const char *needed, struct kiln_error *error) {
+    struct fetch fetch = {.request = request,
+                          .analyses = list_analyses(arguments, fallback, needed)};
+    console_attach(&fetch.console, request, false);
+    bool done = (fetch.analyses || fail_memory(error)) &&
+                daemon_call(arguments, (struct call){.perform = perform, .user = &fetch}, error);
+    console_finish(&fetch.console, done ? NULL : error);
+    free(fetch.analyses);
+    return fetch.report;
+}
+
+bool print_text(const struct arguments *arguments, const char *text, struct kiln_error *error) {
+    const char *path = arguments_value(arguments, "output");
+    if (!path) {
+        fputs(text, stdout);
+        return true;
+    }
+    struct staged_file file = {0};
+    bool done = staged_file_open(&file, path, 0666, error) &&
+                staged_file_write(&file, text, strlen(text), error) &&
+                staged_file_close(&file, error) && staged_file_publish(&file, error);
+    staged_file_discard(&file);
+    return done;
+}
+
+bool print_report(const struct arguments *arguments, const kiln_report *report,
+                  struct kiln_error *error) {
+    char *text = kiln_report_format(report, format_of(arguments),
+                                    arguments_value(arguments, "table"), error);
+    bool done = text && print_text(arguments, text, error);
+    kiln_text_free(text);
+    return done;
+}

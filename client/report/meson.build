@@ -1,0 +1,38 @@
+page = custom_target(
+  'report-page',
+  input: files(
+    'page/page.html',
+    'page/page.css',
+    'page/report.js',
+    'page/layout.js',
+    'page/graph.js',
+    'page/table.js',
+    'page/charts.js',
+    'page/main.js',
+  ),
+  output: 'page.inc',
+  command: [find_program('page/embed.sh'), '@INPUT@'],
+  capture: true,
+)
+
+report_code = static_library(
+  'kiln-report-code',
+  'cells.c',
+  'diff.c',
+  'differences.c',
+  'fingerprints.c',
+  'format.c',
+  'format_dot.c',
+  'format_html.c',
+  'format_table.c',
+  'format_trace.c',
+  'join.c',
+  'model.c',
+  'profile_steps.c',
+  'profile_values.c',
+  page,
+  include_directories: [public_include, root_include],
+  link_with: client_base_lib,
+  dependencies: math_dep,
+  pic: true,
+)
