@@ -117,10 +117,11 @@ def test_each_form_of_layer_is_within_a_step(kiln, tmp_path, target):
 
 
 def test_weights_stay_bytes(kiln):
-    g = Sketch("float[3,512] x", 21)
-    hidden = g.Relu(g.MatMul(as_int8(g, "x"), weights(g, 512, 256, axis=1)))
+    g = Sketch("int64[3] tokens", 21)
+    x = g.Gather(g.DequantizeLinear(codes(np.int8, 100, 512), 0.01), "tokens")
+    hidden = g.Relu(g.MatMul(x, weights(g, 512, 256, axis=1)))
     g.Gemm(as_int8(g, hidden), weights(g, 128, 256, axis=0), transB=1)
-    count = 512 * 256 + 128 * 256
+    count = 100 * 512 + 512 * 256 + 128 * 256
     assert count < kiln.verify(g.model, bound=1e-2).report["weight_bytes"] < 1.1 * count
 
 
@@ -168,6 +169,17 @@ def test_a_model_quantized_anew_compiles_no_kernel(kiln, tmp_path, name):
     inputs = random_inputs(path)
     [actual], [expected] = kiln.run(artifact, inputs), run_onnxruntime(onnx.load(path), inputs)
     assert np.linalg.norm(actual - expected) <= 0.15 * np.linalg.norm(expected)
+
+
+def test_scales_that_happen_to_be_equal_change_no_kernel(kiln):
+    def model(scale, zero_point):
+        g = Sketch("int8[2,27] x", 21)
+        flat = g.Reshape(g.DequantizeLinear("x", 0.25, np.int8(3)), [54])
+        g.QuantizeLinear(flat, scale, np.int8(zero_point))
+        return g.model
+
+    kiln.verify(model(0.25, 3))
+    assert kiln.verify(model(0.5, 0)).report["kernels_compiled"] == 0
 
 
 def test_weights_that_happen_to_be_equal_change_no_kernel(kiln):

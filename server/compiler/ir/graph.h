@@ -147,8 +147,9 @@ struct contraction {
     // If not 0, b is packed: it is b[batch, column / panel, depth, column % panel], padded with 0.
     int panel;
     // If not 0, the operands are bytes and the result is int32. b then holds this many neighbours
-    // along the last depth axis side by side, in each column. With 4, a is unsigned and b signed,
-    // and a last group that would be short overlaps the one before.
+    // along the last depth axis side by side, in each column. With 2, a is widened to int16,
+    // and with 4 it is unsigned; b is then signed. A last group that would be short overlaps the
+    // one before.
     int group;
 };
 

@@ -94,18 +94,23 @@ static struct operand rearranged_constant(struct builder *b, struct value *x) {
     return inner;
 }
 
-// `simplify` has replaced a dequantized constant by its recipe, which still names the operator.
-static struct operand operand_of(struct builder *b, struct value *x) {
-    const struct node *node = x ? x->producer : NULL;
-    if (node && x->is_folded) {
-        if (node->kind == NODE_VIEW && !node->view->padded_axes)
-            return rearranged_constant(b, x);
-        node = node->source;
-        if (!is_type(node, "DequantizeLinear") || node->outputs.at[0]->image != x ||
-            !node->inputs.at[0]->is_folded)
-            return (struct operand){x};
-    }
+// The DequantizeLinear that gives x, or null. `simplify` has replaced a dequantized constant by its
+// recipe, which still names the operator.
+static const struct node *dequantization_of(const struct value *x) {
+    const struct node *node = x->producer && x->is_folded ? x->producer->source : x->producer;
     if (!is_type(node, "DequantizeLinear"))
+        return NULL;
+    return !x->is_folded || (node->outputs.at[0]->image == x && node->inputs.at[0]->is_folded)
+               ? node
+               : NULL;
+}
+
+static struct operand operand_of(struct builder *b, struct value *x) {
+    const struct node *recipe = x && x->is_folded ? x->producer : NULL;
+    if (recipe && recipe->kind == NODE_VIEW && !recipe->view->padded_axes)
+        return rearranged_constant(b, x);
+    const struct node *node = x ? dequantization_of(x) : NULL;
+    if (!node)
         return (struct operand){x};
     struct quantizer quantizer = read_quantizer(b->context, node, x, node->inputs.at[0]);
     return (struct operand){quantizer.scale ? node->inputs.at[0] : x, quantizer};
@@ -150,7 +155,7 @@ static bool only_moves(struct context *context, const struct node *node) {
 
 // Appends the node, and then a dequantization of each output.
 static bool move_integers(struct builder *b, struct node *node) {
-    const struct node *dequantization = value_computer(node->inputs.at[0]);
+    const struct node *dequantization = dequantization_of(node->inputs.at[0]);
     struct operand x = operand_of(b, node->inputs.at[0]);
     if (!dequantization || !is_per_tensor(x.quantizer) || !dtype_is_native(x.values->dtype))
         return false;
@@ -250,6 +255,13 @@ static bool undoes(struct context *context, const struct node *node, struct quan
            zero_point_of(context, output) == zero_point_of(context, x.quantizer);
 }
 
+// Where kernels are cached, none may depend on two scales being equal, and a requantization fuses
+// into its neighbour. A back end or a microcontroller would run it as a layer.
+static bool may_compare_scales(const struct program *program) {
+    return program->options.backend || program->options.target->is_bare_metal ||
+           rounds_as_tflite(program);
+}
+
 // Turns a QuantizeLinear into the quantized form of what computes its input.
 static void absorb_producer(struct rewriter *r, struct node *node) {
     struct builder *b = &r->builder;
@@ -260,7 +272,8 @@ static void absorb_producer(struct rewriter *r, struct node *node) {
         .high = INFINITY};
     if (!is_per_tensor(quantized.output))
         return;
-    if (undoes(b->context, node, quantized.output, operand_of(b, x))) {
+    if (may_compare_scales(b->program) &&
+        undoes(b->context, node, quantized.output, operand_of(b, x))) {
         become_identity(b->context, node, operand_of(b, x).values);
         return;
     }
