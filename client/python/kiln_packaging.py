@@ -26,7 +26,7 @@ STEM = f"{PROJECT['name']}-{VERSION}"
 
 SOURCE_SUFFIXES = (".py", ".typed", ".backend")
 PROGRAMS = ("kiln", "kilnd")
-LIBRARIES = ("libkiln.so", "libkiln-loader.so")
+LIBRARIES = ("libkiln.so", "libkiln-loader.so", "libkiln-report.so")
 
 Settings = Mapping[str, str] | None
 

@@ -7,7 +7,7 @@
 import pkgutil
 
 from kiln import regions
-from kiln._analysis import Analysis, analysis, analyze
+from kiln._analysis import Analysis, analysis, analyze, diff
 from kiln._compile import Artifact, check, compile, graph_hash
 from kiln._driver import Driver, RegionCall
 from kiln._errors import (
@@ -23,8 +23,10 @@ from kiln._errors import (
 )
 from kiln._graph import Graph, Node, Region, Row, Value
 from kiln._library import Key, Library
+from kiln._link import link, resolve
 from kiln._model import Model, TensorSpec, load
 from kiln._native import version
+from kiln._profile import profile
 from kiln._report import Column, Record, Report, Table
 from kiln._request import Options
 from kiln._server import Server
@@ -65,8 +67,12 @@ __all__ = [
     "analyze",
     "check",
     "compile",
+    "diff",
     "graph_hash",
+    "link",
     "load",
+    "profile",
     "regions",
+    "resolve",
     "version",
 ]

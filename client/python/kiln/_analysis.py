@@ -9,7 +9,7 @@ from kiln import _native
 from kiln._errors import UsageError
 from kiln._graph import Graph
 from kiln._native import Handle
-from kiln._report import COLUMN_TYPES, Column, Report, read_cells
+from kiln._report import COLUMN_TYPES, Column, Report, Table, read_cells
 from kiln._request import Options, Request, Source
 
 
@@ -38,7 +38,7 @@ def analysis(
     def define(compute: Callable[[Graph], Any]) -> Analysis:
         name = compute.__name__
         own = tuple(dataclasses.replace(column, group=name) for column in columns)
-        return Analysis(name, _listed(needs), own, compute)
+        return Analysis(name, listed(needs), own, compute)
 
     return define
 
@@ -49,19 +49,28 @@ def analyze(
     **options: Unpack[Options],
 ) -> Report:
     """Return the views of the analyses, and that of "graph". Nothing is compiled."""
-    asked = _listed(analyses)
+    asked = listed(analyses)
     return report_of(asked, fetch(Request(model, options), asked))
 
 
-def fetch(request: Request, asked: Sequence[str | Analysis]) -> Handle:
+def diff(first: Source, second: Source, **options: Unpack[Options]) -> Table:
+    """Return the first nodes, attributes or weights that give two models different graph hashes."""
+    reports = [fetch(Request(model, options), ["attributes"]) for model in (first, second)]
+    cells = read_cells(Handle(_native.diff(*reports), _native.report_free))
+    return Table({column: cells[column] for column in cells if column.table == "differences"})
+
+
+def fetch(
+    request: Request, asked: Sequence[str | Analysis], made_here: Iterable[str] = ()
+) -> Handle:
     """Return the daemon's report of all that the analyses need."""
     ordered = _in_order(asked)
     names = {item for item in ordered if isinstance(item, str)}
     if len(names) < len(ordered):
         names.add("attributes")
-    listed = _native.encode(",".join(sorted(names | {"graph"})))
+    wanted = _native.encode(",".join(sorted({"graph", *names} - set(made_here))))
     return request.send(
-        lambda client, handle: Handle(_native.analyze(client, handle, listed), _native.report_free)
+        lambda client, handle: Handle(_native.analyze(client, handle, wanted), _native.report_free)
     )
 
 
@@ -76,7 +85,7 @@ def report_of(asked: Sequence[str | Analysis], fetched: Handle) -> Report:
     return Report({column: cells[column] for column in cells if column.group not in hidden})
 
 
-def _listed(analyses: str | Analysis | Iterable[str | Analysis]) -> tuple[str | Analysis, ...]:
+def listed(analyses: str | Analysis | Iterable[str | Analysis]) -> tuple[str | Analysis, ...]:
     if isinstance(analyses, str):
         return tuple(name.strip() for name in analyses.split(","))
     if isinstance(analyses, Analysis):

@@ -69,11 +69,14 @@ class Library(Mapping[Key, Operator]):
         return "\n".join(map(str, self.values()))
 
     def save(self, path: StrPath) -> None:
-        """Write the text form, which `libs` and `--lib` take.
+        """Write a file for `libs` and `--lib`: text, or the binary form if it ends in .onnx.
 
         It notes each line's place in Python, relative to the working folder if it is below that.
         """
-        Path(path).write_bytes(_marked_text(self.values(), os.path.join(os.getcwd(), "")))
+        from kiln._link import binary_form  # which needs this module, through its request
+
+        text = _marked_text(self.values(), os.path.join(os.getcwd(), ""))
+        Path(path).write_bytes(binary_form(text) if Path(path).suffix == ".onnx" else text)
 
 
 def _with_callees(operators: Iterable[Operator]) -> list[Operator]:
@@ -152,6 +155,9 @@ def _function_of(value: Any, key: Key | None = None) -> Any:
     function.CopyFrom(value.to_function_proto() if hasattr(value, "to_function_proto") else value)
     if key:
         function.domain, function.name, function.overload = key.domain, key.name, key.overload
+        entries = {entry.key: entry.value for entry in function.metadata_props}
+        entries["kiln.version"] = str(key.version or "")
+        onnx.helper.set_metadata_props(function, {k: v for k, v in entries.items() if v})
     return function
 
 

@@ -1,7 +1,5 @@
 """Loads an artifact, and runs it on NumPy arrays."""
 
-import ctypes
-import functools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -12,11 +10,12 @@ import numpy as np
 
 from kiln import _arrays, _native
 from kiln._arrays import Array, DType
-from kiln._driver import Bridge, Driver
-from kiln._errors import FailedError, RefusedError, UsageError
+from kiln._driver import Driver
+from kiln._errors import RefusedError, UsageError
 from kiln._native import Handle, StrPath, decode
+from kiln._session import Session
 
-_MAX_RANK = 64  # NumPy's
+Inputs = Mapping[str, Any] | Sequence[Any] | Array
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Model:
         )
         self._describe(_native.artifact_descriptor(self._artifact).contents)
         self._driver = os.path.abspath(driver) if isinstance(driver, str | os.PathLike) else driver
-        self._idle: list[_Session] = []
+        self._idle: list[Session] = []
         if driver is not None:  # to refuse an unfit one now
             self._idle.append(self._take_session())
 
@@ -70,17 +69,15 @@ class Model:
         outputs = self._run(self._arrange(inputs, named), {})
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
-    def run(
-        self, inputs: Mapping[str, Any] | Sequence[Any], out: Mapping[str, Array] | None = None
-    ) -> dict[str, Array]:
-        """Run, and return the outputs by name. Those in `out` are written into its arrays."""
-        if isinstance(inputs, np.ndarray):
-            raise TypeError("run takes a list or a mapping of arrays, not an array")
-        given = ((), inputs) if isinstance(inputs, Mapping) else (inputs, {})
+    def run(self, inputs: Inputs, out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """Run on a mapping, a list or one array, and return the outputs by name.
+
+        Those in `out` are written into its arrays.
+        """
         names = [spec.name for spec in self.outputs]
         if unknown := (out or {}).keys() - set(names):
             raise RefusedError(f"the model has no output '{min(unknown)}'\n  it is {self}")
-        return dict(zip(names, self._run(self._arrange(*given), out or {}), strict=True))
+        return dict(zip(names, self._run(self._gather(inputs), out or {}), strict=True))
 
     def __str__(self) -> str:
         inputs, outputs = (", ".join(map(str, specs)) for specs in (self.inputs, self.outputs))
@@ -108,6 +105,11 @@ class Model:
             [(axis, *sources[index]) for axis, index in _free_axes(tensor) if index in sources]
             for tensor in outputs
         ]
+
+    def _gather(self, inputs: Inputs) -> list[Array]:
+        if isinstance(inputs, Mapping):
+            return self._arrange((), inputs)
+        return self._arrange(inputs if isinstance(inputs, list | tuple) else [inputs], {})
 
     def _arrange(self, ordered: Sequence[Any], named: Mapping[str, Any]) -> list[Array]:
         if named or len(ordered) != len(self.inputs):
@@ -157,12 +159,14 @@ class Model:
             self._idle.append(session)
         return outputs
 
-    def _take_session(self) -> "_Session":
+    def _take_session(self) -> Session:
         try:
             while (session := self._idle.pop()).handle.process != os.getpid():
                 pass  # it is from before a fork, and has lost its threads
         except IndexError:
-            session = _Session(self._artifact, self.threads, self.inputs, len(self.outputs))
+            session = Session(
+                self._artifact, self.threads, [s.dtype for s in self.inputs], len(self.outputs)
+            )
             if self._driver is not None:
                 session.attach(self._driver)
         return session
@@ -184,70 +188,17 @@ def _reload(path: str, key: str, threads: int, driver: Driver | str | None) -> M
     return model
 
 
-class _Session:
-    """A workspace, and the loader's tables, for one run at a time."""
-
-    def __init__(
-        self, artifact: Handle, threads: int, inputs: Sequence[TensorSpec], output_count: int
-    ) -> None:
-        self._failures: list[BaseException] = []
-        self.handle = Handle(
-            _native.session_open(artifact, threads), _native.session_close, artifact
-        )
-        self._shapes: list[Any] = [(ctypes.c_size_t * _MAX_RANK)() for _ in inputs]
-        self._input_table = (_native.Array * len(inputs))()
-        self._output_table = (_native.Array * output_count)()
-        self._inputs, self._outputs = list(self._input_table), list(self._output_table)
-        for entry, spec, shape in zip(self._inputs, inputs, self._shapes, strict=True):
-            entry.type, entry.shape = _arrays.type_code(spec.dtype), shape
-        self._call = functools.partial(
-            _native.session_run_into,
-            self.handle,
-            self._input_table,
-            len(inputs),
-            self._output_table,
-        )
-
-    def attach(self, driver: Driver | str) -> None:
-        if isinstance(driver, str):
-            _native.session_load_driver(self.handle, _native.encode(driver))
-        else:
-            self._bridge = Bridge(driver, self._failures)
-            _native.session_set_driver(self.handle, self._bridge)
-
-    def run(self, inputs: list[Array], outputs: list[Array]) -> None:
-        for entry, shape, array in zip(self._inputs, self._shapes, inputs, strict=True):
-            entry.rank, entry.data, shape[: array.ndim] = array.ndim, array.ctypes.data, array.shape
-        for entry, array in zip(self._outputs, outputs, strict=True):
-            entry.data = array.ctypes.data
-        try:
-            self._call()
-        except FailedError as error:
-            if not self._failures:
-                raise
-            failure = self._failures.pop()
-            if not isinstance(failure, Exception):  # such as KeyboardInterrupt
-                raise failure from None
-            raise FailedError(f"{error}: {failure}") from failure
-
-    def output_shape(self, index: int) -> tuple[int, ...]:
-        entry = self._outputs[index]
-        return tuple(entry.shape[: entry.rank])
-
-
 def _free_axes(tensor: _native.Tensor) -> list[tuple[int, int]]:
     return [(axis, index) for axis, index in enumerate(tensor.axes[: tensor.rank]) if index >= 0]
 
 
 def _spec(tensor: _native.Tensor, dimensions: Sequence[_native.Dimension]) -> TensorSpec:
     max_shape = tuple(tensor.max_shape[: tensor.rank])
+    axes = tensor.axes[: tensor.rank]
+    names = {index: decode(dimension.name) for index, dimension in enumerate(dimensions)}
     shape = tuple(
-        decode(dimensions[index].name)
-        if index >= 0
-        else size
-        if index == _native.AXIS_FIXED
-        else None
-        for index, size in zip(tensor.axes[: tensor.rank], max_shape, strict=True)
+        size if index == _native.AXIS_FIXED else names.get(index)
+        for index, size in zip(axes, max_shape, strict=True)
     )
     name, dtype = decode(tensor.name), _arrays.dtype_of(tensor.type)
     return TensorSpec(name, dtype, shape, max_shape, tensor.scale or None, tensor.zero_point)

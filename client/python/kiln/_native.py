@@ -9,7 +9,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint
 from pathlib import Path
 from typing import Any
 
-from kiln._errors import FailedError, UsageError, error_for
+from kiln._errors import Error, FailedError, UsageError, error_for
 
 StrPath = str | os.PathLike[str]
 
@@ -53,6 +53,9 @@ def readable(data: bytes) -> str:
 class ErrorStruct(ctypes.Structure):
     _fields_ = (("status", c_int), ("message", ctypes.c_char * 4096))
 
+    def exception(self) -> Error:
+        return error_for(self.status, readable(self.message))
+
 
 class Function:
     """A function of a library, which is loaded at the first call."""
@@ -79,7 +82,7 @@ class Fallible(Function):
         error = ErrorStruct()
         if result := self.raw(*arguments, error):
             return result
-        raise error_for(error.status, readable(error.message))
+        raise error.exception()
 
 
 class Handle:
@@ -100,6 +103,9 @@ def _release(pointer: int, free: Function, process: int, _needs: object) -> None
 
 @functools.cache
 def _open(library: str) -> ctypes.CDLL:
+    if library == REPORTS:  # it finds these two only if they are loaded
+        _open(LIBKILN)
+        _open(LOADER)
     try:
         return ctypes.CDLL(str(folder() / library))
     except OSError as error:
@@ -126,6 +132,7 @@ client_cancel = _plain("kiln_client_cancel", None, c_void_p)
 
 request_from_file = _fallible("kiln_request_from_file", c_void_p, c_char_p)
 request_from_memory = _fallible("kiln_request_from_memory", c_void_p, c_char_p, c_size_t, c_char_p)
+request_new = _fallible("kiln_request_new", c_void_p)
 request_free = _plain("kiln_request_free", None, c_void_p)
 request_add_option = _fallible("kiln_request_add_option", c_bool, c_void_p, c_char_p, c_char_p)
 request_bind_file = _fallible("kiln_request_bind_file", c_bool, c_void_p, c_char_p, c_char_p)
@@ -190,8 +197,18 @@ class Column(ctypes.Structure):
 
 
 analyze = _fallible("kiln_analyze", c_void_p, c_void_p, c_void_p, c_char_p)
+report_new = _fallible("kiln_report_new", c_void_p)
+report_put = _fallible("kiln_report_put", c_bool, c_void_p, POINTER(Column))
 report_free = _plain("kiln_report_free", None, c_void_p)
 report_column = _plain("kiln_report_column", POINTER(Column), c_void_p, c_size_t)
+
+link, resolve, convert = (
+    _fallible(f"kiln_{name}", c_void_p, c_void_p, c_void_p)
+    for name in ("link", "resolve", "convert")
+)
+document_bytes = _plain("kiln_document_bytes", c_void_p, c_void_p)
+document_size = _plain("kiln_document_size", c_size_t, c_void_p)
+document_free = _plain("kiln_document_free", None, c_void_p)
 
 stats = _fallible("kiln_stats", c_void_p, c_void_p)
 targets = _fallible("kiln_targets", c_void_p, c_void_p)
@@ -206,7 +223,7 @@ list_free = _plain("kiln_list_free", None, c_void_p)
 
 # ---- kiln_artifact.h and kiln_loader.h ----
 
-AXIS_FIXED, AXIS_COMPUTED = -1, -2
+AXIS_FIXED = -1
 FORMAT_PB = 1
 
 
@@ -269,3 +286,17 @@ session_load_driver = _fallible("kiln_session_load_driver", c_bool, c_void_p, c_
 session_run_into = _fallible(
     "kiln_session_run_into", c_bool, c_void_p, POINTER(Array), c_size_t, POINTER(Array)
 )
+
+
+# ---- kiln_report.h ----
+
+REPORTS = "libkiln-report.so"
+_plain, _fallible = functools.partial(Function, REPORTS), functools.partial(Fallible, REPORTS)
+
+report_join = _fallible("kiln_report_join", c_void_p, c_void_p)
+report_format = _fallible("kiln_report_format", c_void_p, c_void_p, c_char_p, c_char_p)
+text_free = _plain("kiln_text_free", None, c_void_p)
+_run = c_void_p, c_void_p, POINTER(Array), c_size_t
+profile_steps = _fallible("kiln_profile_steps", c_bool, *_run, c_size_t, c_uint64)
+profile_values = _fallible("kiln_profile_values", c_bool, *_run)
+diff = _fallible("kiln_diff", c_void_p, c_void_p, c_void_p)

@@ -1,12 +1,15 @@
 """The tables that analyses and profiles give, as records and as pandas frames."""
 
+import ctypes
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
 from kiln import _native
-from kiln._native import Handle, decode
+from kiln._errors import UsageError
+from kiln._native import Handle, StrPath, decode, encode, encode_optional
 
 if TYPE_CHECKING:
     import pandas
@@ -17,6 +20,16 @@ COLUMN_TYPES: dict[type, tuple[int, str]] = {
     float: (2, "Float64"),
     str: (3, "string"),
     bool: (4, "boolean"),
+}
+
+
+_FORMATS = {
+    ".txt": "table",
+    ".csv": "csv",
+    ".jsonl": "jsonl",
+    ".dot": "dot",
+    ".html": "html",
+    ".json": "trace",
 }
 
 
@@ -76,6 +89,10 @@ class Table(Sequence[Record]):
             }
         )
 
+    def __str__(self) -> str:
+        cells = {column: self._cells[name] for name, column in self.columns.items()}
+        return Report(cells).format("table", next(iter(cells)).table) if cells else ""
+
     def __repr__(self) -> str:
         return f"<kiln.Table of {self._count} rows: {', '.join(self.columns)}>"
 
@@ -84,7 +101,7 @@ class Report:
     """The views of some analyses. `tables` has them all by name."""
 
     def __init__(self, cells: Cells) -> None:
-        self._cells = cells
+        self._groups = list(dict.fromkeys(column.group for column in cells))
         self.tables = {
             table: Table({column: cells[column] for column in cells if column.table == table})
             for table in dict.fromkeys(column.table for column in cells)
@@ -105,8 +122,50 @@ class Report:
         """What holds for the whole model."""
         return self.tables["summary"][0]
 
+    @property
+    def joined(self) -> Table:
+        """The nodes, or each value beside its node if an analysis has columns for values."""
+        return Table(read_cells(Handle(_native.report_join(self._handle()), _native.report_free)))
+
+    def format(self, format: str = "table", table: str | None = None) -> str:
+        """Return one table as "table", "csv" or "jsonl", or all as "dot", "html" or "trace"."""
+        text = _native.report_format(self._handle(), encode(format), encode_optional(table))
+        try:
+            return decode(ctypes.string_at(text))
+        finally:
+            _native.text_free(text)
+
+    def save(self, path: StrPath, table: str | None = None) -> None:
+        """Write the format that the path's suffix names; .json is a profile's Chrome trace."""
+        if (format := _FORMATS.get(Path(path).suffix.lower())) is None:
+            raise UsageError(f"a report's file must end in one of {', '.join(_FORMATS)}")
+        Path(path).write_bytes(encode(self.format(format, table)))
+
+    def _handle(self) -> Handle:
+        report = Handle(_native.report_new(), _native.report_free)
+        for table in self.tables.values():
+            for name, column in table.columns.items():
+                _put_column(report, column, table._cells[name])
+        return report
+
+    def __str__(self) -> str:
+        return self.format()
+
     def __repr__(self) -> str:
-        return f"<kiln.Report of {', '.join(dict.fromkeys(c.group for c in self._cells))}>"
+        return f"<kiln.Report of {', '.join(self._groups)}>"
+
+
+def _put_column(report: Handle, column: Column, values: list[Any]) -> None:
+    cells = (_native.Cell * len(values))()
+    field = "text" if column.type is str else "real" if column.type is float else "integer"
+    for cell, value in zip(cells, values, strict=True):
+        if value is not None:
+            cell.is_set = True
+            setattr(cell, field, encode(value) if column.type is str else value)
+    texts = map(encode, (column.table, column.name, column.group, column.description))
+    _native.report_put(
+        report, _native.Column(*texts, COLUMN_TYPES[column.type][0], len(cells), cells)
+    )
 
 
 def read_cells(report: Handle) -> dict[Column, list[Any]]:

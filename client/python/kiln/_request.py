@@ -4,6 +4,7 @@ import operator
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from types import EllipsisType
 from typing import Any, Literal, Protocol, TypedDict, TypeVar
 
 import numpy as np
@@ -28,6 +29,8 @@ class Proto(Protocol):
 Source = StrPath | bytes | bytearray | memoryview | Proto
 Definitions = Source | Library | Operator
 Extent = int | tuple[int, int]
+
+NO_MODEL = ...
 
 
 class Options(TypedDict, total=False):
@@ -66,7 +69,7 @@ class Options(TypedDict, total=False):
 class Request:
     """A model with its options."""
 
-    def __init__(self, model: Source, options: Options) -> None:
+    def __init__(self, model: Source | EllipsisType, options: Options) -> None:
         if unknown := options.keys() - Options.__optional_keys__:
             raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
         self._options = options
@@ -103,7 +106,9 @@ class Request:
             warn(diagnostic)
         return result
 
-    def _open(self, model: Source) -> Any:
+    def _open(self, model: Source | EllipsisType) -> Any:
+        if model is NO_MODEL:
+            return _native.request_new()
         if isinstance(model, str | os.PathLike):
             return _native.request_from_file(encode(model))
         data, folder = serialize(model, "the model"), self._options.get("folder")

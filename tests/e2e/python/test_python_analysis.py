@@ -1,13 +1,17 @@
 """Reports as records and frames, and analyses written in Python."""
 
+import io
 import json
 import math
 import pickle
 
+import numpy as np
+import onnx
 import pandas
 import pytest
 
 import kiln
+from harness.build import execute
 from harness.models import normal, parse
 from kiln import Column
 
@@ -94,6 +98,51 @@ def test_analysis_needs_others_and_shows_only_its_own_columns():
     assert "40" in report.tables["wide"][0].shape
     assert "macs" not in report.nodes.columns and "shape" in report.values.columns
     assert len(runs) == 1
+
+
+def test_formats_are_the_commands_and_show_ones_own_columns(build, daemon, tmp_path):
+    onnx.save(LAYERS, path := tmp_path / "m.onnx")
+    flags = ("--dim", "n=1..8", "--analysis", "cost", "--format", "csv", "--server", daemon.address)
+    printed = execute(build.kiln, "analyze", path, *flags).stdout
+    assert kiln.analyze(path, "cost", dims=DIMS).format("csv").splitlines() == printed.splitlines()
+
+    @kiln.analysis(columns=[Column("values", "readers", int), Column("nodes", "note", str)])
+    def readers(graph):
+        graph.nodes[0]["note"] = "<b>first</b>"
+        for value in graph.values:
+            value["readers"] = len(value.users)
+
+    report = kiln.analyze(path, readers, dims=DIMS)
+    frame = pandas.read_csv(io.StringIO(report.format("csv")))
+    assert frame.readers.sum() == sum(row.readers for row in report.joined) == 5
+    assert "<b>first</b>" in str(report.nodes)
+    report.save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text()
+    assert "readers" in page and "<b>first" not in page
+    with pytest.raises(kiln.UsageError, match=r"\.html"):
+        report.save(tmp_path / "report.pdf")
+
+
+def test_profile_observes_every_sample():
+    @kiln.analysis(needs=["profile"], columns=[Column("summary", "widest", float)])
+    def widest(graph):
+        graph.summary["widest"] = graph.outputs[0]["max"]
+
+    samples = [normal(2, 30), 5 * normal(7, 30)]
+    report = kiln.profile(LAYERS, samples[0], {"x": samples[1]}, analyses=widest, runs=2, dims=DIMS)
+    hidden = np.concatenate(samples) @ normal(30, 40)
+    expected = np.where(hidden > 0, hidden, hidden / 4) @ normal(40, 5)
+    assert report.summary.widest == pytest.approx(expected.max(), rel=1e-4)
+    assert (report.tables["steps"].frame().time_ms > 0).all()
+    assert json.loads(report.format("trace"))
+    assert "max" not in kiln.profile(LAYERS, seconds=0, values=False, dims=DIMS).values.columns
+
+
+def test_diff_names_the_attribute():
+    other = onnx.ModelProto.FromString(LAYERS.SerializeToString())
+    assert list(kiln.diff(LAYERS, other)) == []
+    other.graph.node[1].attribute[0].f = 0.5
+    assert "alpha" in str(kiln.diff(LAYERS, other))
 
 
 def test_graph_is_connected():

@@ -201,8 +201,9 @@ def test_scalars_keep_pythons_meaning():
 def test_temporaries_groups_and_several_outputs():
     @kl.expression("acme")
     def Shares(sum, *, mode: str = "plain", shifts: list[float] = (0.0, 1.0)):
+        kl.expect(sum, T, [*rows, n])
         top = kl.compute(lambda *r: kl.max(lambda j: sum[*r, j]))
-        shares = kl.compute(lambda *r, j: kl.exp(sum[*r, j] - top[r]) + shifts[1])
+        shares = kl.compute(lambda *r, j: kl.exp(sum[*r, j] - top[r]) + shifts[1], [*rows, n])
         sign = kl.where(mode == "negated", -1, 1)
         whole = kl.compute(lambda: kl.cast(kl.sum(lambda *i: shares[i]) * sign, np.float64))
         return shares, whole, kl.compute(lambda j: sum[0, 0, 2 * j], [sum.size(-1) // 2])

@@ -55,18 +55,22 @@ def _evaluate(element: Element, extents: Sequence[Any] | None) -> tuple[Phrase, 
     named: dict[str, Phrase] = {}
     declarations = []
     for parameter, extent in _pair(parameters, extents):
-        index: Phrase = Index(parameter.name)
-        if extent is ...:
-            index = Group(Index(parameter.name))
-        is_bounded = extent is not None and extent is not ...
-        declarations.append(
-            Phrase("{} < {}", index, within(extent, Level.SUM)) if is_bounded else index
-        )
+        index, declaration = _declare(parameter.name, extent)
+        declarations.append(declaration)
         if parameter.kind is parameter.KEYWORD_ONLY:
             named[parameter.name] = index
         else:
             ordered.append(index)
     return listed(declarations), scalar(element(*ordered, **named))
+
+
+def _declare(name: str, extent: Any) -> tuple[Phrase, Phrase]:
+    """A group of indices gets the sizes of the relation's group by having its name."""
+    if extent is ... or isinstance(extent, Group):
+        group = Group(Index(name)) if extent is ... else extent
+        return group, group
+    index = Index(name)
+    return index, index if extent is None else Phrase("{} < {}", index, within(extent, Level.SUM))
 
 
 def _pair(
@@ -76,8 +80,6 @@ def _pair(
     star = next((i for i, p in enumerate(parameters) if p.kind is p.VAR_POSITIONAL), None)
     if extents is None:
         return [(parameter, ... if i == star else None) for i, parameter in enumerate(parameters)]
-    if any(isinstance(extent, Group) for extent in extents):
-        raise TypeError("write ... for any number of sizes here, and state them with expect")
     spare = len(extents) - len(parameters)
     if spare < -1 if star is not None else spare != 0:
         raise UsageError(f"{len(extents)} sizes don't fit a function of {len(parameters)} indices")
