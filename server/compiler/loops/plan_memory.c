@@ -1,6 +1,7 @@
 // The pass `plan memory`: gives each buffer a place, reusing the workspace where lifetimes allow.
 //
 // Buffers are placed largest first, each at the lowest offset that is free for its whole lifetime.
+// That can leave gaps, so the buffer that ends highest then goes first, and the best try is kept.
 #include "server/compiler/analyses/liveness.h"
 #include "server/compiler/loops/schedule.h"
 
@@ -12,6 +13,7 @@ enum { STRETCH = 32 };
 // A buffer that lives for more steps gets memory of its own. That bounds how many others a buffer
 // can conflict with, and so keeps the pass linear.
 enum { MAX_SHARING_LIFETIME = 1024 };
+enum { MAX_TRIES = 48, MAX_PLACEMENTS = 16384 };
 
 struct buffer {
     const struct value *value;
@@ -114,13 +116,45 @@ static void classify_buffers(struct program *program) {
     }
 }
 
-static void place_buffer(struct program *program, struct buffer *buffer, size_t offset) {
-    struct schedule *schedule = program->schedule;
-    buffer->offset = schedule->places[buffer->value->id].at = offset;
-    if (offset + buffer->bytes > schedule->workspace_bytes)
-        schedule->workspace_bytes = offset + buffer->bytes;
-    if (schedule->workspace_bytes > PTRDIFF_MAX / 2)
-        refuse(program->context, "the workspace is too large for any machine's memory");
+static size_t end_of(struct context *context, const struct buffer *buffer) {
+    if (buffer->offset + buffer->bytes > PTRDIFF_MAX / 2)
+        refuse(context, "the workspace is too large for any machine's memory");
+    return buffer->offset + buffer->bytes;
+}
+
+// Places the buffers in their order, from `start` up. Returns the position of one that ends
+// highest.
+static size_t place_in_order(struct program *program, struct buffers buffers, size_t start) {
+    struct buffers *index = new_index(program), conflicts = {0};
+    size_t highest = 0;
+    for (size_t i = 0; i < buffers.count; i++) {
+        check_cancelled(program->context);
+        meet_others(program->context, index, buffers.at[i], &conflicts);
+        buffers.at[i]->offset = lowest_gap(&conflicts, start, buffers.at[i]->bytes);
+        if (end_of(program->context, buffers.at[i]) > end_of(program->context, buffers.at[highest]))
+            highest = i;
+    }
+    return highest;
+}
+
+static void keep_offsets(struct schedule *schedule, struct buffers buffers, size_t end) {
+    for_each (buffer, buffers)
+        schedule->places[buffer->value->id].at = buffer->offset;
+    schedule->workspace_bytes = end;
+}
+
+static void place_shared(struct program *program, struct buffers buffers, size_t start) {
+    sort_buffers(&buffers, largest_first);
+    size_t tries = 1 + MAX_PLACEMENTS / buffers.count;
+    for (size_t try = 0; try < tries && try < MAX_TRIES; try++) {
+        size_t highest = place_in_order(program, buffers, start);
+        struct buffer *culprit = buffers.at[highest];
+        size_t end = end_of(program->context, culprit);
+        if (try == 0 || end < program->schedule->workspace_bytes)
+            keep_offsets(program->schedule, buffers, end);
+        memmove(buffers.at + 1, buffers.at, highest * sizeof *buffers.at);
+        buffers.at[0] = culprit;
+    }
 }
 
 // The slabs of one kernel don't share memory, since it takes them as `restrict` pointers.
@@ -141,21 +175,18 @@ static void place_slabs(struct context *context, struct schedule *schedule) {
 void plan_memory(struct program *program) {
     classify_buffers(program);
     place_slabs(program->context, program->schedule);
-    struct buffers buffers = list_workspace_buffers(program), *index = new_index(program),
-                   conflicts = {0};
+    struct buffers buffers = list_workspace_buffers(program), shared = {0}, lasting = {0};
+    size_t end = 0;
     for_each (buffer, buffers) {
-        if (!shares_memory(buffer))
-            place_buffer(program, buffer, program->schedule->workspace_bytes);
+        push(program->context, shares_memory(buffer) ? &shared : &lasting, buffer);
     }
-    size_t shared_start = program->schedule->workspace_bytes;
-    sort_buffers(&buffers, largest_first);
-    for_each (buffer, buffers) {
-        check_cancelled(program->context);
-        if (shares_memory(buffer)) {
-            meet_others(program->context, index, buffer, &conflicts);
-            place_buffer(program, buffer, lowest_gap(&conflicts, shared_start, buffer->bytes));
-        }
+    for_each (buffer, lasting) {
+        buffer->offset = end;
+        end = end_of(program->context, buffer);
     }
+    keep_offsets(program->schedule, lasting, end);
+    if (shared.count > 0)
+        place_shared(program, shared, end);
 }
 
 void schedule_verify(struct program *program) {

@@ -39,7 +39,7 @@ double kernel_cycles(const struct target *target, const struct outline *kernel) 
     double operations = 2 * count_of(kernel->root->shape);
     for_each (node, kernel->nodes)
         operations += node_operations(node);
-    return operations / (2 * target->lanes);
+    return operations / fmax(2 * target->lanes, target->array_lanes);
 }
 
 // How often each element is computed, on average.
