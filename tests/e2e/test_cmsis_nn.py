@@ -16,7 +16,7 @@ from harness.firmware import (
 )
 from harness.models import normal, parse
 from harness.reference import run_onnxruntime
-from harness.tflite import RELU6, SAME, VALID, Net, options
+from harness.tflite import RELU6, SAME, Net, options
 from harness.tflite_cases import Cases
 
 each_core = pytest.mark.parametrize("target", ["cortex-m4", "cortex-m55"])
@@ -200,24 +200,6 @@ def test_onnxruntimes_quantizer_with_the_library(kiln, scheme):
     assert_library_gives_the_same_bits(kiln, model, inputs, "cortex-m4")
 
 
-def random_windows(net, count):
-    def pair(most):
-        return tuple(int(n) for n in net.random.integers(1, most + 1, 2))
-
-    for index in range(count):
-        taps, strides, padding = pair(5), pair(3), (SAME, VALID)[index % 2]
-        taps = (3, 3) if index % 5 == 0 else taps
-        dilations = pair(2) if index % 7 == 0 else (1, 1)
-        least = [1 + (t - 1) * d * (padding == VALID) for t, d in zip(taps, dilations, strict=True)]
-        size = [n - 1 + extra for n, extra in zip(least, pair(7), strict=True)]
-        channels, filters = pair(20)
-        x = net.x(1 + (index % 11 == 0), *size, channels)
-        net.conv(x, (filters, *taps, channels), strides, dilations, padding)
-        multiplier = 1 + filters % 4 * (index % 3 == 0)
-        net.conv(x, (1, *taps, channels * multiplier), strides, dilations, padding, depthwise=True)
-        net.pool(("AVERAGE_POOL_2D", "MAX_POOL_2D")[filters % 2], x, taps, strides[0], padding)
-
-
 @pytest.mark.heavy
 @each_core
 def test_layers_with_the_library(kiln, target):
@@ -225,8 +207,54 @@ def test_layers_with_the_library(kiln, target):
     for family in cases.convolutions, cases.dense_layers, cases.pools, cases.arithmetic:
         family(net)
     cases.softmaxes(net)
-    random_windows(net, 20)
+    cases.random_windows(net, 20)
     assert_library_gives_the_same_bits(kiln, net.save(kiln.folder), net.inputs, target)
+
+
+def signal_model():
+    """What only ONNX has: signals, ceil_mode, a MatMul with a bias, and a global pool."""
+
+    def rounded(name):
+        return f"""{name}q = QuantizeLinear({name}, step, zero)
+            {name}r = DequantizeLinear({name}q, step, zero)"""
+
+    random = np.random.default_rng(0)
+    weights = {"f": (6, 4, 4), "g": (6, 1, 3), "h": (5, 7)}
+    model = parse(
+        f"""(int8[2,4,21] x) => (int8[2,6,7] mq, int8[2,6,1] vq) {{
+            xr = DequantizeLinear(x, step, zero)
+            fr = DequantizeLinear(f, fine)
+            gr = DequantizeLinear(g, fine)
+            hr = DequantizeLinear(h, fine)
+            c = Conv<pads = [2,1], strides = [2]>(xr, fr, bias) {rounded("c")}
+            d = Conv<pads = [0,1], group = 6>(cr, gr) {rounded("d")}
+            s = Add(dr, dr) {rounded("s")}
+            p = MaxPool<kernel_shape = [3], strides = [2], ceil_mode = 1>(sr) {rounded("p")}
+            a = AveragePool<kernel_shape = [2], pads = [1,0]>(pr) {rounded("a")}
+            product = MatMul(ar, hr)
+            m = Add(product, row) {rounded("m")}
+            v = GlobalAveragePool(mr) {rounded("v")}
+        }}""",
+        **{name: random.integers(-127, 128, shape, "int8") for name, shape in weights.items()},
+        step=np.float32(0.05),
+        fine=np.float32(0.003),
+        zero=np.int8(-9),
+        bias=normal(6),
+        row=normal(7),
+    )
+    return model, {"x": random.integers(-128, 128, (2, 4, 21), "int8")}
+
+
+def test_signals_are_offloaded(kiln):
+    calls = library_calls(offloaded(kiln, signal_model()[0]))
+    del calls["kiln"]
+    assert calls.total() == 7
+
+
+@pytest.mark.heavy
+@each_core
+def test_signals_with_the_library(kiln, target):
+    assert_library_gives_the_same_bits(kiln, *signal_model(), target)
 
 
 def test_options_that_contradict_the_library_are_refused(kiln):

@@ -140,6 +140,15 @@ def test_int8_operators_need_no_floats(kiln):
     run.assert_integers_only()
 
 
+@pytest.mark.heavy
+def test_convolutions_with_dsp_instructions(kiln):
+    net = Cases("int8")
+    cases.random_windows(net, 12)
+    model = net.save(kiln.folder)
+    run = run_firmware(kiln, model, "cortex-m4", net.inputs.values(), main=ANY_MODEL)
+    assert_within_steps(net, run.outputs(net.expected()), 0)
+
+
 def test_target_implies_source_and_prints_its_needs(kiln):
     result = kiln("compile", STROKES, "--target", "cortex-m33", "-o", "out")
     folder = kiln.folder / "out"

@@ -3,6 +3,10 @@
 #include "board.h"
 #include "model.h"
 
+#if defined(MODEL_INPUT_1_NAME) || defined(MODEL_OUTPUT_1_NAME) || defined(MODEL_DIMENSION_0_NAME)
+#error "this main takes one input and one output of fixed shapes; give run.sh your own with -m"
+#endif
+
 /* All the RAM that the model needs, apart from its stack. */
 static _Alignas(MODEL_WORKSPACE_ALIGNMENT) unsigned char workspace[MODEL_WORKSPACE_SIZE > 0
                                                                        ? MODEL_WORKSPACE_SIZE

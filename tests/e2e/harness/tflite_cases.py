@@ -122,6 +122,25 @@ def convolutions(n: Cases) -> None:
     n.conv(n.x(1, 9, 8, 1), (1, 4, 3, 8), strides=(2, 2), depthwise=True)
 
 
+def random_windows(n: Cases, count: int) -> None:
+    def pair(most: int) -> tuple[int, int]:
+        first, second = n.random.integers(1, most + 1, 2)
+        return int(first), int(second)
+
+    for index in range(count):
+        taps, strides, padding = pair(5), pair(3), (SAME, VALID)[index % 2]
+        taps = (3, 3) if index % 5 == 0 else taps
+        dilations = pair(2) if index % 7 == 0 else (1, 1)
+        least = [1 + (t - 1) * d * (padding == VALID) for t, d in zip(taps, dilations, strict=True)]
+        size = [span - 1 + extra for span, extra in zip(least, pair(7), strict=True)]
+        channels, filters = pair(20)
+        x = n.x(1 + (index % 11 == 0), *size, channels)
+        n.conv(x, (filters, *taps, channels), strides, dilations, padding)
+        multiplier = 1 + filters % 4 * (index % 3 == 0)
+        n.conv(x, (1, *taps, channels * multiplier), strides, dilations, padding, depthwise=True)
+        n.pool(("AVERAGE_POOL_2D", "MAX_POOL_2D")[filters % 2], x, taps, strides[0], padding)
+
+
 def rare_convolutions(n: Cases) -> None:
     n.conv(n.x(1, 5, 5, 6), (4, 3, 3, 3))
     for padding, stride, size in (SAME, 2, (8, 6)), (VALID, 2, (9, 8)), (SAME, 3, (11, 7)):

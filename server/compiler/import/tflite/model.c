@@ -198,8 +198,7 @@ static void refuse_unknown_operators(const struct reader *reader, struct flat_ve
                text_string(&unknown));
 }
 
-static void check_quantization(const struct translator *t) {
-    const struct tflite_tensor *output = t->outputs.at[0];
+static void check_quantization(const struct translator *t, const struct tflite_tensor *output) {
     if (output->scales.count == 0 || t->row->quantization == TFLITE_ANY_WIDTH)
         return;
     if (dtype_size(output->dtype) > 1)
@@ -229,7 +228,7 @@ static void read_operator(const struct reader *reader, struct flat_table table, 
                                                           : computed_tensor_at(reader, inputs, i));
     for (size_t i = 0; i < outputs.count; i++)
         push(context, &t.outputs, tensor_at(reader, outputs, i));
-    check_quantization(&t);
+    check_quantization(&t, tensor_at(reader, outputs, 0));
     t.row->translate(&t);
     blame_end(&blame);
 }
