@@ -40,6 +40,25 @@ def layers():
     )
 
 
+def integers():
+    return parse(
+        """(float[7,52] x) => (float[7,226] y) {
+            q = QuantizeLinear(x, scale, middle)
+            p = MatMulInteger(q, w, middle)
+            f = Cast<to = 1>(p)
+            half = Cast<to = 10>(x)
+            rounded = Cast<to = 1>(half)
+            size = Abs(x)
+            root = Sqrt(size)
+            whole = Round(x)
+            y = Concat<axis = 1>(f, rounded, root, whole)
+        }""",
+        scale=np.float32(0.25),
+        middle=np.uint8(120),
+        w=np.random.default_rng(0).integers(-128, 128, (52, 70), np.int8),
+    )
+
+
 def verify(caller, model, machine, **arguments):
     """Return the target that ran."""
     inputs = random_inputs(model)
@@ -66,8 +85,12 @@ def test_cpu_below_every_target_is_an_error(kiln):
     assert caller.run(x, on=NEHALEM, status=RunStatus.UNSUPPORTED_CPU)[0] == "none"
 
 
-def test_weights_are_stored_once(kiln):
-    best, several = (kiln.compile(layers(), "--target", each) for each in (LEVELS[-1], ALL))
+@pytest.mark.parametrize("model", [layers, integers])
+def test_weights_are_stored_once(kiln, model):
+    best, several = (
+        kiln.compile(model(), "--target", targets, emit="c")
+        for targets in ("x86-64-v4+vnni", f"{ALL}+vnni")
+    )
     assert several.report["weight_bytes"] == best.report["weight_bytes"]
 
 
@@ -129,22 +152,7 @@ def test_aarch64(kiln, name, emit):
 )
 def test_integers_and_halves_are_exact(kiln, target, emit, machine):
     machine.skip_unless_installed()
-    model = parse(
-        """(float[7,52] x) => (float[7,226] y) {
-            q = QuantizeLinear(x, scale, middle)
-            p = MatMulInteger(q, w, middle)
-            f = Cast<to = 1>(p)
-            half = Cast<to = 10>(x)
-            rounded = Cast<to = 1>(half)
-            size = Abs(x)
-            root = Sqrt(size)
-            whole = Round(x)
-            y = Concat<axis = 1>(f, rounded, root, whole)
-        }""",
-        scale=np.float32(0.25),
-        middle=np.uint8(120),
-        w=np.random.default_rng(0).integers(-128, 128, (52, 70), np.int8),
-    )
+    model = integers()
     x = normal(7, 52) * 20
     _, output = Caller(kiln.compile(model, "--target", target, emit=emit), machine).run(x)
     np.testing.assert_array_equal(output, run_onnxruntime(model, {"x": x})[0].ravel())

@@ -221,10 +221,10 @@ static struct value *compensated(struct builder *b, struct value *sums, const st
 }
 
 // How many products a lane adds up at a time. x86 without VNNI does it for two of int16 exactly,
-// but would saturate with bytes.
+// but would saturate with bytes. It widens them in the kernel if it shares a better target's.
 static int widest_group(const struct target *target) {
     bool has_vnni = false;
-    for_each (feature, target->features)
+    for_each (feature, target->best->features)
         has_vnni |= strstr(feature, "vnni") != NULL;
     return target->lanes == 1 ? 1 : target->x86_level > 0 && !has_vnni ? 2 : 4;
 }
