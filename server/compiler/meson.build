@@ -18,6 +18,7 @@ runtime_headers = files(
   'runtime/scalar.h',
   'runtime/vector.h',
   'runtime/integers.h',
+  'runtime/dots.h',
   'runtime/fixed_point.h',
   'runtime/compact_convolution.h',
   'runtime/cpu.h',

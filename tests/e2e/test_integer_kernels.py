@@ -12,7 +12,7 @@ from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS
 from harness.reference import run_onnxruntime, run_reference
 from harness.sketch import Sketch
-from harness.toolchain import skip_unless_cpu_runs
+from harness.toolchain import build_shared_object, skip_unless_cpu_runs
 
 TARGETS = ["generic", "x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86-64-v4+vnni"]
 SIGNS = list(itertools.product([np.uint8, np.int8], repeat=2))
@@ -36,9 +36,7 @@ def sampled(target):
     return pytest.param(target, marks=[] if target == "x86-64" else [pytest.mark.heavy])
 
 
-@pytest.mark.parametrize("target", [sampled(target) for target in TARGETS])
-def test_sums_are_exact(kiln, target):
-    skip_unless_cpu_runs(target)
+def products():
     batch, usual = Batch(21), (np.uint8, np.int8)
     for (left, right), depth in zip(SIGNS, (3, 40, 23, 6), strict=True):
         weights = Weight(codes(right, depth, 19))
@@ -49,7 +47,25 @@ def test_sums_are_exact(kiln, target):
     add_convolution(batch, usual, (1, 10, 2, 3), (6, 5, 1, 2), group=2)
     add_convolution(batch, usual, (1, 19, 4, 3), (19, 1, 3, 3), True, pads=[1] * 4, group=19)
     add_convolution(batch, SIGNS[2], (1, 5, 4), (10, 1, 2), pads=[1, 1], group=5)
-    batch.compare(batch.run(kiln, "--target", target), run_reference(batch.model, batch.inputs()))
+    return batch
+
+
+@pytest.mark.parametrize("target", [sampled(target) for target in TARGETS])
+def test_sums_are_exact(kiln, target):
+    batch = products()
+    artifact, inputs = kiln.compile(batch.model, "--target", target), batch.inputs()
+    skip_unless_cpu_runs(target)
+    batch.compare(kiln.run(artifact, inputs), run_reference(batch.model, inputs))
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v4+vnni"])
+def test_sums_are_exact_under_clang(kiln, target):
+    batch = products()
+    source, inputs = kiln.compile(batch.model, "--target", target, emit="c"), batch.inputs()
+    library = build_shared_object(source.header, source.path.with_suffix(".so"), compiler="clang")
+    skip_unless_cpu_runs(target)
+    batch.compare(kiln.run(library, inputs), run_reference(batch.model, inputs))
 
 
 @pytest.mark.heavy

@@ -361,7 +361,7 @@ def _conv_transpose(g: Graph, x: Value) -> Value | None:
 
 
 def _is_given(g: Graph, name: str) -> bool:
-    return any(given.name == name for given in (*g.inputs, *g.weights))
+    return name in {x.name for x in g.inputs} | {weight.name for weight in g.weights}
 
 
 def _through_bytes(g: Graph, x: Value) -> Value:

@@ -91,7 +91,7 @@ static void store_run(struct emitter *e, const struct expr *offset, int length,
 
 static void emit_tile(struct emitter *e, const struct turn *turn) {
     int lanes = turn->lanes;
-    const struct code *rows[MAX_LANES];
+    const struct code *rows[MAX_LANES] = {0};
     for (int row = 0; row < turn->rows; row++) {
         struct tuple index = turn->corner;
         index.at[turn->across] = expr_plus(index.at[turn->across], row);

@@ -89,7 +89,7 @@ const struct code *load_and_shuffle(struct emitter *e, struct value *buffer,
         distances[lane] = expr_sub(at, first)->constant;
     }
     struct sources sources = {0};
-    if (!cover(distances, active, e->lanes, &sources) || sources.count == 0 ||
+    if (!cover(distances, active, e->lanes, &sources) || sources.count < 1 ||
         2 * sources.count > active)
         return NULL;
     const struct code *vectors[MAX_SOURCES];

@@ -98,7 +98,7 @@ static struct operand rearranged_constant(struct builder *b, struct value *x) {
 // recipe, which still names the operator.
 static const struct node *dequantization_of(const struct value *x) {
     const struct node *node = x->producer && x->is_folded ? x->producer->source : x->producer;
-    if (!is_type(node, "DequantizeLinear"))
+    if (!node || !is_type(node, "DequantizeLinear"))
         return NULL;
     return !x->is_folded || (node->outputs.at[0]->image == x && node->inputs.at[0]->is_folded)
                ? node

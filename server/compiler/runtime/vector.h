@@ -267,10 +267,12 @@ static inline kiln_vector kiln_sine(kiln_vector a, int quarters, float (*exact)(
     kiln_vector y =
         kiln_select_vector((quadrant & 1) != 0, cosine * z + 1.0f, (sine * z + 1.0f) * r);
     y = kiln_select_vector((quadrant & 2) != 0, -y, y);
-    kiln_mask is_modest = kiln_abs_vector(a) < 0x1p16f, all = ~(kiln_mask){0};
-    if (memcmp(&is_modest, &all, sizeof all) != 0)
-        for (int lane = 0; lane < KILN_LANES; lane++)
-            y[lane] = is_modest[lane] ? y[lane] : exact(a[lane]);
+    kiln_mask is_modest = kiln_abs_vector(a) < 0x1p16f;
+    int32_t are_all_modest = -1;
+    for (int lane = 0; lane < KILN_LANES; lane++)
+        are_all_modest &= is_modest[lane];
+    for (int lane = 0; !are_all_modest && lane < KILN_LANES; lane++)
+        y[lane] = is_modest[lane] ? y[lane] : exact(a[lane]);
     return y;
 }
 

@@ -45,9 +45,11 @@ def needed_flags(header: Path) -> list[str]:
     return macro[1].split()
 
 
-def build_shared_object(header: Path, output: Path, flags: Sequence[str] | None = None) -> Path:
+def build_shared_object(
+    header: Path, output: Path, flags: Sequence[str] | None = None, compiler: str = "cc"
+) -> Path:
     """Build the C source beside `header`, by default with the flags that it names."""
     flags = needed_flags(header) if flags is None else flags
     sources = sorted(header.parent.glob("*.c"))
-    execute("cc", "-O2", "-fPIC", "-shared", *WARNINGS, *flags, *sources, "-o", output, "-lm")
+    execute(compiler, "-O2", "-fPIC", "-shared", *WARNINGS, *flags, *sources, "-o", output, "-lm")
     return output
