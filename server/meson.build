@@ -12,6 +12,7 @@ jobs_lib = static_library(
   'jobs/lanes.c',
   'jobs/link.c',
   'jobs/log.c',
+  'jobs/lookout.c',
   'jobs/objects.c',
   'jobs/order.c',
   'jobs/pool.c',

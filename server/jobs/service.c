@@ -121,7 +121,7 @@ struct toolchain *service_known_toolchain(struct service *service,
     pthread_mutex_lock(&service->toolchain_lock);
     struct toolchain *toolchain = toolchain_retain(*toolchain_slot(service, architecture));
     pthread_mutex_unlock(&service->toolchain_lock);
-    if (toolchain && toolchain_is_current(toolchain))
+    if (toolchain && toolchain_seems_current(toolchain))
         return toolchain;
     toolchain_release(toolchain);
     return NULL;

@@ -64,6 +64,14 @@ bool toolchain_is_current(const struct toolchain *toolchain) {
     return true;
 }
 
+static bool is_current(const void *toolchain) {
+    return toolchain_is_current(toolchain);
+}
+
+bool toolchain_seems_current(struct toolchain *toolchain) {
+    return lookout_check(&toolchain->lookout, is_current, toolchain);
+}
+
 // Returns the toolchain's own copy of the path if it is a file, and otherwise NULL.
 static const char *watch(struct probe *probe, const char *path) {
     struct toolchain *toolchain = probe->toolchain;
@@ -304,6 +312,7 @@ static void free_toolchain(struct toolchain *toolchain) {
     for (size_t i = 0; i < toolchain->file_count; i++)
         free(toolchain->files[i].path);
     free(toolchain->files);
+    lookout_close(&toolchain->lookout);
     free(toolchain);
 }
 
@@ -316,6 +325,9 @@ struct toolchain *toolchain_probe(const char *compiler, const char *search_path,
     }
     *toolchain = (struct toolchain){.references = 1, .search_path = search_path};
     examine(&(struct probe){.toolchain = toolchain, .failure = failure}, compiler, folder);
+    lookout_open(&toolchain->lookout);
+    for (size_t i = 0; i < toolchain->file_count; i++)
+        lookout_add(&toolchain->lookout, toolchain->files[i].path);
     if (failure->status == GRPC_OK)
         return toolchain;
     free_toolchain(toolchain);

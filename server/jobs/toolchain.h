@@ -8,6 +8,7 @@
 #include "proto/digest.h"
 #include "server/compiler/compiler.h"
 #include "server/jobs/failure.h"
+#include "server/jobs/lookout.h"
 #include "storage/folder.h"
 
 #include <stdatomic.h>
@@ -28,6 +29,7 @@ struct toolchain {
     const char *programs[TOOL_COUNT]; // absolute; null if absent, which the compiler never is
     struct watched_file *files;
     size_t file_count;
+    struct lookout lookout;
     bool is_confined; // its programs run in a sandbox
 };
 
@@ -43,6 +45,8 @@ struct toolchain *toolchain_probe(const char *compiler, const char *search_path,
 
 // Whether its files are still the same, at the price of one stat for each.
 bool toolchain_is_current(const struct toolchain *toolchain);
+// The same for a hit, to which those would be half its cost. It usually takes one system call.
+bool toolchain_seems_current(struct toolchain *toolchain);
 
 struct toolchain *toolchain_retain(struct toolchain *toolchain);
 void toolchain_release(struct toolchain *toolchain);

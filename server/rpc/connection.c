@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 enum {
-    WRITE_SIZE = 256 << 10,
     MAX_SURPLUS_CONNECTIONS = 256,
     SURPLUS_MILLISECONDS = 5000,
     KEEPALIVE_SECONDS = 60,
@@ -191,48 +190,53 @@ static void on_written(uv_write_t *write, int status) {
 }
 
 // Gathers frames for one write, and returns their size or a negative error. A frame of ours is at
-// most 16 KiB, so the buffer has room for the one that crosses WRITE_SIZE.
+// most 16 KiB, so the buffer has room for the one that crosses SERVER_WRITE_SIZE.
 static ssize_t gather_frames(struct connection *connection) {
-    size_t filled = 0, capacity = 2 * (size_t)WRITE_SIZE;
-    while (filled < WRITE_SIZE) {
+    struct server *server = connection->server;
+    size_t filled = 0;
+    while (filled < SERVER_WRITE_SIZE) {
         const uint8_t *frame;
         ssize_t size = nghttp2_session_mem_send(connection->session, &frame);
         if (size <= 0)
             return size < 0 ? size : (ssize_t)filled;
-        if (!connection->output)
-            connection->output = malloc(capacity);
-        if (!connection->output || (size_t)size > capacity - filled)
+        if ((size_t)size > sizeof server->write_buffer - filled)
             return NGHTTP2_ERR_NOMEM;
-        memcpy(connection->output + filled, frame, (size_t)size);
+        memcpy(server->write_buffer + filled, frame, (size_t)size);
         filled += (size_t)size;
     }
+    connection_wake(connection); // there may be more
     return (ssize_t)filled;
 }
 
-// Frames wait for the handshake, whose own messages go out the same way.
-static ssize_t gather_records(struct connection *connection) {
-    ssize_t size = SSL_is_init_finished(connection->tls) ? gather_frames(connection) : 0;
-    if (size < 0)
-        return size;
-    uint8_t *frames = connection->output;
-    size =
-        tls_send(connection->tls, (struct wire_bytes){frames, (size_t)size}, &connection->output);
-    free(frames);
-    return size;
-}
-
-static bool write_frames(struct connection *connection) {
-    ssize_t size = connection->tls ? gather_records(connection) : gather_frames(connection);
-    if (size == 0)
-        return true;
-    connection->write_time = uv_now(connection->server->loop);
-    uv_buf_t buffer = {.base = (char *)connection->output, .len = (size_t)size};
-    if (size > 0 &&
-        uv_write(&connection->write, &connection->socket.stream, &buffer, 1, on_written) == 0)
+static bool write_bytes(struct connection *connection, uint8_t *bytes, size_t size) {
+    uv_stream_t *stream = &connection->socket.stream;
+    connection->last_activity = connection->write_time = uv_now(connection->server->loop);
+    int result = uv_try_write(stream, &(uv_buf_t){(char *)bytes, size}, 1);
+    size_t written = result > 0 ? (size_t)result : 0;
+    if (written == size || (result < 0 && result != UV_EAGAIN))
+        return written == size;
+    connection->output = malloc(size - written);
+    if (!connection->output)
+        return false;
+    uv_buf_t rest = {memcpy(connection->output, bytes + written, size - written), size - written};
+    if (uv_write(&connection->write, stream, &rest, 1, on_written) == 0)
         return true;
     free(connection->output);
     connection->output = NULL;
     return false;
+}
+
+// Under TLS frames wait for the handshake, whose own messages go out the same way.
+static bool write_frames(struct connection *connection) {
+    SSL *tls = connection->tls;
+    uint8_t *frames = connection->server->write_buffer, *records = NULL;
+    ssize_t size = !tls || SSL_is_init_finished(tls) ? gather_frames(connection) : 0;
+    if (tls && size >= 0)
+        size = tls_send(tls, (struct wire_bytes){frames, (size_t)size}, &records);
+    bool written =
+        size == 0 || (size > 0 && write_bytes(connection, tls ? records : frames, (size_t)size));
+    free(records);
+    return written;
 }
 
 void connection_flush(struct connection *connection) {

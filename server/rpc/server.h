@@ -7,7 +7,7 @@
 #include "server/access/access.h"
 #include "server/jobs/service.h"
 
-enum { SERVER_READ_SIZE = 256 << 10, SERVER_MAX_WITNESSES = 64 };
+enum { SERVER_READ_SIZE = 256 << 10, SERVER_WRITE_SIZE = 256 << 10, SERVER_MAX_WITNESSES = 64 };
 
 // Times are in seconds.
 struct server_settings {
@@ -48,7 +48,8 @@ struct server {
     uv_timer_t ticker;
     int signal_descriptor;
     uv_poll_t signal_watcher;
-    char read_buffer[SERVER_READ_SIZE]; // shared, because a read is consumed at once
+    char read_buffer[SERVER_READ_SIZE];          // shared, because a read is consumed at once
+    uint8_t write_buffer[2 * SERVER_WRITE_SIZE]; // and what the socket doesn't take is copied
 };
 
 // Call it before there is a second thread. The loop reads the signals from a descriptor, so no

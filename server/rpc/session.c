@@ -92,8 +92,13 @@ static bool create_session(struct connection *connection) {
     nghttp2_session_callbacks_set_on_frame_send_callback(callbacks, on_frame_sent);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_stream_closed);
     nghttp2_session *session;
-    if (nghttp2_session_server_new(&session, callbacks, connection) == 0)
-        connection->session = session;
+    nghttp2_option *option = NULL;
+    if (nghttp2_option_new(&option) == 0) {
+        nghttp2_option_set_no_closed_streams(option, 1); // they are kept only for priorities
+        if (nghttp2_session_server_new2(&session, callbacks, connection, option) == 0)
+            connection->session = session;
+    }
+    nghttp2_option_del(option);
     nghttp2_session_callbacks_del(callbacks);
     return connection->session != NULL;
 }

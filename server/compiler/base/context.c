@@ -7,7 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ARENA_BLOCK_SIZE = 256 * 1024 };
+// The first block is small, because a cache hit needs no more than the options.
+enum { ARENA_BLOCK_SIZE = 256 * 1024, FIRST_BLOCK_SIZE = 8 * 1024 };
 
 struct block {
     struct block *previous, *next;
@@ -20,7 +21,8 @@ void *block_allocate(struct context *context, size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || context->bytes_held > limit ||
         bytes > limit - context->bytes_held)
-        unwind(context, COMPILER_EXHAUSTED, "the model needs more memory than one compile may use");
+        unwind(context, COMPILER_EXHAUSTED,
+               "the model needs more memory than the daemon's max-compile-memory");
     struct block *block = calloc(1, sizeof *block + bytes);
     if (!block)
         unwind(context, COMPILER_EXHAUSTED, "the daemon is out of memory");
@@ -68,8 +70,10 @@ void *allocate(struct context *context, size_t count, size_t size) {
         return block_allocate(context, count, size);
     size_t bytes = (count * size + alignof(max_align_t) - 1) & ~(alignof(max_align_t) - 1);
     if (!context->arena || bytes > context->arena_left) {
-        context->arena = block_allocate(context, ARENA_BLOCK_SIZE, 1);
-        context->arena_left = ARENA_BLOCK_SIZE;
+        size_t block_size =
+            context->arena || bytes > FIRST_BLOCK_SIZE ? ARENA_BLOCK_SIZE : FIRST_BLOCK_SIZE;
+        context->arena = block_allocate(context, block_size, 1);
+        context->arena_left = block_size;
     }
     void *memory = context->arena;
     context->arena += bytes;
@@ -146,6 +150,17 @@ void warn(struct context *context, const char *pattern, ...) {
 void report_error(struct context *context, const char *message) {
     if (context->host.report)
         context->host.report(context->host.user, COMPILER_ERROR, message);
+}
+
+const struct compiler_limits *limits_of(const struct context *context) {
+    static const struct compiler_limits defaults = COMPILER_DEFAULT_LIMITS;
+    return context->host.limits ? context->host.limits : &defaults;
+}
+
+void check_nesting(struct context *context, size_t depth) {
+    size_t limit = (size_t)limits_of(context)->nesting;
+    if (depth > limit)
+        refuse(context, "subgraphs are nested more than %zu deep, the daemon's max-nesting", limit);
 }
 
 void check_cancelled(struct context *context) {

@@ -31,6 +31,7 @@ struct context {
     struct block *blocks;
     char *arena;
     size_t arena_left, bytes_held;
+    size_t nodes_read;
     struct table *expressions; // see ir/expr.h
 };
 
@@ -59,6 +60,10 @@ void warn(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 // Reports an error and goes on, to find more. The caller later unwinds without a message.
 void report_error(struct context *context, const char *message);
 void check_cancelled(struct context *context);
+
+const struct compiler_limits *limits_of(const struct context *context);
+// Refuses a subgraph that lies too deep. One in the main graph has depth 1.
+void check_nesting(struct context *context, size_t depth);
 
 // Puts `blame`, which the caller keeps alive, in force until blame_end.
 void blame_begin(struct context *context, struct blame *blame,

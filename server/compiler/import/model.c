@@ -7,9 +7,6 @@
 #include "server/compiler/import/tflite/tflite.h"
 #include "server/compiler/library/library.h"
 
-// Passes recurse over the nesting of subgraphs, and over nothing else in the graph.
-enum { MAX_NESTING = 32 };
-
 // The names of one graph or function body.
 struct scope {
     struct program *program;
@@ -27,8 +24,7 @@ static struct region *read_graph(const struct scope *outer, const struct onnx_op
 
 static struct scope scope_inside(const struct scope *outer, const struct onnx_operator *owner) {
     struct context *context = outer->program->context;
-    if (outer->depth > MAX_NESTING)
-        refuse(context, "subgraphs are nested more than %d deep", MAX_NESTING);
+    check_nesting(context, (size_t)outer->depth);
     return (struct scope){outer->program,
                           outer,
                           owner ? &owner->origin : NULL,
@@ -187,7 +183,17 @@ static void connect_node(const struct scope *scope, struct node *node, struct me
 }
 
 // Every output is defined before any input is looked up, since not all files keep nodes in order.
+// They are counted first, so that too many are refused before they take any memory.
+static void count_nodes(struct message owner, uint32_t number) {
+    size_t limit = (size_t)limits_of(owner.context)->nodes;
+    while (message_find(&owner, number))
+        if (++owner.context->nodes_read > limit)
+            refuse(owner.context, "the model has more than %zu nodes, the daemon's max-nodes",
+                   limit);
+}
+
 static void read_nodes(struct scope *scope, struct message owner, uint32_t number) {
+    count_nodes(owner, number);
     for (struct message nodes = owner; message_find(&nodes, number);)
         declare_node(scope, field_message(&nodes, "NodeProto"));
     for_each (node, scope->region->nodes) {

@@ -6,8 +6,8 @@
 #include "server/compiler/passes/obstacles.h"
 #include "server/compiler/passes/passes.h"
 
-// Only this pass recurses over calls, but later ones do over subgraphs.
-enum { MAX_CALL_DEPTH = 2000, MAX_SUBGRAPH_DEPTH = 64, MAX_NODES = 2000000 };
+// Only this pass recurses over calls.
+enum { MAX_CALL_DEPTH = 2000 };
 
 struct callee {
     const struct function *function;
@@ -46,11 +46,15 @@ static struct callee *callee_of(struct linker *linker, const struct function *fu
 }
 
 static void check_size(struct context *context, size_t node_count, struct onnx_operator *onnx) {
-    if (node_count <= MAX_NODES)
+    size_t limit = (size_t)limits_of(context)->inlined_nodes;
+    if (node_count <= limit)
         return;
     struct blame blame;
     blame_node(context, &blame, &(struct node){.onnx = onnx});
-    refuse(context, "the model has more than %d nodes, with its functions inlined", MAX_NODES);
+    refuse(context,
+           "the model has more than %zu nodes, with its functions inlined: the daemon's "
+           "max-inlined-nodes",
+           limit);
 }
 
 // A lower bound on the nodes that linking visits, so that an explosion is refused before it starts.
@@ -90,8 +94,7 @@ static struct region *link_region(struct linker *linker, const struct frame *fra
     struct region *region = NEW(context, struct region);
     for_each (parameter, source->parameters)
         push(context, &region->parameters, new_image(linker, parameter));
-    if (++linker->subgraph_depth > MAX_SUBGRAPH_DEPTH)
-        refuse(context, "subgraphs are nested more than %d deep", MAX_SUBGRAPH_DEPTH);
+    check_nesting(context, (size_t)++linker->subgraph_depth);
     link_nodes(linker, frame, source, region);
     linker->subgraph_depth--;
     for_each (result, source->results) {

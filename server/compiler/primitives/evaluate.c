@@ -28,13 +28,22 @@ static struct nodes plan_evaluation(struct context *context, struct node *root) 
     return order;
 }
 
+static void *allocate_result(struct context *context, const struct value *result) {
+    size_t size = value_max_bytes(context, result), limit = (size_t)limits_of(context)->folded_size;
+    if (size > limit)
+        refuse(context,
+               "computing a constant takes %zu bytes, past the daemon's max-folded-size of %zu",
+               size, limit);
+    return block_allocate(context, size, 1);
+}
+
 static void compute(struct context *context, const struct node *node) {
     check_cancelled(context);
     struct blame blame;
     blame_node(context, &blame, node);
     void **blocks = NEW_ARRAY(context, void *, node->outputs.count);
     for (size_t i = 0; i < node->outputs.count; i++)
-        blocks[i] = block_allocate(context, value_max_bytes(context, node->outputs.at[i]), 1);
+        blocks[i] = allocate_result(context, node->outputs.at[i]);
     evaluate_node(context, node, blocks);
     for (size_t i = 0; i < node->outputs.count; i++)
         node->outputs.at[i]->data = blocks[i];
