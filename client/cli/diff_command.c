@@ -31,6 +31,10 @@ static void print_difference(const kiln_report *report, size_t row) {
     const char *first = text_at(kiln_report_find(report, "differences", "first_node"), row),
                *second = text_at(kiln_report_find(report, "differences", "second_node"), row);
     write_terminal_text(stdout, *first ? first : second);
+    if (same_text(text_at(kiln_report_find(report, "differences", "kind"), row), "node")) {
+        printf(": only the %s model has it\n", *first ? "first" : "second");
+        return;
+    }
     print_cell(*first || *second ? ": " : "", report, "subject", row);
     print_cell(" differs\n  - ", report, "first", row);
     print_cell("\n  + ", report, "second", row);

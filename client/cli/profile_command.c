@@ -111,7 +111,7 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
     kiln_request *request = model_request(arguments, error);
     kiln_report *report = NULL;
     if (request && kiln_request_add_option(request, "emit", "so", error))
-        report = fetch_report(arguments, request, "", "steps", error);
+        report = fetch_report(arguments, request, "fusion", "steps", error);
     bool done = report && take_profile(arguments, request, timing, report, error) &&
                 print_report(arguments, report, error);
     kiln_report_free(report);
@@ -122,7 +122,7 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
 static const struct flag flags[] = {
     {.name = "analysis",
      .value = "NAME[,NAME...]",
-     .help = "add the columns of these; see 'kiln analyze --help'"},
+     .help = "add these, as 'kiln analyze' does; default fusion"},
     {.name = "seconds",
      .value = "SECONDS",
      .help = "how long to measure; default 1, and at least five runs"},

@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-// A longer cell pushes the rest of its own line aside, and no other.
-enum { MAX_COLUMN_WIDTH = 64, GAP = 2 };
+// A longer cell pushes the rest of its own line aside, and no other. A long name is cut instead.
+enum { MAX_COLUMN_WIDTH = 80, MAX_NAME_BYTES = 56, GAP = 2 };
 
 struct layout {
     const struct listing *listing;
@@ -18,11 +18,29 @@ static size_t width_of(const char *text) {
     return write_terminal_text(NULL, text);
 }
 
+struct label {
+    char text[sizeof "..." + MAX_NAME_BYTES];
+};
+
+_Static_assert(sizeof(struct label) >= NUMBER_TEXT_SIZE, "a label holds any number");
+
+// Names differ at their ends.
+static const char *label_of(const struct kiln_column *column, size_t row, struct label *label) {
+    const char *text = cell_label(column, row, label->text);
+    bool is_name = same_text(column->name, "name") || same_text(column->name, "value_name");
+    if (!is_name || strlen(text) < sizeof label->text)
+        return text;
+    text += strlen(text) - MAX_NAME_BYTES;
+    while ((*text & 0xc0) == 0x80)
+        text++;
+    snprintf(label->text, sizeof label->text, "...%s", text);
+    return label->text;
+}
+
 static size_t measure_column(const struct kiln_column *column) {
     size_t widest = 0;
     for (size_t row = 0; row < column->count; row++) {
-        char buffer[NUMBER_TEXT_SIZE];
-        size_t width = width_of(cell_label(column, row, buffer));
+        size_t width = width_of(label_of(column, row, &(struct label){0}));
         widest = width > widest ? width : widest;
     }
     widest = widest > MAX_COLUMN_WIDTH ? MAX_COLUMN_WIDTH : widest;
@@ -50,9 +68,9 @@ static void end_line(struct layout *layout) {
 static void write_row(struct layout *layout, size_t row) {
     for (size_t i = 0; i < layout->listing->column_count; i++) {
         const struct kiln_column *column = layout->listing->columns[i];
-        char buffer[NUMBER_TEXT_SIZE];
         if (layout->widths[i] > 0)
-            write_cell(layout, row == NO_ROW ? column->name : cell_label(column, row, buffer),
+            write_cell(layout,
+                       row == NO_ROW ? column->name : label_of(column, row, &(struct label){0}),
                        layout->widths[i],
                        column->type == KILN_COLUMN_INTEGER || column->type == KILN_COLUMN_REAL);
     }

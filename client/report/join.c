@@ -82,6 +82,17 @@ static bool add_column(struct join *join, const struct kiln_column *column,
     return is_put;
 }
 
+// A profile is added last, and goes first.
+static bool add_findings(struct join *join, bool of_profile, struct kiln_error *error) {
+    bool is_added = true;
+    const struct kiln_column *column;
+    for (size_t i = 0; is_added && (column = kiln_report_column(join->report, i)); i++)
+        if (!is_structure(column) && same_text(column->group, "profile") == of_profile &&
+            (same_text(column->table, "nodes") || same_text(column->table, "values")))
+            is_added = add_column(join, column, error);
+    return is_added;
+}
+
 static bool add_columns(struct join *join, struct kiln_error *error) {
     static const char *const keys[][2] = {{"nodes", "node"},        {"nodes", "name"},
                                           {"nodes", "op"},          {"values", "value"},
@@ -91,12 +102,7 @@ static bool add_columns(struct join *join, struct kiln_error *error) {
         if (join->by_value || same_text(keys[i][0], "nodes"))
             is_added =
                 add_column(join, kiln_report_find(join->report, keys[i][0], keys[i][1]), error);
-    const struct kiln_column *column;
-    for (size_t i = 0; is_added && (column = kiln_report_column(join->report, i)); i++)
-        if (!is_structure(column) &&
-            (same_text(column->table, "nodes") || same_text(column->table, "values")))
-            is_added = add_column(join, column, error);
-    return is_added;
+    return is_added && add_findings(join, true, error) && add_findings(join, false, error);
 }
 
 kiln_report *kiln_report_join(const kiln_report *report, struct kiln_error *error) {

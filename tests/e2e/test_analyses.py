@@ -47,7 +47,8 @@ def branching_loop():
         start = If(never) <
             then_branch = t () => (float[2,3] dead) { dead = MatMul(x, w) },
             else_branch = e () => (float[2,3] alive) { alive = Neg(x) }>
-        y = Loop(trips, , start) <body = b (int64 i, bool go, float[2,3] s) => (bool on, float[2,3] r) {
+        y = Loop(trips, , start) <body = b (int64 i, bool go, float[2,3] s)
+                => (bool on, float[2,3] r) {
             on = Identity(go)
             r = If(c) <
                 then_branch = t () => (float[2,3] product) { product = MatMul(s, w) },

@@ -2,6 +2,7 @@
 
 import io
 import json
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -88,7 +89,7 @@ def test_the_trace_has_an_event_for_each_step_that_ran(kiln):
     assert len(events) == sum(step["runs"] for step in rows_of(kiln, *command, "--table", "steps"))
     products = [event for event in events if "MatMul" in event["name"] and event["args"]["macs"]]
     assert [event["args"]["name"] for event in products] == ["product"] * 3
-    for event, following in zip(events, events[1:], strict=False):
+    for event, following in pairwise(events):
         assert event["ph"] == "X" and event["ts"] + event["dur"] == pytest.approx(following["ts"])
 
 

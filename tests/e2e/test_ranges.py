@@ -31,7 +31,7 @@ def clip_inputs(graph):
 
 
 def put_in_loop(graph):
-    """Each trip changes the first input, in one of two ways. Return the names of the scan outputs."""
+    """Each trip changes the first input, in one of two ways. Return the outputs' names."""
     count, name = len(graph.inputs), graph.name
     carried, following = name(), name()
     start, inner = f"{graph.inputs[0].name}_clipped", graph.nodes[count:]
@@ -125,15 +125,16 @@ def test_a_profile_of_random_graphs_sees_what_onnx_runtime_does_and_stays_in_ran
 
 UNARY = """Abs Acos Asinh Atan Ceil Celu Cos Cosh Elu Erf Exp Floor HardSigmoid HardSwish LeakyRelu
     Log LogSoftmax Neg Reciprocal Relu Round Selu Sigmoid Sign Sin Softmax Softplus Softsign Sqrt
-    Tanh""".split()
-BINARY = "Add Sub Mul Div Pow Max Min PRelu Mod<fmod=1>".split()
+    Tanh"""
+BINARY = "Add Sub Mul Div Pow Max Min PRelu Mod<fmod=1>"
 
 
 @pytest.mark.heavy
 def test_generated_code_stays_in_range_at_the_ends_of_the_floats(kiln):
     bounds = {"a": (-3, 2), "b": (0, 1e-30), "c": (0.5, 3e38), "d": (-np.inf, -80)}
-    calls = [f"{kind}({x})" for kind in UNARY for x in bounds]
-    calls += [f"{kind}({x}, {y})" for kind in BINARY for x, y in ("aa", "ac", "bc", "cd", "cb")]
+    calls = [f"{kind}({x})" for kind in UNARY.split() for x in bounds]
+    pairs = ("aa", "ac", "bc", "cd", "cb")
+    calls += [f"{kind}({x}, {y})" for kind in BINARY.split() for x, y in pairs]
     clips = " ".join(f"{x} = Clip(x, {x}_low, {x}_high)" for x in bounds)
     nodes = " ".join(f"y{i} = {call}" for i, call in enumerate(calls))
     joined = ", ".join(f"y{i}" for i in range(len(calls)))
@@ -276,5 +277,5 @@ def test_the_accumulators_of_the_int8_suite_fit(kiln, suite, name):
     path = suite / f"{name}.onnx"
     products = ("Conv", "Gemm") if name != "minilm_int8" else ("MatMulInteger",)
     count = sum(node.op_type in products for node in onnx.load(path).graph.node)
-    total = summarize(kiln, path, "ranges")
+    total = summarize(kiln, path, "ranges", *(["--dim=seq=1..512"] * (name == "minilm_int8")))
     assert total["accumulators_that_fit"] == total["accumulators"] == count > 0

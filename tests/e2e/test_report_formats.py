@@ -114,14 +114,16 @@ def in_chromium(page: Path, script: str):
         const texts = (selector) => all(selector).map((node) => node.textContent);
         const click = (node) => node.dispatchEvent(new MouseEvent("click", {{ bubbles: true }}));
         const heading = (name) => all("th[aria-sort]").find((th) => th.textContent === name);
-        const column = (name) => all("tr[data-row]").map((tr) => tr.cells[heading(name).cellIndex].title);
+        const column = (name) =>
+            all("tr[data-row]").map((tr) => tr.cells[heading(name).cellIndex].title);
         const scroll = (id, top) => {{
             byId(id).scrollTop = top;
             byId(id).dispatchEvent(new Event("scroll"));
         }};
         addEventListener("load", () => {{
             let result;
-            try {{ result = (() => {{ {script} }})(); }} catch (error) {{ faults.push(error.stack); }}
+            try {{ result = (() => {{ {script} }})(); }}
+            catch (error) {{ faults.push(error.stack); }}
             faults.push(...performance.getEntriesByType("resource").map((entry) => entry.name));
             document.body.textContent = encodeURIComponent(JSON.stringify({{ result, faults }}));
         }});
@@ -157,19 +159,24 @@ def test_the_page_of_a_profile_works_and_shows_names_as_text(kiln):
         seen.largest = column("name")[0];
         click(heading("macs"));
         seen.least = column("macs")[0];
-        click(all(".vertex").find((vertex) => vertex.querySelector("title").textContent === "=1+2"));
+        click(all(".vertex").find((box) => box.querySelector("title").textContent === "=1+2"));
         seen.details = texts("#details h3")[0];
         seen.chosen = all("tr.chosen").map((tr) => tr.cells[1].title);
         byId("filter").value = "ONERROR";
         byId("filter").dispatchEvent(new Event("input"));
-        seen.filtered = [...new Set(column("name"))];
+        seen.filtered = column("name");
+        byId("filter").value = "";
+        byId("which-table").value = "values";
+        byId("which-table").dispatchEvent(new Event("change"));
+        seen.values = column("value_name");
         return seen;""",
     )
     assert (seen["title"], seen["images"]) == ("kiln report", 0)
-    assert set(NAMES) <= set(seen["drawn"]) and set(NAMES) <= set(seen["names"])
+    assert set(NAMES) <= set(seen["drawn"]) and seen["names"] == ["widest", *NAMES]
+    assert set(NAMES) <= set(seen["values"])
     assert min(seen["marks"]) > 0
     assert (seen["largest"], seen["least"]) == ("widest", "32")
-    assert seen["details"] == "4 MatMul =1+2" and set(seen["chosen"]) == {"=1+2"}
+    assert seen["details"] == "4 MatMul =1+2" and seen["chosen"] == ["=1+2"]
     assert seen["filtered"] == [NAMES[2]]
 
 
@@ -182,12 +189,13 @@ def test_the_page_of_5000_nodes_holds_only_what_is_in_view(kiln):
     model = parse(f"(float[2,8] s0) => (float[2,8] s1250) {{ {nodes} }}", w=normal(8, 8))
     seen = in_chromium(
         render(kiln, model, "html"),
-        """const seen = { counts: [], total: texts("#totals dd")[0], hasRoofline: !byId("roofline").hidden };
+        """const seen = { counts: [], total: texts("#totals dd")[0] };
+        seen.hasRoofline = !byId("roofline").hidden;
         const count = () => seen.counts.push(all("#graph *, #listing *").length);
         count();
         scroll("graph-scroller", 1e9);
         scroll("table-scroller", 1e9);
-        seen.ends = [texts(".vertex title").at(-1), column("value_name").includes("s1250")];
+        seen.ends = [texts(".vertex title").at(-1), column("node").at(-1)];
         count();
         click(heading("node"));
         seen.first = column("node")[0];
@@ -198,5 +206,5 @@ def test_the_page_of_5000_nodes_holds_only_what_is_in_view(kiln):
     )
     assert seen["total"] == "5000" and not seen["hasRoofline"]
     assert max(seen["counts"]) < 5000
-    assert seen["ends"] == ["s1250", True]
+    assert seen["ends"] == ["s1250", "4999"]
     assert (seen["first"], seen["chosen"]) == ("4999", ["Add"])

@@ -66,7 +66,7 @@ function showWorkspace(report) {
   if (buffers.length === 0) return;
   const [total] = report.cells("summary", "workspace_bytes"), [peak] = report.cells("summary", "peak_bytes");
   const steps = greatest(lasts) + 1, [peakStep] = report.cells("summary", "peak_step");
-  const note = `${brief(total, "B")}; at most ${brief(peak, "B")} live, at step ${peakStep} (orange)`;
+  const note = `${brief(total, "B")}; the orange ${brief(peak, "B")} are live at the peak, step ${peakStep}`;
   const bytes = linearAxis(total * 1.04, "offset", (at) => brief(at, "B"));
   showChart(report, "workspace", note, linearAxis(steps, "step", label), bytes, (x, y) => [
     ...buffers.map((value) => {
@@ -96,7 +96,7 @@ function showRoofline(report) {
   const across = logarithmicAxis([ridge / 2, ...steps.map((step) => intensities[step])], "FLOP per byte");
   const up = logarithmicAxis([rate / 4, ...steps.map((step) => rates[step])], "GFLOP/s");
   const covered = Math.round(steps.reduce((sum, step) => sum + shares[step], 0));
-  const note = `best seen ${brief(rate)} GFLOP/s, ${brief(bandwidth)} GB/s; dots are ${covered}% of the time`;
+  const note = `Best seen: ${brief(rate)} GFLOP/s, ${brief(bandwidth)} GB/s. The dots take ${covered}% of the time.`;
   showChart(report, "roofline", note, across, up, (x, y) => {
     const start = Math.max(across.least, up.least / bandwidth);
     const roof = `M${x(start)} ${y(start * bandwidth)}L${x(ridge)} ${y(rate)}H${x(across.most)}`;

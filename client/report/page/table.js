@@ -9,26 +9,31 @@ class TablePanel {
     this.element = this.scroller.firstChild;
     this.chosen = null;
     const menu = byId("which-table");
-    const hidden = ["nodes", "values", "summary", "events", "parameters", "results"];
+    const hidden = ["joined", "nodes", "summary", "events", "parameters", "results"];
     const own = report.columns.filter((c) => c.group !== "graph" && !hidden.includes(c.table));
-    for (const name of new Set(["joined", ...own.map((column) => column.table)]))
-      menu.append(html("option", { value: name }, name === "joined" ? "nodes and values" : name));
+    for (const name of new Set(["nodes", ...own.map((column) => column.table)]))
+      menu.append(html("option", {}, name));
     menu.onchange = () => this.show(menu.value);
     byId("filter").oninput = () => this.arrange();
     this.scroller.addEventListener("scroll", () => this.draw());
     report.listeners.push((node, source) => this.choose(node, source));
-    this.show("joined");
+    this.show("nodes");
   }
 
-  // What was found comes before what only identifies a value, and a profile before the rest.
+  // Each node, with what is known of its first output.
+  nodeColumns() {
+    const nodes = this.report.cells("joined", "node");
+    const rows = [...nodes.keys()].filter((row) => nodes[row] !== null && nodes[row] !== nodes[row - 1]);
+    return this.report
+      .table("joined")
+      .filter((column) => !["value", "value_name", "kind"].includes(column.name))
+      .map((column) => ({ ...column, cells: rows.map((row) => column.cells[row]) }));
+  }
+
   show(name) {
-    const place = (column) =>
-      column.group === "graph" ? (/^(value|kind)/.test(column.name) ? 3 : 0) : column.group === "profile" ? 1 : 2;
-    this.columns = this.report
-      .table(name)
-      .filter((column) => column.cells.some((cell) => cell !== null && cell !== ""))
-      .sort((a, b) => place(a) - place(b));
-    this.nodes = this.report.cells(name, "node");
+    const columns = name === "nodes" ? this.nodeColumns() : this.report.table(name);
+    this.columns = columns.filter((column) => column.cells.some((cell) => cell !== null && cell !== ""));
+    this.nodes = columns.find((column) => column.name === "node")?.cells ?? [];
     this.sorted = null;
     this.texts = null;
     this.drawHead();
@@ -45,9 +50,9 @@ class TablePanel {
     let total = 0;
     this.columns.forEach((column, i) => {
       const longest = greatest(column.cells.map((cell) => label(cell).length));
-      const characters = Math.max(1.1 * column.name.length + 1, Math.min(longest, MAX_CELL_CHARACTERS));
-      total += 8 * characters + 16;
-      widths.append(html("col", { width: 8 * characters + 16 }));
+      const characters = Math.max(column.name.length + 1, Math.min(longest, MAX_CELL_CHARACTERS));
+      total += 7.6 * characters + 16;
+      widths.append(html("col", { width: 7.6 * characters + 16 }));
       const classes = this.classesOf(column, i);
       if (i > 0 && !classes.includes("starts-group")) groups.lastChild.colSpan++;
       else groups.append(html("th", { class: `group ${i > 0 ? "starts-group" : ""}` }, column.group));

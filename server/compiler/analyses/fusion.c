@@ -143,8 +143,8 @@ static void describe(struct program *program, struct report *report) {
     const struct schedule *schedule = program->schedule;
     const struct outcome *outcomes = trace(program);
     struct row *last = NEW_ARRAY(program->context, struct row, schedule->steps.count);
-    for_each (node, graph->nodes) {
-        struct row row = node_row(report, node);
+    for (size_t number = 0; number < graph->nodes.count; number++) {
+        struct row row = {report, NODES, number};
         const struct outcome *outcome = &outcomes[row.index];
         put_text(row, "fate", fate_names[outcome->fate]);
         if (outcome->fate < ABSORBED)
