@@ -79,6 +79,12 @@ CASES = {
         [X],
         np.ptp(X, 1) + X[:, :3].prod(1) + 4,
     ),
+    "tropical product": (
+        "y[n, i, j] = max[k](a[n, i, k] + b[k, j])",
+        [A, B],
+        (A[..., None] + B).max(2),
+    ),
+    "window": ("y[i, j < 17] = sum[k < 3](a[i, j + k])", [X], X[:, :-2] + X[:, 1:-1] + X[:, 2:]),
     "empty sum": ("y[i] = a[i] + sum[j < 0](a[j + 100])", [V], V),
     "count": ("y[i] = sum[j](a[i, j] > 0)", [X], (X > 0).sum(1)),
     "prefix": ("y[i, j < 19] = sum[k < j + 1](a[i, k])", [X], X.cumsum(1)),

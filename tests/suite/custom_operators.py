@@ -4,19 +4,20 @@ The library comes from ONNX Script, and again as a tensor expression. It fails b
 """
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnxscript
 import torch
+from onnxscript import FLOAT
 from onnxscript import opset18 as op
 
-from harness.build import Build
-from harness.client import Kiln
+from harness.build import Build, Completed, execute
 from harness.daemon import Daemon
-from harness.libraries import save_library
 from harness.reference import assert_close, run_onnxruntime
 
 ACME = onnxscript.values.Opset("acme", 1)
@@ -25,18 +26,18 @@ Snake <alpha: float> (x) => (y) { y[i...] = x[i...] + pow(sin(alpha * x[i...]), 
 
 
 @onnxscript.script(ACME, default_opset=op)
-def Square(x: Any) -> Any:
+def Square(x: FLOAT[...]) -> FLOAT[...]:
     return x * x
 
 
 @onnxscript.script(ACME, default_opset=op)
-def Snake(x: Any, alpha: float = 1.0) -> Any:
+def Snake(x: FLOAT[...], alpha: float = 1.0) -> FLOAT[...]:
     scale = op.CastLike(alpha, x)
     return x + Square(op.Sin(scale * x)) / scale
 
 
 @onnxscript.script(default_opset=op)
-def use_snake(x: onnxscript.FLOAT[2]) -> onnxscript.FLOAT[2]:
+def use_snake(x: FLOAT[2]) -> FLOAT[2]:
     return Snake(x, alpha=2.0)
 
 
@@ -83,35 +84,40 @@ def exports(network: Network, x: Any, folder: Path) -> Iterator[Path]:
         yield path
 
 
-def check(kiln: Kiln) -> None:
+def write_libraries(folder: Path) -> None:
+    onnx.save(use_snake.to_model_proto(), folder / "script.onnx")
+    (folder / "snake.pb").write_bytes(Snake.to_function_proto().SerializeToString())
+    (folder / "square.pb").write_bytes(Square.to_function_proto().SerializeToString())
+    (folder / "expression.kiln").write_text(EXPRESSION)
+
+
+def check(kiln: Callable[..., Completed], folder: Path) -> None:
     torch.manual_seed(0)
     network, x = Network().eval(), torch.randn(2, 4, 16)
-    inputs, expected = {"x": x.numpy()}, [network(x).detach().numpy()]
-    scripted = save_library(kiln, use_snake.to_model_proto().SerializeToString(), "script.onnx")
-    kiln("convert", scripted, "-o", "script.kiln")
-    functions = [
-        save_library(kiln, f.to_function_proto().SerializeToString()) for f in (Snake, Square)
-    ]
-    for model in exports(network, x, kiln.folder):
-        assert "unknown operator 'Snake' in domain 'acme'" in kiln.refusal(model)
-        for libraries in (
-            [scripted],
-            [Path("script.kiln")],
-            functions,
-            [save_library(kiln, EXPRESSION)],
-        ):
-            flags = [f"--lib={library}" for library in libraries]
-            assert_close(kiln.run(kiln.compile(model, *flags), inputs), expected)
-        kiln("link", model, "--lib", scripted, "-o", "linked.onnx")
-        onnx.checker.check_model(kiln.folder / "linked.onnx", full_check=True)
-        assert_close(run_onnxruntime(kiln.folder / "linked.onnx", inputs), expected)
+    expected = [network(x).detach().numpy()]
+    np.save(folder / "x.npy", x.numpy())
+    write_libraries(folder)
+    kiln("convert", "script.onnx", "-o", "script.kiln")
+    for model in exports(network, x, folder):
+        refusal = kiln("compile", model, "-o", "model.so", status=1).stderr
+        assert "unknown operator 'Snake' in domain 'acme'" in refusal
+        for libraries in ("script.onnx", "script.kiln", "snake.pb square.pb", "expression.kiln"):
+            kiln(
+                "compile", model, *(f"--lib={name}" for name in libraries.split()), "-o", "model.so"
+            )
+            kiln("run", "model.so", "x.npy", "-o", ".")
+            assert_close([np.load(folder / "output_0.npy")], expected)
+        kiln("link", model, "--lib", "script.onnx", "-o", "linked.onnx")
+        onnx.checker.check_model(folder / "linked.onnx", full_check=True)
+        assert_close(run_onnxruntime(folder / "linked.onnx", {"x": x.numpy()}), expected)
         print(f"{model.stem}: refused without a library, right with each, and right once linked")
 
 
 def main() -> None:
     build = Build.from_environment()
-    with tempfile.TemporaryDirectory() as folder, Daemon(build.kilnd, Path(folder)) as daemon:
-        check(Kiln(build.kiln, daemon.address, Path(folder)))
+    with tempfile.TemporaryDirectory() as name, Daemon(build.kilnd, Path(name)) as daemon:
+        kiln = partial(execute, build.kiln, env={"KILN_SERVER": daemon.address}, cwd=Path(name))
+        check(kiln, Path(name))
 
 
 if __name__ == "__main__":

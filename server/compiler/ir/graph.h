@@ -187,6 +187,7 @@ struct node {
     enum operation operation;
     int axis;
     unsigned proven_axes; // of a gather or scatter: those whose indices need no check
+    bool is_across; // of a reduction: vectors should run along the result, however the input lies
     struct contraction contraction;
     const struct expr *expr;
     const struct view *view;

@@ -221,6 +221,19 @@ static struct value *read_elements(struct environment *e, const struct access *a
     return gather(b, x, shape, indices);
 }
 
+// Takes tensors to lie in row-major order.
+static void note_strides(struct environment *e, const struct access *access) {
+    for (int index = 0; index < e->extents.rank; index++) {
+        bool is_last = true;
+        for (int axis = access->source.rank; axis-- > 0;) {
+            const struct expr *stride = expr_stride(access->source.at[axis], index);
+            bool is_dense = stride && (expr_is(stride, 0) || (is_last && expr_is(stride, 1)));
+            e->strided |= (unsigned)!is_dense << index;
+            is_last &= expr_is(access->tensor->shape.at[axis], 1);
+        }
+    }
+}
+
 // One element is one tensor, which its producer can then fuse with, and one unknown in proofs.
 static struct datum *remembered(struct environment *e, const struct access *access,
                                 struct tuple extents) {
@@ -280,6 +293,7 @@ struct datum evaluate_element(struct environment *e, const struct syntax *syntax
     read_subscripts(e, &access);
     for (int axis = 0; axis < access.source.rank; axis++)
         prove_in_bounds(e, &access, axis);
+    note_strides(e, &access);
     item = read_element(e, &access);
     item.dtype = binding ? binding->dtype : item.dtype;
     return item;

@@ -68,7 +68,10 @@ static const struct expr *try_size(struct environment *e, int operation, struct 
         ((x.tensor || y.tensor) && !(is_followed(x.size) && is_followed(y.size))))
         return NULL;
     context_catch_refusal(e->context, calculate_size, &calculation);
-    return calculation.result;
+    const struct expr *size = calculation.result;
+    bool may_wrap = size && !x.tensor && !y.tensor && size->has_variables &&
+                    (size->low == INT64_MIN || size->high == INT64_MAX);
+    return may_wrap ? NULL : size;
 }
 
 // The primitives round a quotient towards zero, which is one too many where the signs differ.

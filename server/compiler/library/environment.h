@@ -38,6 +38,7 @@ struct environment {
     // which describe unknowns, everywhere.
     struct sizes facts, axioms;
     int unknown_count;
+    unsigned strided;       // the indices along which the reduction at hand reads with gaps
     struct table *elements; // what the statement has read so far
 };
 

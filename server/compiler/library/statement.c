@@ -1,21 +1,27 @@
 // Binds indices, for the statements and the reductions of a tensor expression.
 #include "server/compiler/library/environment.h"
 
+// A reduction of fewer terms than this spends its time on folding a vector's lanes.
+enum { MIN_TERMS_WITHIN = 32 };
+
 // What a statement or a reduction leaves as it found it.
 struct outside {
     struct binding *bindings;
     struct tuple extents;
-    size_t fact_count;
+    size_t fact_count, axiom_count;
+    unsigned strided;
 };
 
 static struct outside enter(const struct environment *e) {
-    return (struct outside){e->bindings, e->extents, e->facts.count};
+    return (struct outside){e->bindings, e->extents, e->facts.count, e->axioms.count, e->strided};
 }
 
 static void leave(struct environment *e, struct outside outside) {
     e->bindings = outside.bindings;
     e->extents = outside.extents;
     e->facts.count = outside.fact_count;
+    e->axioms.count = outside.axiom_count;
+    e->strided = outside.strided;
 }
 
 static void bind_index(struct environment *e, const struct syntax *index, struct tuple extents) {
@@ -142,6 +148,18 @@ static struct datum try_contraction(struct environment *e, struct factors factor
     return sum ? tensor_datum(e, sum, type.dtype, false) : (struct datum){0};
 }
 
+// Whether vectors of neighbouring results are read better than vectors of one result's terms.
+static bool runs_across(const struct environment *e, struct tuple terms, int rank) {
+    int kept = rank - 1, last = terms.rank - 1;
+    while (kept >= 0 && expr_is(terms.at[kept], 1))
+        kept--;
+    while (last > rank && expr_is(terms.at[last], 1))
+        last--;
+    return kept >= 0 && !(e->strided >> kept & 1) &&
+           (e->strided >> last & 1 || (terms.at[last]->high < MIN_TERMS_WITHIN &&
+                                       terms.at[last]->high < terms.at[kept]->high));
+}
+
 static struct datum reduce_datum(struct environment *e, enum operation operation, struct datum x,
                                  const struct expr *within, int rank) {
     struct builder *b = e->b;
@@ -152,8 +170,10 @@ static struct datum reduce_datum(struct environment *e, enum operation operation
         terms = choose(b, datum_tensor(e, exact_truth(within), DTYPE_BOOL, terms->shape), terms,
                        literal(b, terms->dtype, operation_identity(operation, terms->dtype)));
     terms = broadcast(b, terms, broadcast_shapes(b, terms->shape, reduced));
-    return tensor_datum(e, reduce(b, operation, terms, axis_range(rank, e->extents.rank), false),
-                        x.dtype, x.is_weak);
+    struct value *result = reduce(b, operation, terms, axis_range(rank, e->extents.rank), false);
+    if (result != terms && result->producer && result->producer->kind == NODE_REDUCE)
+        result->producer->is_across = runs_across(e, terms->shape, rank);
+    return tensor_datum(e, result, x.dtype, x.is_weak);
 }
 
 struct datum evaluate_reduction(struct environment *e, const struct syntax *syntax) {
@@ -161,6 +181,7 @@ struct datum evaluate_reduction(struct environment *e, const struct syntax *synt
     struct outside outside = enter(e);
     const struct expr *within = bind_reduced(e, syntax);
     struct factors factors = {0};
+    e->strided = 0;
     evaluate_factors(e, syntax->operands.at[syntax->operands.count - 1], &factors);
     struct datum result = {0};
     if (operation == OP_ADD && expr_is_nonnegative(within) && shape_max_count(e->extents) > 0)
@@ -229,7 +250,7 @@ void evaluate_assignment(struct environment *e, const struct assignment *assignm
     if ((output && (output->kind != BOUND_TENSOR || output->value || output->is_omitted)) ||
         names_attribute(e, assignment->name))
         refuse(e->context, "'%s' is defined already", assignment->name);
-    e->axioms.count = 0;
+
     e->elements = table_new(e->context);
     struct outside outside = enter(e);
     bind_assigned(e, assignment, output);

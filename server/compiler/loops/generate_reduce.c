@@ -187,7 +187,7 @@ void generate_reduce(struct emitter *e) {
         if (axis >= result->shape.rank)
             reduction.axes[reduction.axis_count++] = axis;
     }
-    bool is_within = innermost >= result->shape.rank;
+    bool is_within = innermost >= result->shape.rank && !e->anchor->is_across;
     if (is_within &&
         (shape.at[innermost]->high >= lanes || (expr_is_constant(shape.at[innermost]) &&
                                                 shape.at[innermost]->constant > MIN_MASKED_LANES)))
