@@ -51,7 +51,8 @@ def dtype_of(code: int) -> DType:
         return np.dtype(name)
     import ml_dtypes  # only now, since it takes ten times as long to import as this package
 
-    return np.dtype(getattr(ml_dtypes, name))
+    dtype: DType = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def dtype_named(onnx_name: str) -> DType:

@@ -12,7 +12,9 @@ from typing import Literal, NamedTuple
 
 _PACKAGE = str(Path(__file__).parent) + "/"
 _MARK = re.compile(r"(\n +)at (.+):(\d+)$", re.MULTILINE)
-_ADVICE = re.compile(r"--(dim|shape|bind) ([^\s=]+)=(VALUE|FILE|[\dx.]*\d)|--(dim|shape|lib)\b")
+_ADVICE = re.compile(
+    r"--(dim|shape|bind) ([^\s=]+)=(VALUE|FILE|[\dx.]*\d)|--(dim|shape|bind|lib)\b"
+)
 _KEYWORDS = {"dim": "dims", "shape": "shapes", "bind": "bind", "lib": "libs"}
 
 

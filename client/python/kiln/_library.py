@@ -99,16 +99,28 @@ def _marked_text(operators: Iterable[Operator], base: str = "") -> bytes:
     return encode("\n".join(operator.text(mark) for operator in operators))
 
 
-def library_bytes(library: Any) -> bytes | None:
-    """Return the file for definitions that are Python objects, or None for anything else."""
+def library_files(library: Any) -> Iterator[bytes]:
+    """Yield the files, in order of search, for any definitions that are in memory."""
     if isinstance(library, Operator):
-        library = Library(library)
-    if isinstance(library, Library):
-        return _marked_text(library.values())
-    return _model_of([_function_of(library)]) if _is_function(library) else None
+        yield _marked_text(Library(library).values())
+    elif isinstance(library, Library) and library:
+        yield _marked_text(library.values())
+    elif isinstance(library, Mapping):
+        yield from _resolver_files(library)
+    elif _is_function(library):
+        yield _model_of([_function_of(library)])
+    elif isinstance(library, bytes | bytearray | memoryview):
+        yield bytes(library)
+    elif hasattr(library, "SerializeToString"):
+        yield library.SerializeToString()
+    else:
+        raise TypeError(
+            "a library must be an operator, a mapping, a path, bytes, or a model or function of "
+            f"ONNX, not {type(library).__name__}"
+        )
 
 
-def resolver_bytes(resolver: Mapping[Any, Any]) -> Iterator[bytes]:
+def _resolver_files(resolver: Mapping[Any, Any]) -> Iterator[bytes]:
     """Yield libraries that define each key by its value, and lastly what those values call."""
     entries = [(_parse_key(key, value), value) for key, value in resolver.items()]
     if len({key for key, _ in entries}) < len(entries):

@@ -33,7 +33,8 @@ def link(
     request.add_option("standard", str(int(standard)))
     for name in [exclude] if isinstance(exclude, str) else exclude:
         request.add_option("exclude", name)
-    return onnx.ModelProto.FromString(_fetch(request, _native.link))
+    linked: onnx.ModelProto = onnx.ModelProto.FromString(_fetch(request, _native.link))
+    return linked
 
 
 def resolve(model: Source, **options: Unpack[Options]) -> Table:

@@ -1,6 +1,7 @@
 """Loads an artifact, and runs it on NumPy arrays."""
 
 import math
+import operator
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -52,7 +53,7 @@ class Model:
     ) -> None:
         if threads < 1:
             raise UsageError(f"threads must be at least 1, not {threads}")
-        self.threads = threads
+        self.threads = operator.index(threads)
         self._path = os.path.abspath(path)
         # A temporary artifact's file lasts as long as `path` does.
         self._artifact = Handle(
@@ -61,8 +62,7 @@ class Model:
         self._describe(_native.artifact_descriptor(self._artifact).contents)
         self._driver = os.path.abspath(driver) if isinstance(driver, str | os.PathLike) else driver
         self._idle: list[Session] = []
-        if driver is not None:  # to refuse an unfit one now
-            self._idle.append(self._take_session())
+        self._idle.append(self._take_session())  # to refuse an unfit driver now
 
     def __call__(self, /, *inputs: Any, **named: Any) -> Any:
         """Run on inputs in order or by name. Return the output, or a tuple if there are several."""

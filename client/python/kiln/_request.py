@@ -11,7 +11,7 @@ import numpy as np
 
 from kiln import _arrays, _native, _server
 from kiln._errors import Diagnostic, Error, UsageError, warn, with_diagnostics
-from kiln._library import Library, library_bytes, resolver_bytes
+from kiln._library import library_files
 from kiln._native import Handle, StrPath, encode
 from kiln._scratch import Scratch
 from kiln._server import Server
@@ -27,7 +27,7 @@ class Proto(Protocol):
 
 
 Source = StrPath | bytes | bytearray | memoryview | Proto
-Definitions = Source | Library | Operator
+Definitions = Source | Operator | Mapping[Any, Any]
 Extent = int | tuple[int, int]
 
 NO_MODEL = ...
@@ -82,7 +82,10 @@ class Request:
             self._bind(name, value)
         if backend := options.get("backend"):
             _native.request_add_backend(self.handle, encode(backend))
-        self._add_libraries(options.get("libs") or [], options.get("resolver") or {})
+        libs = options.get("libs") or []
+        for index, library in enumerate(libs if isinstance(libs, list | tuple) else [libs]):
+            self._add_library(f"libs[{index}]", library)
+        self._add_library("the resolver", options.get("resolver") or {})
 
     def add_option(self, name: str, value: str) -> None:
         _native.request_add_option(self.handle, encode(name), encode(value))
@@ -111,7 +114,7 @@ class Request:
             return _native.request_new()
         if isinstance(model, str | os.PathLike):
             return _native.request_from_file(encode(model))
-        data, folder = serialize(model, "the model"), self._options.get("folder")
+        data, folder = _serialize(model), self._options.get("folder")
         self._borrowed.append(data)
         return _native.request_from_memory(data, len(data), _native.encode_optional(folder))
 
@@ -126,18 +129,12 @@ class Request:
             _arrays.write_tensor(np.asarray(value), path := scratch.path / "tensor.pb")
             self._bind(name, path)
 
-    def _add_libraries(self, libs: object, resolver: Mapping[Any, Any]) -> None:
-        for index, library in enumerate(libs if isinstance(libs, list | tuple) else [libs]):
-            self._add_library(f"libs[{index}]", library)
-        for library in resolver_bytes(resolver):
-            self._add_library("the resolver", library)
-
     def _add_library(self, name: str, library: object) -> None:
         if isinstance(library, str | os.PathLike):
             _native.request_add_library_file(self.handle, encode(library))
-        else:
-            data = library_bytes(library)
-            self._borrowed.append(data := serialize(library, name) if data is None else data)
+            return
+        for data in library_files(library):
+            self._borrowed.append(data)
             _native.request_add_library(self.handle, encode(name), data, len(data))
 
     def _listen(self, events: _server.Events) -> list[Diagnostic]:
@@ -162,12 +159,12 @@ class Request:
         return diagnostics
 
 
-def serialize(source: object, role: str) -> bytes:
+def _serialize(source: object) -> bytes:
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source)
     if hasattr(source, "SerializeToString"):
         return bytes(source.SerializeToString())
-    raise TypeError(f"{role} must be a path, bytes or a ModelProto, not {type(source).__name__}")
+    raise TypeError(f"a model must be a path, bytes or a ModelProto, not {type(source).__name__}")
 
 
 def _spell_options(options: Options) -> Iterator[tuple[str, str]]:

@@ -62,8 +62,8 @@ class Session:
         return tuple(entry.shape[: entry.rank])
 
 
-def _address(array: Array) -> int:
+def _address(array: Any) -> int:
     try:  # several times as fast as `array.ctypes`, but only for some arrays
         return ctypes.addressof(ctypes.c_char.from_buffer(array))
     except (TypeError, ValueError):
-        return array.ctypes.data
+        return int(array.ctypes.data)

@@ -65,6 +65,7 @@ def test_saved_library_serves_the_command(build, daemon, tmp_path, name):
 def test_first_library_wins():
     assert result(libs=[adding(10), Outer]) == [18, 24]
     assert result(libs=[Outer, adding(10)]) == [1, 7]
+    assert result(libs=[kiln.Library(), {"acme::Inner": NEGATION}, str(Outer).encode()]) == [2, 0]
     rows = {row.operator: row for row in kiln.resolve(CALLS_OUTER, libs=[adding(10), Outer])}
     assert (rows["acme::Inner"]["from"], rows["acme::Inner"].hides) == ("libs[0]", "libs[1]")
     assert rows["ai.onnx::Relu"].nodes == 1

@@ -15,8 +15,6 @@ from kiln.lang._trace import Tensor, Trace
 if TYPE_CHECKING:
     from onnx.defs import OpSchema
 
-    from kiln.lang._operator import Operator
-
 _ARITHMETIC = {"{} + {}": "Add", "{} - {}": "Sub", "{} * {}": "Mul", "-{}": "Neg"}
 
 
@@ -73,8 +71,7 @@ class CompositeTrace(Trace):
     def __init__(self, opset: int, real_like: Callable[[Tensor, Tensor], Tensor]) -> None:
         super().__init__()
         self._real_like = real_like
-        self.opsets = {"": opset}
-        self.callees: list[Operator] = []
+        self.opsets[""] = opset
 
     @staticmethod
     def decorators() -> str:

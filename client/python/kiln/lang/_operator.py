@@ -35,6 +35,8 @@ class Operator:
     name: str
     version: int | None
     overload: str
+    fused: bool
+    doc: str | None
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: Mapping[str, str]
@@ -44,10 +46,12 @@ class Operator:
     opsets: Mapping[str, int]
     """The version of each domain that its body calls."""
     place: Place
-    _header: tuple[str, ...]
     _declarations: tuple[str, ...]
     _clauses: tuple[Line, ...]
     _body: tuple[Line, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "__doc__", self.doc)  # for help()
 
     def __call__(self, /, *inputs: Any, **attributes: Any) -> Any:
         if len(inputs) > len(self.inputs):
@@ -86,16 +90,27 @@ class Operator:
         def block(lines: tuple[Line, ...]) -> str:
             return "{\n" + "".join(f"    {mark(line.place)}{line.text}\n" for line in lines) + "}\n"
 
-        header = [f"domain: {quote(self.domain)}"]
-        header += [f"version: {self.version}"] * (self.version is not None)
-        header += [f"overload: {quote(self.overload)}"] * bool(self.overload)
         declarations = f" <{', '.join(self._declarations)}>" if self._declarations else ""
         return (
-            f"{mark(self.place)}<{', '.join([*header, *self._header])}>\n"
+            f"{mark(self.place)}<{', '.join(self._header())}>\n"
             f"{self.name}{declarations} ({', '.join(self.inputs)}) => ({', '.join(self.outputs)})\n"
             + (f"where {block(self._clauses)}" if self._clauses else "")
             + block(self._body)
         )
+
+    def _header(self) -> Iterator[str]:
+        yield f"domain: {quote(self.domain)}"
+        if self.version is not None:
+            yield f"version: {self.version}"
+        if self.overload:
+            yield f"overload: {quote(self.overload)}"
+        if self.opsets:
+            imports = (f"{quote(domain)}: {version}" for domain, version in self.opsets.items())
+            yield f"opset_import: [{', '.join(imports)}]"
+        if self.fused:
+            yield "fused: 1"
+        if self.doc:
+            yield f"doc_string: {quote(self.doc)}"
 
     def _run(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
         from kiln.backend import run_node
@@ -125,27 +140,26 @@ def composite(
 
     def define(function: Function) -> Operator:
         trace = CompositeTrace(opset, lambda number, like: _real_like(opset)(number, like))
-        parts = _record(function, trace)
-        imports = ", ".join(f"{quote(domain)}: {n}" for domain, n in trace.opsets.items())
-        header = (f"opset_import: [{imports}]", *["fused: 1"] * fused, *_doc_string(function))
-        identity = domain, _name(name, function), version, overload
-        callees = tuple(trace.callees)
-        return Operator(*identity, callees=callees, opsets=trace.opsets, _header=header, **parts)
+        key = domain, _name(name, function), version, overload
+        return _record(function, trace, key, fused)
 
     return define
 
 
 def expression(
-    domain: str, name: str | None = None, *, version: int | None = None, overload: str = ""
+    domain: str,
+    name: str | None = None,
+    *,
+    version: int | None = None,
+    overload: str = "",
+    fused: bool = False,
 ) -> Callable[[Function], Operator]:
     """Define an operator in index notation: the function returns tensors from `compute`."""
     check_domain(domain)
 
     def define(function: Function) -> Operator:
-        identity = domain, _name(name, function), version, overload
-        parts = _record(function, ExpressionTrace())
-        header = tuple(_doc_string(function))
-        return Operator(*identity, callees=(), opsets={}, _header=header, **parts)
+        key = domain, _name(name, function), version, overload
+        return _record(function, ExpressionTrace(), key, fused)
 
     return define
 
@@ -173,17 +187,13 @@ def _name(name: str | None, function: Function) -> str:
     return name
 
 
-def _doc_string(function: Function) -> Iterator[str]:
-    if text := inspect.getdoc(function):
-        yield f"doc_string: {quote(text)}"
-
-
-def _record(function: Function, trace: Trace) -> dict[str, Any]:
-    """Run the function, and return the fields of an Operator that both kinds of body share."""
+def _record(
+    function: Function, trace: Trace, key: tuple[str, str, int | None, str], fused: bool
+) -> Operator:
     declarations = tuple(_declare(function, trace))
     with trace.running():
         result = function(*trace.inputs, **{a.hint: a for a in trace.attributes})
-        outputs = _outputs(trace, result, function.__name__)
+        outputs = _outputs(trace, result, key[1])
     trace.check_clauses(outputs)
     spellings = trace.spell(outputs)
 
@@ -191,15 +201,20 @@ def _record(function: Function, trace: Trace) -> dict[str, Any]:
         return tuple(Line(at, p.render(lambda name: spellings[id(name)])) for at, p in phrases)
 
     code = inspect.unwrap(function).__code__
-    return {
-        "inputs": tuple(spellings[id(tensor)] for tensor in trace.inputs),
-        "outputs": tuple(spellings[id(tensor)] for tensor in outputs),
-        "attributes": {attribute.hint: attribute.kind for attribute in trace.attributes},
-        "place": Place(code.co_filename, code.co_firstlineno),
-        "_declarations": declarations,
-        "_clauses": lines(trace.clauses),
-        "_body": lines(trace.body),
-    }
+    return Operator(
+        *key,
+        fused=fused,
+        doc=inspect.getdoc(function),
+        inputs=tuple(spellings[id(tensor)] for tensor in trace.inputs),
+        outputs=tuple(spellings[id(tensor)] for tensor in outputs),
+        attributes={attribute.hint: attribute.kind for attribute in trace.attributes},
+        callees=tuple(trace.callees),
+        opsets=trace.opsets,
+        place=Place(code.co_filename, code.co_firstlineno),
+        _declarations=declarations,
+        _clauses=lines(trace.clauses),
+        _body=lines(trace.body),
+    )
 
 
 def _declare(function: Function, trace: Trace) -> Iterator[str]:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from kiln._errors import Place, UsageError, user_place
 from kiln.lang._scalars import Attribute, Group, Index, Scalar, Symbol, scalar
 from kiln.lang._text import RESERVED, Name, Phrase, listed
+
+if TYPE_CHECKING:
+    from kiln.lang._operator import Operator
 
 _current = ContextVar["Trace | None"]("trace", default=None)
 
@@ -99,6 +102,8 @@ class Trace:
         self.attributes: list[Attribute] = []
         self.clauses: list[tuple[Place, Phrase]] = []
         self.body: list[tuple[Place, Phrase]] = []
+        self.opsets: dict[str, int] = {}
+        self.callees: list[Operator] = []
         self.axes: dict[str, Scalar] = {}  # for a size's symbol, an axis that it equals
 
     @classmethod
