@@ -25,6 +25,19 @@ VERSION = re.findall(r"\bversion: '(.+)'", (ROOT / "meson.build").read_text())[0
 STEM = f"{PROJECT['name']}-{VERSION}"
 
 SOURCE_SUFFIXES = (".py", ".typed", ".backend")
+TREE = (
+    "README.md",
+    "meson.build",
+    "meson_options.txt",
+    "pyproject.toml",
+    "client",
+    "deploy",
+    "docs",
+    "proto",
+    "server",
+    "storage",
+    "tests",
+)
 PROGRAMS = ("kiln", "kilnd")
 LIBRARIES = ("libkiln.so", "libkiln-loader.so", "libkiln-report.so")
 
@@ -64,11 +77,11 @@ def build_sdist(sdist_directory: str, config_settings: Settings = None) -> str:
     path = Path(sdist_directory, f"{STEM}.tar.gz").resolve()
 
     def keep(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-        is_made = re.search(r"/(\.|__pycache__)|^[^/]+/(build|dist$|PKG-INFO)", member.name)
-        return None if is_made else member
+        return None if re.search(r"/(\.|__pycache__)", member.name) else member
 
     with tarfile.open(path, "w:gz", format=tarfile.PAX_FORMAT) as archive:
-        archive.add(ROOT, STEM, filter=keep)
+        for name in TREE:
+            archive.add(ROOT / name, f"{STEM}/{name}", filter=keep)
         member = tarfile.TarInfo(f"{STEM}/PKG-INFO")
         member.size = len(_metadata())
         archive.addfile(member, io.BytesIO(_metadata()))

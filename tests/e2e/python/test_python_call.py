@@ -11,6 +11,7 @@ import onnx
 import pytest
 
 import kiln
+from harness.build import TIMEOUT
 from harness.models import normal, parse
 from harness.reference import assert_close
 
@@ -146,9 +147,9 @@ def test_other_processes_can_use_a_model(artifact):
     model, a = artifact.load(threads=2), normal(MOST, 4)
     model(a, a)
     context = multiprocessing.get_context("fork")
-    child = context.Process(target=lambda: assert_close(model(a, a), [a + a, a * a]))
+    child = context.Process(target=lambda: assert_close(model(a, a), [a + a, a * a]), daemon=True)
     child.start()
-    child.join()
+    child.join(TIMEOUT)
     assert child.exitcode == 0
     assert_close(pickle.loads(pickle.dumps(model))(A, A), [A + A, A * A])
 

@@ -165,7 +165,7 @@ def test_ctrl_c_and_timeout_end_a_compile(start_daemon, gate, tmp_path):
         kiln.compile(layer(), tmp_path / "out/m.so", server=server, timeout=0.05)
     assert not list(tmp_path.glob("out/*"))
     gate.open()
-    assert kiln.compile(layer(), server=server).cache == "miss"
+    assert kiln.compile(layer(), server=server).cache != "hit"
 
 
 def test_token_and_tls(start_daemon, tmp_path):

@@ -17,6 +17,7 @@ import kiln, numpy, sys
 assert kiln.__file__.startswith(sys.prefix), kiln.__file__
 model = b'<ir_version: 10, opset_import: ["": 21]> m (float[2] x) => (float[2] y) { y = Relu(x) }'
 print(kiln.compile(model).load()(numpy.float32([-1, 2])), "onnx" in sys.modules)
+assert "Relu" in str(kiln.analyze(model, "cost"))
 """
 
 
@@ -43,3 +44,9 @@ def test_installed_package_works_with_its_source_gone(tmp_path):
     finally:
         execute(home / "bin/kiln", "stop", env=env)
     assert (packages / "kiln/py.typed").exists()
+
+
+def test_missing_build_tools_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(SystemExit, match=r"apt-get install [-\w ]*meson [-\w ]*libuv1-dev[-\w ]*$"):
+        kiln_packaging.build_wheel(tmp_path)

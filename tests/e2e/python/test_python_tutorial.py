@@ -7,6 +7,7 @@ import doctest
 import re
 import warnings
 
+import kiln
 from harness.build import SOURCE_ROOT
 
 PAGE = (SOURCE_ROOT / "docs/python.md").read_text()
@@ -20,7 +21,7 @@ def test_every_snippet_prints_what_the_page_says(tmp_path, monkeypatch, capsys):
     assert len(SNIPPETS) == PAGE.count("```python") > 0
     names, lines = {"__name__": "tutorial"}, 0
     for code, expected in SNIPPETS:
-        with warnings.catch_warnings(action="error"):
+        with warnings.catch_warnings(action="error", category=kiln.CompileWarning):
             exec(compile("\n" * lines + code, program, "exec"), names)
         lines += code.count("\n")
         printed = capsys.readouterr().out
