@@ -4,7 +4,7 @@
 // and crosses no vertex. Constants are left out.
 
 // The vertices, each after those that it reads: inputs, then nodes, then outputs.
-function listVertices(report) {
+function listVertices(report, isShown) {
   const producers = report.cells("values", "node");
   const members = report.rowsBy("nodes", "region"), subgraphs = report.rowsBy("regions", "node");
   const valuesOf = (table, key) => {
@@ -15,7 +15,8 @@ function listVertices(report) {
   const vertices = [], ofNode = [], ofInput = new Map();
   const add = (vertex, values) => {
     const sources = values.map((value) => ofInput.get(value) ?? ofNode[producers[value]]);
-    vertices.push(Object.assign(vertex, { sources: [...new Set(sources)].filter(Boolean), readers: [] }));
+    vertices.push(
+        Object.assign(vertex, {sources: [...new Set(sources)].filter(Boolean), readers: []}));
     for (const source of vertex.sources) source.readers.push(vertex);
     return vertex;
   };
@@ -24,18 +25,19 @@ function listVertices(report) {
       const inner = subgraphs[node] ?? [];
       inner.forEach(addRegion);
       const read = [inputs[node] ?? [], ...inner.map((each) => results[each] ?? [])].flat();
-      ofNode[node] = add({ node, isNested: region > 0 }, read);
+      if (isShown(node)) ofNode[node] = add({node, isNested: region > 0}, read);
     }
   };
   const terminals = (table) =>
-    (report.rowsBy(table, "region")[0] ?? []).map((row) => ({
-      name: report.cells(table, "name")[row],
-      value: report.cells(table, "value")[row],
-    }));
-  for (const input of terminals("parameters")) ofInput.set(input.value, add({ ...input, isInput: true }, []));
+      (report.rowsBy(table, "region")[0] ?? []).map((row) => ({
+                                                      name: report.cells(table, "name")[row],
+                                                      value: report.cells(table, "value")[row],
+                                                    }));
+  for (const input of terminals("parameters"))
+    ofInput.set(input.value, add({...input, isInput: true}, []));
   addRegion(0);
   for (const output of terminals("results")) add(output, [output.value]);
-  return { vertices, ofNode };
+  return {vertices, ofNode};
 }
 
 // What no input leads to, such as a weight's dequantization, goes just above its first reader.
@@ -56,7 +58,7 @@ function assignRanks(vertices) {
 
 // Returns the number of lanes. A vertex stays in the leftmost lane that one of its sources ends in.
 function assignLanes(ranks) {
-  const freeFrom = []; // by lane: a rank
+  const freeFrom = [];  // by lane: a rank
   const take = (vertex, lane) => {
     vertex.lane = lane;
     freeFrom[lane] = vertex.lastRank;
@@ -76,8 +78,8 @@ function assignLanes(ranks) {
   return freeFrom.length;
 }
 
-function layOut(report) {
-  const { vertices, ofNode } = listVertices(report);
+function layOut(report, isShown) {
+  const {vertices, ofNode} = listVertices(report, isShown);
   const ranks = assignRanks(vertices);
-  return { vertices, ofNode, ranks, laneCount: assignLanes(ranks) };
+  return {vertices, ofNode, ranks, laneCount: assignLanes(ranks)};
 }

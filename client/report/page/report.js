@@ -10,9 +10,10 @@ function fill(node, attributes, children) {
 }
 
 const html = (tag, attributes = {}, ...children) =>
-  fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes = {}, ...children) =>
-  fill(document.createElementNS(document.querySelector("svg").namespaceURI, tag), attributes, children);
+    fill(document.createElement(tag), attributes, children);
+const svg = (tag, attributes = {}, ...children) => fill(
+    document.createElementNS(document.querySelector("svg").namespaceURI, tag), attributes,
+    children);
 
 // For lists that are too long to be a call's arguments.
 function replaceAll(parent, children) {
@@ -43,8 +44,7 @@ function brief(number, unit = "") {
 }
 
 // Names differ at their ends.
-const shortened = (text, length) =>
-  text.length > length ? "\u2026" + text.slice(1 - length) : text;
+const shortened = (text, length) => text.length > length ? "\u2026" + text.slice(1 - length) : text;
 
 class Report {
   constructor(columns) {

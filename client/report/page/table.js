@@ -23,16 +23,17 @@ class TablePanel {
   // Each node, with what is known of its first output.
   nodeColumns() {
     const nodes = this.report.cells("joined", "node");
-    const rows = [...nodes.keys()].filter((row) => nodes[row] !== null && nodes[row] !== nodes[row - 1]);
-    return this.report
-      .table("joined")
-      .filter((column) => !["value", "value_name", "kind"].includes(column.name))
-      .map((column) => ({ ...column, cells: rows.map((row) => column.cells[row]) }));
+    const rows =
+        [...nodes.keys()].filter((row) => nodes[row] !== null && nodes[row] !== nodes[row - 1]);
+    return this.report.table("joined")
+        .filter((column) => !["value", "value_name", "kind"].includes(column.name))
+        .map((column) => ({...column, cells: rows.map((row) => column.cells[row])}));
   }
 
   show(name) {
     const columns = name === "nodes" ? this.nodeColumns() : this.report.table(name);
-    this.columns = columns.filter((column) => column.cells.some((cell) => cell !== null && cell !== ""));
+    this.columns =
+        columns.filter((column) => column.cells.some((cell) => cell !== null && cell !== ""));
     this.nodes = columns.find((column) => column.name === "node")?.cells ?? [];
     this.sorted = null;
     this.texts = null;
@@ -52,11 +53,15 @@ class TablePanel {
       const longest = greatest(column.cells.map((cell) => label(cell).length));
       const characters = Math.max(column.name.length + 1, Math.min(longest, MAX_CELL_CHARACTERS));
       total += 7.6 * characters + 16;
-      widths.append(html("col", { width: 7.6 * characters + 16 }));
+      widths.append(html("col", {width: 7.6 * characters + 16}));
       const classes = this.classesOf(column, i);
-      if (i > 0 && !classes.includes("starts-group")) groups.lastChild.colSpan++;
-      else groups.append(html("th", { class: `group ${i > 0 ? "starts-group" : ""}` }, column.group));
-      const heading = html("th", { class: classes, title: column.description, "aria-sort": "none", tabindex: 0 }, column.name);
+      if (i > 0 && !classes.includes("starts-group"))
+        groups.lastChild.colSpan++;
+      else
+        groups.append(html("th", {class: `group ${i > 0 ? "starts-group" : ""}`}, column.group));
+      const heading = html(
+          "th", {class: classes, title: column.description, "aria-sort": "none", tabindex: 0},
+          column.name);
       heading.onclick = () => this.sortBy(column, heading);
       heading.onkeydown = (event) => event.key === "Enter" && heading.click();
       names.append(heading);
@@ -69,8 +74,10 @@ class TablePanel {
 
   // Numbers start with the largest.
   sortBy(column, heading) {
-    const sign = this.sorted?.column === column ? -this.sorted.sign : column.type === "text" ? 1 : -1;
-    this.sorted = { column, sign };
+    const sign = this.sorted?.column === column ? -this.sorted.sign :
+        column.type === "text"                  ? 1 :
+                                                  -1;
+    this.sorted = {column, sign};
     for (const each of heading.parentElement.children) each.setAttribute("aria-sort", "none");
     heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
     this.arrange();
@@ -80,14 +87,17 @@ class TablePanel {
     const all = [...(this.columns[0]?.cells.keys() ?? [])];
     const words = byId("filter").value.toLowerCase().split(/\s+/).filter(Boolean);
     if (words.length > 0)
-      this.texts ??= all.map((row) => this.columns.map((c) => c.cells[row] ?? "").join("\n").toLowerCase());
+      this.texts ??=
+          all.map((row) => this.columns.map((c) => c.cells[row] ?? "").join("\n").toLowerCase());
     this.rows = all.filter((row) => words.every((word) => this.texts[row].includes(word)));
     if (this.sorted) {
-      const { column: { cells }, sign } = this.sorted;
-      const order = (a, b) => (a === null || b === null ? (a === null) - (b === null) : sign * ((a > b) - (a < b)));
+      const {column: {cells}, sign} = this.sorted;
+      const order = (a, b) =>
+          (a === null || b === null ? (a === null) - (b === null) : sign * ((a > b) - (a < b)));
       this.rows.sort((a, b) => order(cells[a], cells[b]));
     }
-    byId("row-count").textContent = `${words.length > 0 ? `${label(this.rows.length)} of ` : ""}${label(all.length)} rows`;
+    byId("row-count").textContent =
+        `${words.length > 0 ? `${label(this.rows.length)} of ` : ""}${label(all.length)} rows`;
     this.scroller.scrollTop = 0;
     this.draw();
   }
@@ -95,7 +105,8 @@ class TablePanel {
   choose(node, source) {
     this.chosen = node;
     const at = this.rows.findIndex((row) => node !== null && this.nodes[row] === node);
-    if (at >= 0 && source !== this) this.scroller.scrollTop = at * ROW_HEIGHT - this.scroller.clientHeight / 3;
+    if (at >= 0 && source !== this)
+      this.scroller.scrollTop = at * ROW_HEIGHT - this.scroller.clientHeight / 3;
     this.draw();
   }
 
@@ -103,20 +114,23 @@ class TablePanel {
     const cells = this.columns.map((column, i) => {
       const text = label(column.cells[row]), line = text.replace(/[\r\n]/g, "\u21b5");
       const shown = column.name.endsWith("name") ? shortened(line, MAX_CELL_CHARACTERS) : line;
-      return html("td", { class: this.classesOf(column, i), title: column.cells[row] ?? "" }, shown);
+      return html("td", {class: this.classesOf(column, i), title: column.cells[row] ?? ""}, shown);
     });
     const isChosen = this.chosen !== null && this.nodes[row] === this.chosen;
-    const element = html("tr", { "data-row": row, class: isChosen ? "chosen" : "" }, ...cells);
+    const element = html("tr", {"data-row": row, class: isChosen ? "chosen" : ""}, ...cells);
     element.onclick = () => this.report.select(this.nodes[row], this);
     return element;
   }
 
   draw() {
-    const { scrollTop, clientHeight } = this.scroller;
+    const {scrollTop, clientHeight} = this.scroller;
     const first = Math.max(0, Math.floor(scrollTop / ROW_HEIGHT) - ROWS_BEYOND_VIEW);
-    const end = Math.min(this.rows.length, Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + ROWS_BEYOND_VIEW);
-    const spacer = (rows) => (rows > 0 ? [html("tr", { style: `height: ${rows * ROW_HEIGHT}px` })] : []);
+    const end = Math.min(
+        this.rows.length, Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT) + ROWS_BEYOND_VIEW);
+    const spacer = (rows) =>
+        (rows > 0 ? [html("tr", {style: `height: ${rows * ROW_HEIGHT}px`})] : []);
     const shown = this.rows.slice(first, end).map((row) => this.drawRow(row));
-    this.element.tBodies[0].replaceChildren(...spacer(first), ...shown, ...spacer(this.rows.length - end));
+    this.element.tBodies[0].replaceChildren(
+        ...spacer(first), ...shown, ...spacer(this.rows.length - end));
   }
 }
