@@ -169,7 +169,8 @@ enum compiler_status compiler_load(struct compilation *compilation,
                                    const struct compiler_file *files, size_t count,
                                    struct digest *graph_hash);
 
-// Runs the remaining stages and writes the files. `key` goes into the descriptor.
+// Runs the remaining stages and writes the files. `key` goes into the descriptor. The product's
+// kernels are there from the first write on, so that the host can start on them.
 enum compiler_status compiler_generate(struct compilation *compilation, const struct digest *key,
                                        struct compiler_product *product);
 

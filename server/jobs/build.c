@@ -5,6 +5,7 @@
 #include "server/jobs/objects.h"
 #include "server/jobs/scratch.h"
 
+enum { LARGE_WEIGHTS = 1 << 20 };
 enum { MAX_FORM_FILES = 3 };
 
 // C source spells a byte of weights in up to four, and a binary is written three times.
@@ -68,8 +69,11 @@ static bool write_generated(void *user, const char *name, const void *bytes, siz
         snprintf(build->file_name, sizeof build->file_name, "%s", name);
         build->file = finish_file(build) ? scratch_create(build->folder, name, failure) : NULL;
     }
-    return build->file &&
-           (size == 0 || fwrite(bytes, 1, size, build->file) == size || scratch_fail(failure));
+    if (!build->file || (size > 0 && fwrite(bytes, 1, size, build->file) != size))
+        return build->file && scratch_fail(failure);
+    // Large weights take long enough to pack that kernels can be compiled meanwhile.
+    build->written += size;
+    return build->written < LARGE_WEIGHTS || !build->product.kernels || advance_objects(build);
 }
 
 static bool generate(struct build *build) {
@@ -100,7 +104,7 @@ static struct artifact *make(struct build *build) {
     if (!name_files(build, &list) || !generate(build))
         return NULL;
     bool is_binary = build->order->settings.form != COMPILER_C_SOURCE;
-    if (is_binary && !(compile_objects(build) && link_binary(build, list.names[0])))
+    if (is_binary && !(finish_objects(build) && link_binary(build, list.names[0])))
         return NULL;
     return collect(build, &list);
 }
@@ -115,6 +119,7 @@ struct artifact *build_artifact(struct build *build) {
         return NULL;
     }
     struct artifact *artifact = make(build);
+    discard_objects(build);
     folder_remove_scratch(build->folder);
     if (artifact) {
         struct cache_address address = order_address(build->order);

@@ -17,6 +17,8 @@ struct build {
     struct compiler_product product;
     FILE *file; // the one that the compiler is writing
     char file_name[NAME_MAX + 1];
+    uint64_t written;
+    struct batch *batch; // see objects.c
 };
 
 // The caller holds one slot of the budget. Returns one reference, or NULL with the failure in the

@@ -8,7 +8,10 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { UNIT_NAME_SIZE = 80 };
+#define ENTRY_OBJECT "kiln-entry.o"
+#define WEIGHTS_OBJECT "kiln-weights.o"
+
+enum { UNIT_NAME_SIZE = 80, GENERATED_UNITS = 2 };
 
 struct unit {
     const struct compiler_kernel *kernel; // null for the entry file and the weights
@@ -24,11 +27,12 @@ struct compile {
 
 struct batch {
     struct build *build;
-    struct unit *units;
     size_t count, started, finished;
-    // The first runs on the job's own slot, and the others on borrowed ones.
     struct process *running[PROCESS_MAX_AWAITED];
     size_t running_count;
+    // Once the job has generated its files, one process runs on its slot. The others borrow theirs.
+    size_t own_slots;
+    struct unit units[];
 };
 
 // An object file records its source's name, so the name must follow from the key.
@@ -52,24 +56,11 @@ static void describe_kernel(struct unit *unit, const struct order *order,
     snprintf(unit->object, sizeof unit->object, "kiln-%s.o", hex);
 }
 
-static void describe_units(struct batch *batch) {
-    const struct build *build = batch->build;
-    batch->units[0] = (struct unit){
-        .flags = build->order->settings.entry_flags,
-        .source = COMPILER_ENTRY_FILE,
-        .object = "kiln-entry.o",
-    };
-    for (size_t i = 0; i < build->product.kernel_count; i++)
-        describe_kernel(&batch->units[1 + i], build->order, &build->product.kernels[i]);
-    batch->units[batch->count - 1] = (struct unit){
-        .source = COMPILER_WEIGHTS_ASSEMBLY_FILE,
-        .object = "kiln-weights.o",
-    };
-}
-
 static bool write_object_list(const struct batch *batch) {
     struct failure *failure = &batch->build->reporter.failure;
     FILE *file = scratch_create(batch->build->folder, OBJECT_LIST_FILE, failure);
+    if (file)
+        fputs(ENTRY_OBJECT "\n" WEIGHTS_OBJECT "\n", file);
     for (size_t i = 0; file && i < batch->count; i++)
         fprintf(file, "%s\n", batch->units[i].object);
     return file && scratch_finish(file, failure);
@@ -111,7 +102,7 @@ static bool restore_kernel(struct build *build, const struct unit *unit) {
 static void restore_kernels(struct batch *batch) {
     size_t kept = 0;
     for (size_t i = 0; i < batch->count && reporter_proceed(&batch->build->reporter); i++)
-        if (!batch->units[i].kernel || !restore_kernel(batch->build, &batch->units[i]))
+        if (!restore_kernel(batch->build, &batch->units[i]))
             batch->units[kept++] = batch->units[i];
     batch->count = kept;
 }
@@ -161,7 +152,7 @@ static struct process *start_unit(struct build *build, const struct unit *unit) 
 static void start_more(struct batch *batch) {
     struct budget *budget = &batch->build->order->service->budget;
     while (batch->started < batch->count && batch->running_count < PROCESS_MAX_AWAITED) {
-        bool borrows = batch->running_count > 0;
+        bool borrows = batch->running_count >= batch->own_slots;
         if (borrows && !budget_borrow(budget))
             return;
         struct process *process = start_unit(batch->build, &batch->units[batch->started++]);
@@ -178,7 +169,7 @@ static void retire(struct batch *batch, size_t index) {
     process_kill(batch->running[index]);
     free(batch->running[index]);
     batch->running[index] = batch->running[--batch->running_count];
-    if (batch->running_count > 0)
+    if (batch->running_count >= batch->own_slots)
         budget_return(&batch->build->order->service->budget);
 }
 
@@ -191,32 +182,73 @@ static void finish_ended(struct batch *batch) {
         if (tool_check(build, &compile->process, TOOL_CC) && compile->unit->kernel)
             store_kernel(build, compile->unit);
         retire(batch, i);
-        reporter_progress(&build->reporter, "cc", ++batch->finished, batch->count);
+        batch->finished++;
+        if (batch->own_slots > 0)
+            reporter_progress(&build->reporter, "cc", batch->finished, batch->count);
     }
 }
 
-static void run_batch(struct batch *batch) {
-    reporter_progress(&batch->build->reporter, "cc", 0, batch->count);
-    while (batch->finished < batch->count && reporter_proceed(&batch->build->reporter)) {
+static void sort_waiting(struct batch *batch) {
+    qsort(batch->units + batch->started, batch->count - batch->started, sizeof *batch->units,
+          longest_first);
+}
+
+static bool open_batch(struct build *build) {
+    size_t count = build->product.kernel_count;
+    struct batch *batch = build->batch =
+        calloc(1, sizeof *batch + (count + GENERATED_UNITS) * sizeof *batch->units);
+    if (!batch)
+        return fail_for_memory(&build->reporter.failure);
+    batch->build = build;
+    for (; batch->count < count; batch->count++)
+        describe_kernel(&batch->units[batch->count], build->order,
+                        &build->product.kernels[batch->count]);
+    if (!write_object_list(batch))
+        return false;
+    restore_kernels(batch);
+    sort_waiting(batch);
+    return true;
+}
+
+bool advance_objects(struct build *build) {
+    if (!build->batch && !open_batch(build))
+        return false;
+    process_poll(build->batch->running, build->batch->running_count);
+    finish_ended(build->batch);
+    start_more(build->batch);
+    return reporter_proceed(&build->reporter);
+}
+
+static void add_generated_units(struct batch *batch) {
+    const struct order *order = batch->build->order;
+    batch->units[batch->count++] =
+        (struct unit){.source = COMPILER_WEIGHTS_ASSEMBLY_FILE, .object = WEIGHTS_OBJECT};
+    batch->units[batch->count++] = (struct unit){.flags = order->settings.entry_flags,
+                                                 .source = COMPILER_ENTRY_FILE,
+                                                 .object = ENTRY_OBJECT};
+    sort_waiting(batch);
+    batch->own_slots = 1;
+    if (batch->running_count > 0)
+        budget_return(&order->service->budget);
+}
+
+bool finish_objects(struct build *build) {
+    if (!build->batch && !open_batch(build))
+        return false;
+    struct batch *batch = build->batch;
+    add_generated_units(batch);
+    reporter_progress(&build->reporter, "cc", batch->finished, batch->count);
+    while (batch->finished < batch->count && reporter_proceed(&build->reporter)) {
         start_more(batch);
         process_await(batch->running, batch->running_count);
         finish_ended(batch);
     }
-    while (batch->running_count > 0)
-        retire(batch, batch->running_count - 1);
+    return reporter_proceed(&build->reporter);
 }
 
-bool compile_objects(struct build *build) {
-    struct batch batch = {.build = build, .count = build->product.kernel_count + 2};
-    batch.units = calloc(batch.count, sizeof *batch.units);
-    if (!batch.units)
-        return fail_for_memory(&build->reporter.failure);
-    describe_units(&batch);
-    if (write_object_list(&batch)) {
-        restore_kernels(&batch);
-        qsort(batch.units, batch.count, sizeof *batch.units, longest_first);
-        run_batch(&batch);
-    }
-    free(batch.units);
-    return reporter_proceed(&build->reporter);
+void discard_objects(struct build *build) {
+    while (build->batch && build->batch->running_count > 0)
+        retire(build->batch, build->batch->running_count - 1);
+    free(build->batch);
+    build->batch = NULL;
 }

@@ -7,7 +7,11 @@
 // Names the object files, one to a line, in the order for linking.
 #define OBJECT_LIST_FILE "kiln-objects.txt"
 
-// Takes the kernels that it can from the cache, and compiles the rest on all idle slots.
-bool compile_objects(struct build *build);
+// These take the kernels that they can from the cache, and compile the rest on all idle slots. The
+// first may be called any number of times while the compiler is still writing, and doesn't wait.
+bool advance_objects(struct build *build);
+bool finish_objects(struct build *build);
+// Ends what is still running. It follows the two above, whatever their results.
+void discard_objects(struct build *build);
 
 #endif

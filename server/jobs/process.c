@@ -178,6 +178,10 @@ void process_await(struct process *const *processes, size_t count) {
             timeout = 1; // it has closed its outputs, so it is about to exit
     }
     poll(pipes, count, timeout);
+    process_poll(processes, count);
+}
+
+void process_poll(struct process *const *processes, size_t count) {
     for (size_t i = 0; i < count; i++) {
         collect_output(processes[i]);
         if (has_exited(processes[i]))

@@ -31,6 +31,8 @@ bool process_start(struct process *process, const struct command *command, struc
 // Collects output and notices exits among at most PROCESS_MAX_AWAITED processes. It returns within
 // some milliseconds, so that the caller can look for cancellation.
 void process_await(struct process *const *processes, size_t count);
+// The same without waiting.
+void process_poll(struct process *const *processes, size_t count);
 
 // Starts a process and waits for its end, whatever its status. It fails after `seconds`.
 bool process_run(struct process *process, const struct command *command, int seconds,

@@ -141,6 +141,17 @@ def test_one_job_uses_idle_workers_and_no_more(start_daemon, gate):
     assert first.finish().files != second.finish().files
 
 
+def test_kernels_start_early_within_the_same_slots(start_daemon, gate):
+    """They start while large weights are being written, and every borrowed slot comes back."""
+    rpc = Rpc(start_daemon("--cc", gate.compiler, "--workers", 2))
+    for columns in (600, 700):
+        gate.close()
+        exchange = rpc.begin(matmul(rows=512, columns=columns))
+        gate.wait_for_held(2)
+        gate.open()
+        assert exchange.finish().files
+
+
 def test_scratch_space_left_by_a_crash_is_swept(gated, gate, start_daemon):
     rpc = Rpc(gated)
     exchange = rpc.begin(matmul())

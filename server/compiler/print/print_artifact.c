@@ -181,6 +181,9 @@ void print_artifact(struct program *program, const struct digest *key,
                     struct compiler_product *product) {
     struct context *context = program->context;
     struct printer *printer = start_printer(program, program->options.form == COMPILER_C_SOURCE);
+    *product = (struct compiler_product){.workspace_bytes = printer->workspace_size};
+    if (!printer->is_source)
+        list_kernel_units(printer, product);
     write_text(printer, format(context, "%s.h", printer->name), print_header(printer));
     print_weights(printer);
     write_main_file(printer, key);
@@ -193,9 +196,6 @@ void print_artifact(struct program *program, const struct digest *key,
         format(context, "%s_kiln_descriptor", printer->name),
         description_of(program) ? format(context, "%s_run_with_driver", printer->name) : NULL,
         NULL};
-    *product = (struct compiler_product){.exports = duplicate(context, exports, 1, sizeof exports),
-                                         .workspace_bytes = printer->workspace_size,
-                                         .weight_bytes = printer->weight_bytes};
-    if (!printer->is_source)
-        list_kernel_units(printer, product);
+    product->exports = duplicate(context, exports, 1, sizeof exports);
+    product->weight_bytes = printer->weight_bytes;
 }
