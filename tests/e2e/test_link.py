@@ -1,19 +1,17 @@
 """`kiln link`, `kiln resolve` and `kiln convert`, judged by ONNX's checker and ONNX Runtime."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 
-from harness.libraries import HEADER, calling, library, save_library
+from harness.libraries import EXAMPLES, HEADER, calling, graph_hash, library, save_library
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
+from harness.rpc import Code, Rpc, describe, start
 
-MANUAL = Path(__file__).parents[2] / "docs" / "libraries.md"
-EXAMPLES = "\n".join(re.findall(r"```kiln\n(.*?)```", MANUAL.read_text(), re.DOTALL))
 X = normal(4, 6)
 
 BLOCK = """Block <slope: float = 0.25> (x) => (y) where { same_type(x, y) } {
@@ -36,10 +34,6 @@ def link(kiln, model, *flags):
 
 def names(model):
     return sorted(f"{function.domain}::{function.name}" for function in model.functions)
-
-
-def graph_hash(kiln, model, *flags):
-    return kiln("hash", kiln.save(model), *flags).stdout
 
 
 def leak(x, alpha):
@@ -207,6 +201,39 @@ def test_resolve_shows_who_won_and_whom_it_hides(kiln):
     ]
 
 
+def test_any_grpc_client_links_resolves_and_converts(daemon):
+    def ask(method, *files, **options):
+        described = [describe(contents, role, "same name") for role, contents in files]
+        contents = [contents for _, contents in files]
+        answer = (
+            Rpc(daemon)
+            .open(start(*described, **options), contents=contents, method=method)
+            .finish()
+        )
+        return answer, b"".join(chunk.data for chunk in answer.all("chunk"))
+
+    model = calling(
+        "(float[4,6] x) => (float[4,n] y) { t = acme.Idle(x)  y = MatMul(t, w) }",
+        w=normal(6, 250000),
+    )
+    first, second = (
+        ("LIBRARY", (HEADER + IDLE.replace("Neg", op)).encode()) for op in ("Abs", "Neg")
+    )
+    files = [first, ("MODEL", model.SerializeToString()), second]
+    linked = onnx.load_from_string(ask("Link", *files)[1])  # more than a message may hold
+    assert (linked.graph, linked.functions[0].node[0].op_type) == (model.graph, "Abs")
+    assert b"acme::Idle\t1\t1\tsame name\t\tsame name\n" in ask("Resolve", *files)[1]
+    assert b"y = Neg(x)" in ask("Convert", second, form="text")[1]
+    for (answer, _), message in [
+        (ask("Link", *files, dim="n=1"), "unknown option 'dim'"),
+        (ask("Link", first), "needs one model file"),
+        (ask("Convert", *files), "takes one library"),
+        (ask("Convert", first, form="json"), "binary or text, not 'json'"),
+    ]:
+        assert answer.code == Code.INVALID_ARGUMENT
+        assert message in answer.errors
+
+
 # Conversion.
 
 
@@ -242,7 +269,7 @@ def awkward_function():
         onnx.numpy_helper.from_array(values, name)
         for name, values in {
             "floats": np.float32([0.1, -0.0, 1e-45, np.inf, 16777216, 1 / 3] * 3),
-            "": np.float64(1 / 3),
+            "third": np.float64(1 / 3),
             "halves": np.float16([[1.5], [-2]]),
             "wide": np.uint64([2**64 - 1]),
             "truths": np.array([True, False]),
@@ -273,7 +300,7 @@ def awkward_function():
         word="",
         reals=[1.0, 2.5e-8],
         words=["a", "#"],
-        one=helper.make_tensor("", onnx.TensorProto.STRING, [1], [b"s"]),
+        one=helper.make_tensor("text", onnx.TensorProto.STRING, [1], [b"s"]),
         many=tensors,
         body=inner,
         bodies=[inner, inner],
@@ -304,9 +331,6 @@ def test_binary_function_comes_back_from_text_unchanged(kiln):
     function = awkward_function()
     convert(kiln, save_library(kiln, function.SerializeToString(), "f.pb"), "f.kiln")
     [returned] = onnx.load_from_string(convert(kiln, "f.kiln", "f.onnx")).functions
-    for each in (function, returned):  # an empty name is the same as none
-        for tensor in (t for a in each.node[0].attribute for t in (a.t, *a.tensors) if t.data_type):
-            tensor.ClearField("name") if not tensor.name else None
     assert returned == function
 
 

@@ -5,6 +5,7 @@
 #include "server/compiler/analyses/control.h"
 #include "server/compiler/analyses/graph.h"
 #include "server/compiler/analyses/report.h"
+#include "server/compiler/library/library.h"
 
 const struct expr *primitive_macs(struct context *context, const struct node *node) {
     const struct expr *depth = product_depth(context, node);
@@ -32,6 +33,8 @@ static int64_t parameters_in(const struct value *value) {
 static struct node_cost cost_of_data(struct context *context, const struct node *node,
                                      const struct expr *runs) {
     struct node_cost cost = {expr_constant(context, 0), expr_constant(context, 0)};
+    if (only_checks_relation(node->onnx))
+        return cost;
     for_each (input, node->inputs) {
         cost.bytes = expr_add(cost.bytes, value_bytes(context, input));
         cost.parameters += parameters_in(input);

@@ -152,7 +152,8 @@ static void parse_operator(struct parser *parser) {
     const char *type = parse_operator_part(parser);
     for (; take_if(parser, "."); type = parse_operator_part(parser))
         text_add_item(&domain, ".", type);
-    encode_string(&parser->output, NODE_DOMAIN, text_string(&domain));
+    if (domain.size > 0)
+        encode_string(&parser->output, NODE_DOMAIN, text_string(&domain));
     encode_string(&parser->output, NODE_TYPE, type);
     if (take_if(parser, ":"))
         encode_string(&parser->output, NODE_OVERLOAD, parse_name(parser));

@@ -43,6 +43,11 @@ struct library {
     struct table by_name; // from domain and name to `struct functions`
 };
 
+// Whether the operator is one of the two around a composite, which compute nothing.
+static inline bool only_checks_relation(const struct onnx_operator *onnx) {
+    return onnx->definition && onnx->definition->function && onnx->definition->function->body;
+}
+
 // library.c.
 
 // Completes a function that has been read, and refuses one that the library has already.

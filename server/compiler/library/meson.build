@@ -9,9 +9,11 @@ compiler_sources += files(
   'library.c',
   'library.h',
   'lower_call.c',
+  'named_relations.c',
   'parse_definition.c',
   'parse_expression.c',
   'relation.c',
+  'solver.h',
   'statement.c',
   'syntax.h',
 )

@@ -2,17 +2,9 @@
 //
 // A clause waits until enough is known, and binds what follows from it. Equal sizes are required of
 // the builder, which is what fixes a model's free dimension or adds a check at run time.
-#include "server/compiler/library/environment.h"
+#include "server/compiler/library/solver.h"
 
-struct solver {
-    struct environment *e;
-    const struct clause *clause;
-    bool may_invert; // equations are solved only once no name can simply be read off
-    bool has_learned;
-};
-
-// Whether evaluating would meet something that isn't known yet.
-static bool has_unknown(const struct environment *e, const struct syntax *syntax) {
+bool has_unknown(const struct environment *e, const struct syntax *syntax) {
     const struct binding *binding = find_binding(e, syntax->name);
     if (syntax_is_call(syntax, "len") && syntax->operands.count == 1) {
         binding = find_binding(e, syntax->operands.at[0]->name);
@@ -62,8 +54,7 @@ static void equate_shapes(struct solver *s, const char *name, struct tuple actua
                tuple_text(s->e->context, actual), tuple_text(s->e->context, stated));
 }
 
-// For a tensor or a group.
-static void give_shape(struct solver *s, const char *name, struct tuple shape) {
+void give_shape(struct solver *s, const char *name, struct tuple shape) {
     struct binding *binding = find_binding(s->e, name);
     if (!binding || binding->kind != BOUND_TENSOR)
         binding = binding_of_kind(s, name, BOUND_GROUP);
@@ -80,7 +71,7 @@ static void give_shape(struct solver *s, const char *name, struct tuple shape) {
     binding->has_sizes = s->has_learned = true;
 }
 
-static void give_type(struct solver *s, struct binding *tensor, enum dtype dtype) {
+void give_type(struct solver *s, struct binding *tensor, enum dtype dtype) {
     if (tensor->dtype != DTYPE_NONE && tensor->dtype != dtype)
         refuse(s->e->context, "'%s' has elements of %s, but should have %s", tensor->name,
                dtype_name(tensor->dtype), dtype_name(dtype));
@@ -266,82 +257,6 @@ static bool solve_condition(struct solver *s, const struct syntax *condition) {
     if (!(is_equation ? require_sides_equal(e, condition) : require_truth(e, condition)))
         refuse(e->context, "the condition %s doesn't hold", syntax_text(e->context, condition));
     return true;
-}
-
-// The relations with names.
-
-// The first `count` operands that are tensors get one element type. False if none has any yet.
-static bool share_type(struct solver *s, size_t count) {
-    enum dtype dtype = DTYPE_NONE;
-    bool is_decided = true;
-    for (size_t i = 0; i < 2 * count; i++) {
-        struct binding *tensor = find_binding(s->e, s->clause->operands.at[i % count]->name);
-        if (!tensor || tensor->kind != BOUND_TENSOR || tensor->is_omitted)
-            continue;
-        dtype = dtype != DTYPE_NONE ? dtype : tensor->dtype;
-        is_decided = dtype != DTYPE_NONE;
-        if (is_decided)
-            give_type(s, tensor, dtype);
-    }
-    return is_decided;
-}
-
-// An operand's shape, or null.
-static const struct tuple *known_shape(const struct solver *s, size_t operand) {
-    const struct binding *binding = find_binding(s->e, s->clause->operands.at[operand]->name);
-    return binding && binding->has_sizes && binding->kind != BOUND_SIZE ? &binding->sizes : NULL;
-}
-
-static bool is_omitted(const struct solver *s, size_t operand) {
-    const struct binding *binding = find_binding(s->e, s->clause->operands.at[operand]->name);
-    return binding && binding->is_omitted;
-}
-
-static void give_operand(struct solver *s, size_t operand, struct tuple shape) {
-    if (!is_omitted(s, operand))
-        give_shape(s, s->clause->operands.at[operand]->name, shape);
-}
-
-static bool solve_same_type(struct solver *s) {
-    size_t count = s->clause->operands.count, first = 0;
-    bool has_type = share_type(s, count);
-    while (first < count && !known_shape(s, first))
-        first++;
-    for (size_t i = 0; first < count && i < count; i++)
-        give_operand(s, i, *known_shape(s, first));
-    return has_type && first < count;
-}
-
-static bool solve_broadcast(struct solver *s) {
-    size_t last = s->clause->operands.count - 1;
-    bool has_type = share_type(s, last + 1);
-    struct tuple shape = {0};
-    for (size_t i = 0; i < last; i++) {
-        if (!known_shape(s, i) && !is_omitted(s, i))
-            return false;
-        shape = known_shape(s, i) ? broadcast_shapes(s->e->b, shape, *known_shape(s, i)) : shape;
-    }
-    give_operand(s, last, shape);
-    return has_type;
-}
-
-static bool solve_reduce(struct solver *s) {
-    struct environment *e = s->e;
-    const struct syntax *const *operands = s->clause->operands.at;
-    bool has_type = share_type(s, 2);
-    if (!known_shape(s, 0) || has_unknown(e, operands[2]) || has_unknown(e, operands[3]))
-        return false;
-    struct tuple from = *known_shape(s, 0), shape = {0};
-    unsigned axes =
-        checked_axes(&(struct call){e->b}, evaluate_integers(e, operands[2]), from.rank);
-    bool keeps = !expr_is(evaluate_size(e, operands[3]), 0);
-    for (int axis = 0; axis < from.rank; axis++) {
-        bool is_reduced = axes == 0 || axes >> axis & 1;
-        if (!is_reduced || keeps)
-            tuple_push(&shape, is_reduced ? size_of(e->b, 1) : from.at[axis]);
-    }
-    give_operand(s, 1, shape);
-    return has_type;
 }
 
 // Returns whether the clause has been decided.

@@ -31,7 +31,7 @@ struct inclusion {
     const char *domain, *name;
 };
 
-struct needs {
+struct linkage {
     struct program *program;
     struct strings excluded;        // as DOMAIN::NAME
     const struct library *standard; // null unless its definitions are wanted
@@ -41,19 +41,35 @@ struct needs {
 };
 
 // The caller sets the first three members. Refuses an operator that nothing defines.
-void find_needs(struct needs *needs, struct message model);
+void find_needs(struct linkage *linkage, struct message model);
 // For a node in `holder`, which is null in the model's graph.
-struct need *need_of(struct needs *needs, const struct onnx_operator *onnx,
+struct need *need_of(struct linkage *linkage, const struct onnx_operator *onnx,
                      const struct function *holder);
 // Null unless the need is for a composite.
-struct inclusion *inclusion_of(const struct needs *needs, const struct need *need);
+struct inclusion *inclusion_of(const struct linkage *linkage, const struct need *need);
 // Tab-separated, with a heading.
-struct text resolution_text(const struct needs *needs);
+struct text resolution_text(const struct linkage *linkage);
 
 // Writing ONNX: write_model.c.
 
-struct text write_linked_model(struct needs *needs, struct message model);
+struct text write_linked_model(struct linkage *linkage, struct message model);
 struct text write_binary_library(struct program *program, const struct library *library);
+
+// opsets.c.
+
+struct opset {
+    const char *domain;
+    int64_t version;
+};
+
+struct opsets LIST_OF(struct opset);
+
+struct opsets list_opsets(struct message owner, uint32_t field);
+struct opset *find_opset(struct opsets opsets, const char *domain);
+// The first leaves a version that the list has already, and the second keeps the higher.
+void add_opset(struct context *context, struct opsets *opsets, struct opset opset);
+void raise_opset(struct context *context, struct opsets *opsets, struct opset opset);
+bool has_builtins(const char *domain);
 
 // upgrade.c.
 

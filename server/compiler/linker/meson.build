@@ -1,6 +1,7 @@
 compiler_sources += files(
   'linker.h',
   'needs.c',
+  'opsets.c',
   'print_library.c',
   'print_values.c',
   'standard.c',

@@ -3,20 +3,17 @@
 
 #include "server/compiler/operators/resolver.h"
 
-// Import limits only the subgraphs that kiln reads.
-enum { MAX_NESTING = 64 };
-
 // Where nodes stand.
 struct surroundings {
     const struct table *opsets;
     const struct function *function;
     const struct origin *parent;
-    int depth;
+    size_t depth;
 };
 
-static bool is_excluded(const struct needs *needs, const struct onnx_operator *onnx) {
-    for_each (name, needs->excluded) {
-        if (string_equal(name, qualified_name(needs->program->context, onnx->domain, onnx->type)))
+static bool is_excluded(const struct linkage *linkage, const struct onnx_operator *onnx) {
+    for_each (name, linkage->excluded) {
+        if (string_equal(name, qualified_name(linkage->program->context, onnx->domain, onnx->type)))
             return true;
     }
     return false;
@@ -28,71 +25,70 @@ static bool is_beyond_kiln(struct context *context, const struct onnx_operator *
 }
 
 // A standard definition means the standard operators that it calls, whatever a library says.
-static void resolve_need(const struct needs *needs, struct need *need, bool is_in_standard) {
-    struct program *program = needs->program;
+static void resolve_need(const struct linkage *linkage, struct need *need, bool is_in_standard) {
+    struct program *program = linkage->program;
     const struct onnx_operator *onnx = need->onnx;
-    bool is_bare = is_excluded(needs, onnx);
+    bool is_bare = is_excluded(linkage, onnx);
     need->function = is_bare || is_in_standard ? NULL : find_function(program, onnx);
     if (need->function)
         return;
     need->builtin = find_builtin(onnx->domain, onnx->type, onnx->opset);
     if (!need->builtin && !is_bare && !is_beyond_kiln(program->context, onnx))
         resolve_definition(program, onnx); // for its refusal
-    need->function = needs->standard && !is_bare ? library_find(needs->standard, onnx) : NULL;
+    need->function = linkage->standard && !is_bare ? library_find(linkage->standard, onnx) : NULL;
     need->builtin = need->function ? NULL : need->builtin;
 }
 
-static void include(struct needs *needs, const struct need *need) {
-    struct context *context = needs->program->context;
+static void include(struct linkage *linkage, const struct need *need) {
+    struct context *context = linkage->program->context;
     const struct function *function = need->function;
-    void **slot = table_slot(&needs->by_function, &function, sizeof function);
+    void **slot = table_slot(&linkage->by_function, &function, sizeof function);
     if (*slot)
         return;
     struct inclusion inclusion = {function, &need->onnx->origin};
     *slot = duplicate(context, &inclusion, 1, sizeof inclusion);
-    push(context, &needs->functions, *slot);
+    push(context, &linkage->functions, *slot);
 }
 
-struct need *need_of(struct needs *needs, const struct onnx_operator *onnx,
+struct need *need_of(struct linkage *linkage, const struct onnx_operator *onnx,
                      const struct function *holder) {
-    struct context *context = needs->program->context;
-    bool is_in_standard = holder && holder->library == needs->standard;
+    struct context *context = linkage->program->context;
+    bool is_in_standard = holder && holder->library == linkage->standard;
     struct text key = {.context = context};
     text_add(&key, "%s%c%s%c%s%c%" PRId64 " %d", onnx->domain, 0, onnx->type, 0, onnx->overload, 0,
              onnx->opset, is_in_standard);
-    void **slot = table_slot(&needs->by_call, key.chars, key.size);
+    void **slot = table_slot(&linkage->by_call, key.chars, key.size);
     if (*slot)
         return *slot;
     struct need *need = *slot = duplicate(context, &(struct need){onnx}, 1, sizeof *need);
-    push(context, &needs->operators, need);
-    resolve_need(needs, need, is_in_standard);
+    push(context, &linkage->operators, need);
+    resolve_need(linkage, need, is_in_standard);
     if (need->function && need->function->body)
-        include(needs, need);
+        include(linkage, need);
     return need;
 }
 
-struct inclusion *inclusion_of(const struct needs *needs, const struct need *need) {
-    return table_find(&needs->by_function, &need->function, sizeof need->function);
+struct inclusion *inclusion_of(const struct linkage *linkage, const struct need *need) {
+    return table_find(&linkage->by_function, &need->function, sizeof need->function);
 }
 
-static void visit_nodes(struct needs *needs, struct message owner, uint32_t field,
+static void visit_nodes(struct linkage *linkage, struct message owner, uint32_t field,
                         struct surroundings around);
 
-static void visit_subgraphs(struct needs *needs, struct message owner, uint32_t field,
+static void visit_subgraphs(struct linkage *linkage, struct message owner, uint32_t field,
                             struct surroundings around) {
     around.depth++;
     while (message_find(&owner, field))
         for (struct message attribute = field_message(&owner, "AttributeProto");
              message_next(&attribute);)
             if (attribute.field.number == FIELD_GRAPH || attribute.field.number == FIELD_GRAPHS)
-                visit_nodes(needs, field_message(&attribute, "GraphProto"), GRAPH_NODE, around);
+                visit_nodes(linkage, field_message(&attribute, "GraphProto"), GRAPH_NODE, around);
 }
 
-static void visit_nodes(struct needs *needs, struct message owner, uint32_t field,
+static void visit_nodes(struct linkage *linkage, struct message owner, uint32_t field,
                         struct surroundings around) {
     struct context *context = owner.context;
-    if (around.depth > MAX_NESTING)
-        refuse(context, "subgraphs are nested more than %d deep", MAX_NESTING);
+    check_nesting(context, around.depth); // import passes over lists of graphs
     for (size_t index = 0; message_find(&owner, field); index++) {
         struct message message = field_message(&owner, "NodeProto");
         struct node node = {.onnx = read_operator(message, around.opsets, around.function)};
@@ -101,19 +97,19 @@ static void visit_nodes(struct needs *needs, struct message owner, uint32_t fiel
         struct blame blame;
         blame_node(context, &blame, &node);
         check_cancelled(context);
-        need_of(needs, node.onnx, around.function)->count++;
-        visit_subgraphs(needs, message, NODE_ATTRIBUTE,
+        need_of(linkage, node.onnx, around.function)->count++;
+        visit_subgraphs(linkage, message, NODE_ATTRIBUTE,
                         (struct surroundings){around.opsets, around.function, &node.onnx->origin,
                                               around.depth});
         blame_end(&blame);
     }
 }
 
-static void warn_of_idle_exclusions(const struct needs *needs) {
-    struct context *context = needs->program->context;
-    for_each (name, needs->excluded) {
+static void warn_of_idle_exclusions(const struct linkage *linkage) {
+    struct context *context = linkage->program->context;
+    for_each (name, linkage->excluded) {
         bool is_called = false;
-        for_each (need, needs->operators)
+        for_each (need, linkage->operators)
             is_called |=
                 string_equal(name, qualified_name(context, need->onnx->domain, need->onnx->type));
         if (!is_called)
@@ -121,26 +117,60 @@ static void warn_of_idle_exclusions(const struct needs *needs) {
     }
 }
 
-void find_needs(struct needs *needs, struct message model) {
-    needs->by_call.context = needs->by_function.context = model.context;
+// Returns whether the name was free.
+static bool take_name(struct table *names, const char *domain, const char *name,
+                      const char *overload) {
+    struct text key = {.context = names->context};
+    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, overload);
+    void **slot = table_slot(names, key.chars, key.size);
+    bool is_free = !*slot;
+    *slot = names;
+    return is_free;
+}
+
+// A runtime would prefer its own operator to a function in a standard domain, and knows no
+// versions of functions.
+static void name_functions(struct linkage *linkage) {
+    struct context *context = linkage->program->context;
+    struct table names = {.context = context};
+    for_each (need, linkage->operators) {
+        if (!inclusion_of(linkage, need) && !need->builtin)
+            take_name(&names, need->onnx->domain, need->onnx->type, need->onnx->overload);
+    }
+    for_each (inclusion, linkage->functions) {
+        const struct function *function = inclusion->function;
+        inclusion->domain = function->domain;
+        if (function->library != linkage->standard && has_builtins(function->domain))
+            inclusion->domain =
+                format(context, "local.%s", *function->domain ? function->domain : "ai.onnx");
+        inclusion->name = function->name;
+        for (int n = 2; !take_name(&names, inclusion->domain, inclusion->name, function->overload);
+             n++)
+            inclusion->name = format(context, "%s_%d", function->name, n);
+    }
+}
+
+void find_needs(struct linkage *linkage, struct message model) {
+    linkage->by_call.context = linkage->by_function.context = model.context;
     struct surroundings top = {read_opsets(model, MODEL_OPSET)};
     while (message_find(&model, MODEL_GRAPH))
-        visit_nodes(needs, field_message(&model, "GraphProto"), GRAPH_NODE, top);
-    for_each (inclusion, needs->functions) { // a list that grows meanwhile
+        visit_nodes(linkage, field_message(&model, "GraphProto"), GRAPH_NODE, top);
+    for_each (inclusion, linkage->functions) { // a list that grows meanwhile
         struct message message = inclusion->function->message;
         struct surroundings around = {read_opsets(message, FUNCTION_OPSET), inclusion->function,
                                       inclusion->caller};
-        visit_subgraphs(needs, message, FUNCTION_DEFAULT, around);
-        visit_nodes(needs, message, FUNCTION_NODE, around);
+        visit_subgraphs(linkage, message, FUNCTION_DEFAULT, around);
+        visit_nodes(linkage, message, FUNCTION_NODE, around);
     }
-    warn_of_idle_exclusions(needs);
+    name_functions(linkage);
+    warn_of_idle_exclusions(linkage);
 }
 
 // The sources after the winner's that would have had a definition.
-static const char *hidden_text(const struct needs *needs, const struct need *need) {
+static const char *hidden_text(const struct linkage *linkage, const struct need *need) {
     const struct onnx_operator *onnx = need->onnx;
-    struct text text = {.context = needs->program->context};
-    for_each (library, needs->program->libraries) {
+    struct text text = {.context = linkage->program->context};
+    for_each (library, linkage->program->libraries) {
         if (need->function && library != need->function->library && library_find(library, onnx))
             text_add_item(&text, ", ", library_text(library));
     }
@@ -149,11 +179,11 @@ static const char *hidden_text(const struct needs *needs, const struct need *nee
     return text_string(&text);
 }
 
-struct text resolution_text(const struct needs *needs) {
-    struct context *context = needs->program->context;
+struct text resolution_text(const struct linkage *linkage) {
+    struct context *context = linkage->program->context;
     struct text text = {.context = context};
     text_add(&text, "operator\topset\tnodes\tfrom\tversion\thides\n");
-    for_each (need, needs->operators) {
+    for_each (need, linkage->operators) {
         const struct onnx_operator *onnx = need->onnx;
         const struct definition *won = need->function ? &need->function->definition : need->builtin;
         text_add(&text, "%s%s%s\t%s\t%zu\t%s\t%s\t%s\n",
@@ -164,7 +194,7 @@ struct text resolution_text(const struct needs *needs) {
                  : won          ? "built-in"
                                 : "nowhere",
                  won && won->since > 0 ? format(context, "%d", won->since) : "",
-                 hidden_text(needs, need));
+                 hidden_text(linkage, need));
     }
     return text;
 }

@@ -1,9 +1,6 @@
 // Prints a library's functions as text, from their protobuf.
 #include "server/compiler/linker/linker.h"
 
-// Import limits only the subgraphs that kiln reads.
-enum { MAX_INDENTATION = 40 };
-
 // Prints the field that `owner` is at.
 typedef void item_printer(struct program *program, struct text *text, const struct message *owner);
 
@@ -249,8 +246,7 @@ static void print_node(struct program *program, struct text *text, struct messag
 
 static void print_nodes(struct program *program, struct text *text, struct message owner,
                         uint32_t field) {
-    if (++text->depth > MAX_INDENTATION)
-        refuse(text->context, "subgraphs are nested too deep");
+    check_nesting(text->context, (size_t)text->depth++);
     text_add(text, "{\n");
     while (message_find(&owner, field)) {
         check_cancelled(text->context);

@@ -69,9 +69,9 @@ struct text write_document(struct program *program, enum compiler_document docum
     struct message model = open_model(program);
     read_model(program, model);
     check_calls(program);
-    struct needs needs = {program, choices.excluded,
-                          choices.has_standard ? read_standard_library(program) : NULL};
-    find_needs(&needs, model);
-    return document == COMPILER_RESOLUTION ? resolution_text(&needs)
-                                           : write_linked_model(&needs, model);
+    struct linkage linkage = {program, choices.excluded,
+                              choices.has_standard ? read_standard_library(program) : NULL};
+    find_needs(&linkage, model);
+    return document == COMPILER_RESOLUTION ? resolution_text(&linkage)
+                                           : write_linked_model(&linkage, model);
 }

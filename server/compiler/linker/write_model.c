@@ -1,28 +1,18 @@
 // Writes a model with the functions that it needs, or a library as a model of functions alone.
 #include "server/compiler/linker/linker.h"
 
-#include "server/compiler/operators/resolver.h"
-
 // That of functions' overloads and metadata.
 enum { LEAST_IR_VERSION = 10 };
-// Import limits only the subgraphs that kiln reads, and each is three messages.
-enum { MAX_DEPTH = 200 };
+
 // Protobuf's readers stop at 2 GiB.
 static const size_t max_model_bytes = 2000000000;
-
-struct opset {
-    const char *domain;
-    int64_t version;
-};
-
-struct opsets LIST_OF(struct opset);
 
 struct writer {
     struct program *program;
     struct context *context;
-    struct needs *needs; // null for a library, whose calls stay as they are
+    struct linkage *linkage; // null for a library, whose calls stay as they are
     struct text out;
-    int depth;
+    size_t depth;
     bool embeds_data;
     struct opsets common; // the one version of each domain with built-ins
     struct opsets called; // by all that has been written
@@ -33,36 +23,6 @@ struct writer {
     struct opsets imports;
     size_t constant_count;
 };
-
-static struct opset *find_opset(struct opsets opsets, const char *domain) {
-    for (size_t i = 0; i < opsets.count; i++)
-        if (string_equal(opsets.at[i].domain, domain))
-            return &opsets.at[i];
-    return NULL;
-}
-
-static void add_opset(struct context *context, struct opsets *opsets, struct opset opset) {
-    if (!find_opset(*opsets, opset.domain))
-        push(context, opsets, opset);
-}
-
-static void raise_opset(struct context *context, struct opsets *opsets, struct opset opset) {
-    add_opset(context, opsets, opset);
-    struct opset *known = find_opset(*opsets, opset.domain);
-    known->version = opset.version > known->version ? opset.version : known->version;
-}
-
-static struct opsets list_opsets(struct message owner, uint32_t field) {
-    const struct table *versions = read_opsets(owner, field);
-    struct opsets opsets = {0};
-    while (message_find(&owner, field)) {
-        const char *domain =
-            domain_field(field_message(&owner, "OperatorSetIdProto"), OPSET_DOMAIN);
-        const int64_t *version = table_find(versions, domain, strlen(domain));
-        add_opset(owner.context, &opsets, (struct opset){domain, *version});
-    }
-    return opsets;
-}
 
 static void write_opsets(struct writer *w, uint32_t field, struct opsets opsets) {
     for_each (opset, opsets) {
@@ -104,8 +64,7 @@ static void write_sparse_tensor(struct writer *w, const struct message *owner) {
 static void write_node(struct writer *w, const struct message *owner);
 
 static void write_graph(struct writer *w, const struct message *owner) {
-    if (++w->depth > MAX_DEPTH)
-        refuse(w->context, "subgraphs are nested too deep");
+    check_nesting(w->context, w->depth++);
     size_t start = encode_open(&w->out, owner->field.number);
     for (struct message graph = field_message(owner, "GraphProto"); message_next(&graph);) {
         switch (graph.field.number) {
@@ -180,8 +139,8 @@ static void write_num_outputs(struct writer *w, size_t count) {
 
 // Points `onnx` at the linked model's name for what it calls, and imports that domain.
 static struct upgrade redirect(struct writer *w, struct message node, struct onnx_operator *onnx) {
-    const struct need *need = need_of(w->needs, onnx, w->function);
-    const struct inclusion *inclusion = inclusion_of(w->needs, need);
+    const struct need *need = need_of(w->linkage, onnx, w->function);
+    const struct inclusion *inclusion = inclusion_of(w->linkage, need);
     struct upgrade upgrade = {0};
     struct blame blame;
     blame_node(w->context, &blame, &(struct node){.onnx = onnx});
@@ -202,20 +161,22 @@ static struct upgrade redirect(struct writer *w, struct message node, struct onn
 static void write_node(struct writer *w, const struct message *owner) {
     struct message node = field_message(owner, "NodeProto");
     struct onnx_operator *onnx = read_operator(node, w->opsets, w->function);
-    struct upgrade upgrade = w->needs ? redirect(w, node, onnx) : (struct upgrade){0};
+    struct upgrade upgrade = w->linkage ? redirect(w, node, onnx) : (struct upgrade){0};
     const char *constant = upgrade.moved ? write_constant(w, owner, upgrade.moved) : NULL;
     size_t start = encode_open(&w->out, owner->field.number);
     check_cancelled(w->context);
-    encode_string(&w->out, NODE_TYPE, onnx->type);
-    if (*onnx->domain)
-        encode_string(&w->out, NODE_DOMAIN, onnx->domain);
+    bool has_domain = *onnx->domain;
     while (message_next(&node)) {
-        if (node.field.number == NODE_ATTRIBUTE && !is_attribute(&node, upgrade.moved))
+        has_domain |= node.field.number == NODE_DOMAIN;
+        if (node.field.number == NODE_TYPE)
+            encode_string(&w->out, NODE_TYPE, onnx->type);
+        else if (node.field.number == NODE_ATTRIBUTE && !is_attribute(&node, upgrade.moved))
             write_attribute(w, &node, NULL);
-        else if (node.field.number != NODE_ATTRIBUTE && node.field.number != NODE_TYPE &&
-                 node.field.number != NODE_DOMAIN)
+        else if (node.field.number != NODE_ATTRIBUTE && node.field.number != NODE_DOMAIN)
             copy_field(w, &node);
     }
+    if (has_domain)
+        encode_string(&w->out, NODE_DOMAIN, onnx->domain);
     if (constant)
         encode_string(&w->out, NODE_INPUT, constant);
     if (upgrade.num_outputs > 0)
@@ -227,7 +188,7 @@ static void write_node(struct writer *w, const struct message *owner) {
 static bool is_dropped(const struct writer *w, const struct message *function) {
     uint32_t number = function->field.number;
     return number == FUNCTION_NAME || number == FUNCTION_DOMAIN || number == FUNCTION_OPSET ||
-           (w->needs && number == FUNCTION_METADATA &&
+           (w->linkage && number == FUNCTION_METADATA &&
             string_equal(string_field(field_message(function, "StringStringEntryProto"), ENTRY_KEY),
                          KEY_VERSION));
 }
@@ -272,61 +233,21 @@ struct text write_binary_library(struct program *program, const struct library *
 
 // Linking.
 
-static bool has_builtins(const char *domain) {
-    size_t i = 0;
-    while (domain_at(i) && !string_equal(domain_at(i)->name, domain))
-        i++;
-    return domain_at(i) != NULL;
-}
-
-// Returns whether the name was free.
-static bool take_name(struct table *names, const char *domain, const char *name,
-                      const char *overload) {
-    struct text key = {.context = names->context};
-    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, overload);
-    void **slot = table_slot(names, key.chars, key.size);
-    bool is_free = !*slot;
-    *slot = names;
-    return is_free;
-}
-
-// A runtime would prefer its own operator to a function in a standard domain, and knows no
-// versions of functions.
-static void name_functions(struct needs *needs) {
-    struct context *context = needs->program->context;
-    struct table names = {.context = context};
-    for_each (need, needs->operators) {
-        if (!inclusion_of(needs, need) && !need->builtin)
-            take_name(&names, need->onnx->domain, need->onnx->type, need->onnx->overload);
-    }
-    for_each (inclusion, needs->functions) {
-        const struct function *function = inclusion->function;
-        inclusion->domain = function->domain;
-        if (function->library != needs->standard && has_builtins(function->domain))
-            inclusion->domain =
-                format(context, "local.%s", *function->domain ? function->domain : "ai.onnx");
-        inclusion->name = function->name;
-        for (int n = 2; !take_name(&names, inclusion->domain, inclusion->name, function->overload);
-             n++)
-            inclusion->name = format(context, "%s_%d", function->name, n);
-    }
-}
-
 static void choose_opsets(struct writer *w, struct opsets own) {
     for_each (opset, own) {
         if (has_builtins(opset.domain))
             raise_opset(w->context, &w->common, opset);
     }
-    for_each (need, w->needs->operators) {
+    for_each (need, w->linkage->operators) {
         if (need->builtin)
             raise_opset(w->context, &w->common,
                         (struct opset){need->onnx->domain, need->onnx->opset});
     }
 }
 
-static void warn_of_expressions(const struct needs *needs) {
-    struct context *context = needs->program->context;
-    for_each (need, needs->operators) {
+static void warn_of_expressions(const struct linkage *linkage) {
+    struct context *context = linkage->program->context;
+    for_each (need, linkage->operators) {
         if (need->function && !need->function->body)
             warn(context,
                  "%s is a tensor expression, which ONNX can't hold, so it stays a call\n"
@@ -352,18 +273,18 @@ static void make_room(struct writer *w) {
     w->out.chars = allocate(w->context, w->out.capacity, 1);
 }
 
-struct text write_linked_model(struct needs *needs, struct message model) {
+struct text write_linked_model(struct linkage *linkage, struct message model) {
     struct context *context = model.context;
-    struct writer w = {needs->program,
+    struct writer w = {linkage->program,
                        context,
-                       needs,
+                       linkage,
                        .out.context = context,
                        .called = list_opsets(model, MODEL_OPSET),
                        .opsets = read_opsets(model, MODEL_OPSET)};
-    name_functions(needs);
+
     choose_opsets(&w, w.called);
     make_room(&w);
-    int64_t version = needs->functions.count > 0 ? LEAST_IR_VERSION : 0;
+    int64_t version = linkage->functions.count > 0 ? LEAST_IR_VERSION : 0;
     for (struct message rest = model; message_find(&rest, MODEL_IR_VERSION);)
         version = field_integer(&rest) > version ? field_integer(&rest) : version;
     encode_integer(&w.out, MODEL_IR_VERSION, version > 0 ? version : LEAST_IR_VERSION);
@@ -374,9 +295,9 @@ struct text write_linked_model(struct needs *needs, struct message model) {
         else if (number != MODEL_IR_VERSION && number != MODEL_OPSET && number != MODEL_FUNCTION)
             copy_field(&w, &model);
     }
-    for_each (inclusion, needs->functions)
+    for_each (inclusion, linkage->functions)
         write_function(&w, *inclusion);
     write_opsets(&w, MODEL_OPSET, w.called);
-    warn_of_expressions(needs);
+    warn_of_expressions(linkage);
     return w.out;
 }

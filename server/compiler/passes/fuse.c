@@ -67,6 +67,12 @@ static bool makes_bytes(const struct node *node) {
            dtype_size(output->dtype) == 1 && dtype_size(node->inputs.at[0]->dtype) > 1;
 }
 
+// An instruction or two, which costs no more than reading the wider copy would.
+static bool widens_half(const struct node *node) {
+    enum dtype from = node->operation == OP_CAST ? node->inputs.at[0]->dtype : DTYPE_NONE;
+    return from == DTYPE_FLOAT16 || from == DTYPE_BFLOAT16;
+}
+
 static const char *why_anchor_cannot_join(const struct frame *frame) {
     if (frame->kernel->has_anchor)
         return "its reader has a product, window, reduction or concatenation of its own";
@@ -92,7 +98,8 @@ static const char *why_cannot_join(const struct node *node, struct want wanted) 
         return "a product or a window reads it from memory";
     if (wanted.is_mixed)
         return "several kernels read it, or one at several indices";
-    if (frame->repeats)
+    if (frame->repeats && !widens_half(node))
+
         return "its reader takes each element many times";
     if (frame->kernel->region != node->region)
         return "a subgraph reads it";

@@ -53,7 +53,8 @@ void warn_of_split_calls(struct program *program) {
         if (call->kernel_count > 1)
             warn(context,
                  "%s: it is marked as fused, but takes %zu kernels\n"
-                 "  one kernel has one output, and no sort, scatter or control flow%s",
+                 "  one kernel has one output, a few hundred operations, and no sort, scatter or "
+                 "control flow%s",
                  origin_text(context, call->origin), call->kernel_count,
                  enclosure_text(context, call->origin));
     }

@@ -1,13 +1,16 @@
 """Models that call operators in the domain `acme`, and libraries that define them."""
 
+import re
 import tempfile
 from pathlib import Path
 
 import onnx
 
 from harness.client import Artifact, Kiln
-from harness.models import Tensor, parse
+from harness.models import Model, Tensor, parse
 
+_MANUAL = Path(__file__).parents[3] / "docs" / "libraries.md"
+EXAMPLES = "\n".join(re.findall(r"```kiln\n(.*?)```", _MANUAL.read_text(), re.DOTALL))
 HEADER = '<domain: "acme", opset_import: ["": 18, "acme": 1]>\n'
 
 
@@ -33,3 +36,7 @@ def library(kiln: Kiln, *definitions: str) -> list[str | Path]:
 
 def kernel_count(artifact: Artifact) -> int:
     return int(artifact.report["kernels_compiled"] + artifact.report["kernels_reused"])
+
+
+def graph_hash(kiln: Kiln, model: Model, *flags: str | Path) -> str:
+    return kiln("hash", kiln.save(model), *flags).stdout
