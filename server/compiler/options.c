@@ -217,6 +217,9 @@ void parse_options(struct program *program, const struct compiler_option *given,
     struct context *context = program->context;
     struct options *options = &program->options;
     read_options(context, given, count, options);
+    if (options->probe != PROBE_NONE && options->target->fallback)
+        refuse(context, "a profile is of one target, since each has kernels of its own\n  give "
+                        "--target only one");
     if (options->probe == PROBE_VALUES)
         analysis_foresee(program, IMAGES_ANALYSIS);
     *settings = (struct compiler_settings){

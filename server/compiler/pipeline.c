@@ -6,7 +6,13 @@
 #include "server/compiler/passes/passes.h"
 #include "server/compiler/print/print.h"
 
-enum { USES = USES_ANALYSIS, OUTLINES = OUTLINES_ANALYSIS, LIVENESS = LIVENESS_ANALYSIS };
+enum {
+    ALIASES = ALIASES_ANALYSIS,
+    FIRM_RANGES = FIRM_RANGES_ANALYSIS,
+    LIVENESS = LIVENESS_ANALYSIS,
+    OUTLINES = OUTLINES_ANALYSIS,
+    USES = USES_ANALYSIS,
+};
 
 static const struct pass front_passes[] = {
     {"import", import_model},
@@ -22,14 +28,15 @@ static const struct pass back_passes[] = {
     {"quantize", quantize_operators, .needs = USES},
     {"partition", partition_graph},
     {"lower", lower_operators},
-    {"narrow", narrow_primitives, .needs = FIRM_RANGES_ANALYSIS},
+    {"narrow", narrow_primitives, .needs = FIRM_RANGES},
     {"probe", insert_probes},
     {"select", select_algorithms},
     {"unshare", unshare_constants},
     {"layout", choose_layouts, .preserves = USES},
     {"fuse", fuse_kernels, .preserves = USES},
-    {"stage", stage_kernels, .needs = OUTLINES, .preserves = USES | OUTLINES},
-    {"schedule", schedule_kernels, .needs = USES | OUTLINES, .preserves = USES | OUTLINES},
+    {"stage", stage_kernels, .needs = OUTLINES | ALIASES, .preserves = USES | OUTLINES | ALIASES},
+    {"schedule", schedule_kernels, .needs = USES | OUTLINES | ALIASES,
+     .preserves = USES | OUTLINES},
     {"plan", plan_memory, .needs = LIVENESS, .preserves = USES | OUTLINES | LIVENESS},
 };
 

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from harness import rpc
 from harness.build import SOURCE_ROOT
 from harness.models import normal, parse
 from harness.reports import analyze, by, summarize
@@ -251,3 +252,18 @@ def test_the_debug_mode_accepts_the_claims_of_every_pass(kiln, tmp_path):
     for make in (block, branching_loop):
         kiln.compile(make(), "--target", "x86-64-v3", "--dump", tmp_path / "dump", emit="c")
     assert any("narrow" in path.name for path in (tmp_path / "dump").iterdir())
+
+
+def test_a_stock_client_gets_the_columns_in_parts(daemon):
+    nodes = " ".join(f"x{i + 1} = MatMul(x{i}, w)" for i in range(1500))
+    graph = f"(float[2,3] x0) => (float[2,3] x1500) {{ {nodes} }}"
+    model = parse(graph, w=normal(3, 3)).SerializeToString()
+    start = rpc.start(rpc.describe(model))
+    start.start.analyses = "cost"
+    client = rpc.Rpc(daemon)
+    with client.channel:
+        answer = client.open(start, contents=[model], method="Analyze").finish()
+    assert answer.code == rpc.Code.OK
+    parts = [part for part in answer.all("column") if (part.table, part.name) == ("nodes", "macs")]
+    assert len(parts) > 1 and {part.group for part in parts} == {"cost"}
+    assert [cell.integer for part in parts for cell in part.cells] == [18] * 1500

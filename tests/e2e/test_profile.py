@@ -102,3 +102,5 @@ def test_what_cannot_be_profiled_is_refused(kiln, tmp_path):
     assert not any(temporary.iterdir())
     foreign = kiln("profile", model, BOUND, "--target", "cortex-m4", status=1)
     assert "cortex-m4" in foreign.stderr
+    several = kiln("profile", model, BOUND, "--target", "x86-64-v3,x86-64", status=1)
+    assert "a profile is of one target" in several.stderr

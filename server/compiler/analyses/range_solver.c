@@ -135,7 +135,10 @@ static struct interval of_map(const struct value_ranges *ranges, const struct no
     const struct interval *operands[MAX_OPERANDS] = {0};
     for (size_t i = 0; i < node->inputs.count; i++) {
         intervals[i] = fact_of(ranges, node->inputs.at[i], depth);
-        operands[i] = &intervals[node->inputs.at[i] == node->inputs.at[0] ? 0 : i];
+        // Two weights are one value only for as long as they are equal.
+        bool is_first =
+            node->inputs.at[i] == node->inputs.at[0] && !node->inputs.at[i]->is_constant;
+        operands[i] = &intervals[is_first ? 0 : i];
     }
     return interval_apply(node->operation, node->outputs.at[0]->dtype, operands);
 }

@@ -1,6 +1,4 @@
 compiler_sources += files(
-  'aliases.c',
-  'aliases.h',
   'element.c',
   'emitter.c',
   'emitter.h',

@@ -1,9 +1,9 @@
 // The pass `schedule`: turns the fused graph into steps, and generates each kernel.
 #include "server/compiler/loops/schedule.h"
 
+#include "server/compiler/analyses/aliases.h"
 #include "server/compiler/analyses/outlines.h"
 #include "server/compiler/ir/staging.h"
-#include "server/compiler/loops/aliases.h"
 #include "server/compiler/passes/passes.h"
 
 #include <stdlib.h>
@@ -14,7 +14,7 @@ struct scheduler {
     struct schedule *schedule;
     size_t outer;
     const struct outlines *outlines;
-    struct aliases aliases;
+    const struct aliases *aliases;
     const struct node *node; // being scheduled
 };
 
@@ -24,7 +24,7 @@ static size_t add_step(struct scheduler *scheduler, struct step step, struct val
         push(scheduler->context, &step.operands, operands[i]);
     for (size_t i = 0; i < step.operands.count; i++)
         if (!step.operands.at[i]->slab)
-            step.operands.at[i] = memory_of(&scheduler->aliases, step.operands.at[i]);
+            step.operands.at[i] = memory_of(scheduler->aliases, step.operands.at[i]);
     step.outer = scheduler->outer;
     step.node = scheduler->node;
     push(scheduler->context, &scheduler->schedule->steps, step);
@@ -172,7 +172,7 @@ static void schedule_region(struct scheduler *scheduler, const struct region *re
         else if (node->offload)
             schedule_offload(scheduler, node);
         else if (stores_anything(node) &&
-                 !scheduler->aliases.needs_no_kernel[node->outputs.at[0]->id])
+                 !scheduler->aliases->needs_no_kernel[node->outputs.at[0]->id])
             schedule_kernel(scheduler, node->outputs.at[0]);
         blame_end(&blame);
     }
@@ -183,6 +183,6 @@ void schedule_kernels(struct program *program) {
     warn_of_split_calls(program);
     program->schedule = NEW(program->context, struct schedule);
     struct scheduler scheduler = {program, program->context,           program->schedule,
-                                  NO_STEP, analysis_outlines(program), find_aliases(program)};
+                                  NO_STEP, analysis_outlines(program), analysis_aliases(program)};
     schedule_region(&scheduler, program->graph.body);
 }

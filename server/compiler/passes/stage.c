@@ -5,7 +5,7 @@
 // between two bands computed twice. The pass knows none of those by name. It tries ways to cut each
 // kernel into slabs, follows a slab back through the kernels before it, and keeps the set of runs
 // that the cost model likes best.
-#include "server/compiler/loops/aliases.h"
+#include "server/compiler/analyses/aliases.h"
 #include "server/compiler/passes/passes.h"
 #include "server/compiler/passes/stage_cost.h"
 
@@ -26,7 +26,7 @@ struct stager {
     struct context *context;
     const struct target *target;
     const struct outlines *outlines;
-    struct aliases aliases;
+    const struct aliases *aliases;
     struct needs needs;
 };
 
@@ -264,7 +264,7 @@ static void stage_region(struct stager *stager, const struct region *region) {
         for_each (inner, node->regions)
             stage_region(stager, inner);
         const struct value *root = node->outputs.count > 0 ? node->outputs.at[0] : NULL;
-        if (root && root->is_stored && !stager->aliases.needs_no_kernel[root->id])
+        if (root && root->is_stored && !stager->aliases->needs_no_kernel[root->id])
             push(stager->context, &kernels, stager->outlines->of[root->id]);
     }
     struct run *best = NEW_ARRAY(stager->context, struct run, kernels.count + 1);
@@ -284,6 +284,6 @@ void stage_kernels(struct program *program) {
     if (program->options.target->is_bare_metal)
         return;
     struct stager stager = {program->context, program->options.target, analysis_outlines(program),
-                            find_aliases(program), needs_new(program)};
+                            analysis_aliases(program), needs_new(program)};
     stage_region(&stager, program->graph.body);
 }

@@ -1,6 +1,6 @@
 // Lets a stored view share its source's memory. Routines read and write whole buffers, so without
 // this a copy would stand between each two of them, and behind the last.
-#include "server/compiler/loops/aliases.h"
+#include "server/compiler/analyses/aliases.h"
 
 #include "server/compiler/ir/address.h"
 
@@ -24,12 +24,12 @@ struct value *memory_of(const struct aliases *aliases, struct value *value) {
     return value;
 }
 
-struct aliases find_aliases(struct program *program) {
+static const void *compute(struct program *program) {
     struct context *context = program->context;
     const struct region *body = program->graph.body;
     size_t count = program->graph.value_count;
     struct aliases aliases = {NEW_ARRAY(context, struct value *, count),
-                              NEW_ARRAY(context, bool, count)};
+                              NEW_ARRAY(context, bool, count), count};
     bool *is_callers = NEW_ARRAY(context, bool, count);
     for_each (parameter, body->parameters)
         is_callers[parameter->id] = true;
@@ -48,5 +48,13 @@ struct aliases find_aliases(struct program *program) {
             aliases.shared_with[value->id] = source;
         aliases.needs_no_kernel[value->id] = true;
     }
-    return aliases;
+    return duplicate(context, &aliases, 1, sizeof aliases);
 }
+
+static bool agrees(const void *kept, const void *fresh) {
+    const struct aliases *before = kept, *now = fresh;
+    return memcmp(before->shared_with, now->shared_with,
+                  before->value_count * sizeof(struct value *)) == 0;
+}
+
+const struct analysis aliases_analysis = {.name = "aliases", .compute = compute, .agrees = agrees};
