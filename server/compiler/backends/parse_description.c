@@ -239,7 +239,7 @@ const struct backend *read_description(const struct program *program) {
     for (size_t i = 0; i < program->file_count; i++) {
         if (program->files[i].role != COMPILER_BACKEND)
             continue;
-        if (backend || (program->options.backend && !description_of(program)))
+        if (backend || program->options.backend)
             refuse(program->context, "a request can have only one back end");
         backend = parse_description(program->context, &program->files[i]);
     }

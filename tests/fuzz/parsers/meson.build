@@ -19,6 +19,7 @@ foreach name, target : fuzz_targets
   fuzzers += executable(
     'fuzz-' + name,
     target['sources'],
+    'edits.c',
     get_option('libfuzzer') ? 'libfuzzer.c' : 'replay.c',
     include_directories: root_include,
     dependencies: target['dependencies'],

@@ -4,21 +4,17 @@
 //
 // Nothing but the arguments decides the inputs, so a run that has passed always will. Each input is
 // first written to the file `last-input`.
+#include "tests/fuzz/parsers/edits.h"
 #include "tests/fuzz/parsers/target.h"
 
 #include <fcntl.h>
 
 enum { MAX_INPUT = 1 << 18, MAX_SPLICE = 32 };
 
-struct input {
-    uint8_t *bytes;
-    size_t size;
-};
+static uint64_t state = 1;
 
 static size_t below(size_t count) {
-    static uint64_t state = 1;
-    state = state * 6364136223846793005U + 1442695040888963407U;
-    return count > 0 ? (size_t)(state >> 33) % count : 0;
+    return random_below(&state, count);
 }
 
 static struct input read_input(const char *path) {
@@ -27,34 +23,24 @@ static struct input read_input(const char *path) {
     require(file != NULL, "an input can't be read");
     size_t size = fread(bytes, 1, sizeof bytes, file);
     fclose(file);
-    return (struct input){exact_copy(bytes, size), size};
-}
-
-// Puts `count` bytes in the place of `removed`.
-static void replace(struct input *input, size_t at, size_t removed, const void *bytes,
-                    size_t count) {
-    removed = removed < input->size - at ? removed : input->size - at;
-    if (input->size - removed + count > MAX_INPUT)
-        return;
-    memmove(input->bytes + at + count, input->bytes + at + removed, input->size - at - removed);
-    memcpy(input->bytes + at, bytes, count);
-    input->size += count - removed;
+    return (struct input){exact_copy(bytes, size), size, size};
 }
 
 static void mutate(struct input *input, struct input other) {
-    static const char *const words[] = {"0",    "-1",   "2147483648", "9223372036854775807",
-                                        "\x7f", "\x80", "\xff",       "\xff\xff\xff\x7f"};
+    static const char *const words[] = {"\x7f", "\x80", "\xff", "\xff\xff\xff\x7f"};
     const char *word = words[below(sizeof words / sizeof *words)];
     size_t at = below(input->size), from = below(other.size), rest = other.size - from;
     uint8_t byte = input->size > 0 ? input->bytes[at] : 0;
-    switch (below(6)) {
-    case 0: replace(input, at, 1, &(uint8_t){byte ^ 1U << below(8)}, 1); break;
-    case 1: replace(input, at, 1, &(uint8_t){byte + 2 - below(5)}, 1); break;
-    case 2: replace(input, at, below(2) ? 1 : strlen(word), word, strlen(word)); break;
-    case 3: replace(input, at, below(8) ? below(MAX_SPLICE) : MAX_INPUT, "", 0); break;
+    switch (below(8)) {
+    case 0: replace_bytes(input, at, 1, &(uint8_t){byte ^ 1U << below(8)}, 1); break;
+    case 1: replace_bytes(input, at, 1, &(uint8_t){byte + 2 - below(5)}, 1); break;
+    case 2: replace_bytes(input, at, below(2) ? 1 : strlen(word), word, strlen(word)); break;
+    case 3: replace_bytes(input, at, below(8) ? below(MAX_SPLICE) : MAX_INPUT, "", 0); break;
+    case 4:
+    case 5: replace_number(input, &state); break;
     default: {
         size_t count = below(rest < MAX_SPLICE ? rest : MAX_SPLICE);
-        replace(input, at, below(2) * count, other.bytes + from, count);
+        replace_bytes(input, at, below(2) * count, other.bytes + from, count);
     }
     }
 }
@@ -81,7 +67,7 @@ int main(int count, char **arguments) {
     for (size_t i = 0; i < mutations; i++) {
         static uint8_t bytes[MAX_INPUT];
         struct input seed = seeds[i % seed_count];
-        struct input input = {memcpy(bytes, seed.bytes, seed.size), seed.size};
+        struct input input = {memcpy(bytes, seed.bytes, seed.size), seed.size, sizeof bytes};
         do
             mutate(&input, seeds[below(seed_count)]);
         while (below(3) == 0);

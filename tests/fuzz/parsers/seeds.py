@@ -14,6 +14,7 @@ import onnx.printer
 
 from fuzz.graphs import BOUNDS, Graph, make_model
 from fuzz.parsers import texts
+from fuzz.parsers.tflite_seeds import single_operators
 from harness import rpc
 from harness.build import SOURCE_ROOT
 from harness.copy_artifact import build_copy_artifact
@@ -61,6 +62,12 @@ def _onnx() -> Iterator[bytes]:
 def _onnx_text() -> Iterator[bytes]:
     yield from (text.encode() for text in texts.MODELS)
     yield from (onnx.printer.to_text(model).encode() for model in _node_models())
+
+
+def _tflite() -> Iterator[bytes]:
+    for index, model in enumerate(single_operators("int8")):
+        yield model + _options("target=cortex-m55", *["backend=cmsis-nn"] * (index % 2))
+    yield from single_operators("float32")
 
 
 def _backends() -> Iterator[bytes]:
@@ -140,6 +147,7 @@ class Fuzzer:
 FUZZERS = {
     "onnx": Fuzzer("fuzz-compiler", _onnx, 0.85),
     "onnx-text": Fuzzer("fuzz-compiler", _onnx_text, 0.7),
+    "tflite": Fuzzer("fuzz-compiler", _tflite, 0.95),
     "library": Fuzzer("fuzz-compiler", lambda: map(str.encode, texts.LIBRARIES)),
     "backend": Fuzzer("fuzz-compiler", _backends),
     "bind": Fuzzer("fuzz-compiler", _bound_tensors),
