@@ -17,6 +17,7 @@ jobs_lib = static_library(
   'jobs/order.c',
   'jobs/pool.c',
   'jobs/process.c',
+  'jobs/reply.c',
   'jobs/report.c',
   'jobs/reporter.c',
   'jobs/request.c',

@@ -20,6 +20,7 @@ struct compile {
     const kiln_request *request;
     struct download download;
     kiln_result *result;
+    bool met_damage;
 };
 
 static bool format_digest(struct wire_bytes bytes, char hex[KILN_HASH_SIZE],
@@ -74,7 +75,7 @@ static bool on_compile_answer(void *user, const kiln_v1_CompileResponse *respons
 
 static bool fetch_artifact(struct compile *compile, kiln_client *client, struct kiln_error *error) {
     struct download *download = &compile->download;
-    if (!client_begin(client, error) || !download_survey(download, client_waiter(client), error))
+    if (!download_survey(download, client_waiter(client), error))
         return false;
     struct exchange exchange = {
         .path = "/kiln.v1.Compiler/Compile",
@@ -84,8 +85,10 @@ static bool fetch_artifact(struct compile *compile, kiln_client *client, struct 
         .on_answer = on_compile_answer,
         .user = compile,
     };
+    bool done = exchange_run(&exchange, client, error);
+    compile->met_damage = exchange.met_damage;
     // The last check keeps a cancellation from a callback out of the next call.
-    if (!exchange_run(&exchange, client, error) || !waiter_check(client_waiter(client), error))
+    if (!done || !waiter_check(client_waiter(client), error))
         return false;
     compile->result->uploaded_bytes = exchange.uploaded_bytes;
     compile->result->downloaded_bytes = download->received_bytes;
@@ -99,20 +102,32 @@ static void take_paths(kiln_result *result, struct download *download) {
     }
 }
 
+// A second try keeps the deadline of the first.
+static bool try_compile(struct compile *compile, kiln_client *client, const char *output,
+                        struct kiln_error *error) {
+    bool is_first = !compile->met_damage;
+    *compile =
+        (struct compile){.request = compile->request, .result = calloc(1, sizeof(kiln_result))};
+    if ((compile->result || fail_memory(error)) &&
+        download_plan(&compile->download, compile->request, output, error) &&
+        (!is_first || client_begin(client, error)) && fetch_artifact(compile, client, error) &&
+        download_commit(&compile->download, error)) {
+        take_paths(compile->result, &compile->download);
+    } else {
+        kiln_result_free(compile->result);
+        compile->result = NULL;
+    }
+    download_release(&compile->download);
+    return compile->result != NULL;
+}
+
 kiln_result *kiln_compile(kiln_client *client, const kiln_request *request, const char *output,
                           struct kiln_error *error) {
     struct kiln_error ignored;
     error = error ? error : &ignored;
-    struct compile compile = {.request = request, .result = calloc(1, sizeof(kiln_result))};
-    if ((compile.result || fail_memory(error)) &&
-        download_plan(&compile.download, request, output, error) &&
-        fetch_artifact(&compile, client, error) && download_commit(&compile.download, error)) {
-        take_paths(compile.result, &compile.download);
-    } else {
-        kiln_result_free(compile.result);
-        compile.result = NULL;
-    }
-    download_release(&compile.download);
+    struct compile compile = {.request = request};
+    if (!try_compile(&compile, client, output, error) && compile.met_damage)
+        try_compile(&compile, client, output, error);
     return compile.result;
 }
 

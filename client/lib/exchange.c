@@ -263,6 +263,7 @@ bool exchange_run(struct exchange *exchange, kiln_client *client, struct kiln_er
                 client_call(client, &conversation.stream);
     if (!done)
         prefer_diagnostic(&conversation, error);
+    exchange->met_damage = conversation.stream.status == GRPC_DATA_LOSS;
     source_close(&conversation.source);
     free(conversation.files);
     free(conversation.uploads);

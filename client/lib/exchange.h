@@ -17,6 +17,7 @@ struct exchange {
                       struct kiln_error *error);
     void *user;
     uint64_t uploaded_bytes; // set by the run
+    bool met_damage;         // likewise: the daemon found its copy damaged, and will build another
 };
 
 // The caller has begun the client's call.

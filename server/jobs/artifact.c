@@ -166,8 +166,8 @@ bool artifact_read(const struct artifact *artifact, uint64_t offset, uint8_t *by
     struct storage_error error;
     if (artifact->entry)
         return cache_read(artifact->entry, offset, bytes, &error) ||
-               fail(failure, GRPC_INTERNAL, "the daemon can't read its cache: %s\n  try again",
-                    error.text);
+               fail(failure, error.fault >= STORAGE_DAMAGED_ENTRY ? GRPC_DATA_LOSS : GRPC_INTERNAL,
+                    "the daemon can't read its cache: %s\n  try again", error.text);
     return read_files(artifact, offset, bytes, cache_chunk_size(artifact->size, offset)) ||
            fail_to_read(failure);
 }

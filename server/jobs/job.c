@@ -57,7 +57,7 @@ static void run_job(struct task *task) {
     order_count(order, COUNT_COMPILES_QUEUED, -1);
     // An equal job may have ended between this one's lookup and its start.
     struct cache_address address = order_address(order);
-    job->artifact = order->dump ? NULL : artifact_find(service, &address);
+    job->artifact = order->dump || order->met_damage ? NULL : artifact_find(service, &address);
     order_count(order, job->artifact ? COUNT_HITS : COUNT_MISSES, 1);
     if (!job->artifact && reporter_proceed(&job->build.reporter))
         compile(job);

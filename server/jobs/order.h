@@ -23,6 +23,7 @@ struct order {
     struct toolchain *toolchain; // null for C source
     struct digest graph_hash, key;
     bool has_graph_hash, has_key, is_imported;
+    bool met_damage;              // in the cached artifact, which may still be there
     struct cache_entry *recalled; // what the cache knows of these files, or null
 
     struct task disposal;

@@ -1,99 +1,20 @@
 // Takes a request through its phases: look up, upload, import, wait for a job, deliver.
-#include "server/jobs/request.h"
-
-#include "server/jobs/delivery.h"
-#include "server/jobs/job.h"
 #include "server/jobs/log.h"
-#include "server/jobs/report.h"
+#include "server/jobs/request_state.h"
 
 #include <stdlib.h>
-
-enum phase { STARTING, LOOKING_UP, UPLOADING, IMPORTING, WAITING, DELIVERING, REPORTING, FINISHED };
-
-enum { HEADLINE_SIZE = 256 };
-
-struct request {
-    struct service *service;
-    enum request_kind kind;
-    struct requester requester;
-    struct request_peer peer;
-    enum phase phase;
-    bool input_has_ended, is_closed;
-    char headline[HEADLINE_SIZE]; // the first line of the first error
-
-    // While the task is with a pool, it owns the order, the delivery and the reporter's failure.
-    struct task task;
-    struct pool *pool;
-    void (*run_task)(struct task *task);
-    void (*after_task)(struct request *request);
-    struct reporter reporter;
-    struct order *order;
-    struct delivery delivery;
-    struct report_reader report;
-    struct wire_bytes document; // what is left to send of it
-
-    struct waiter waiter;
-    kiln_v1_CompileResponse_Artifact_Cache outcome;
-};
 
 static void count(const struct request *request, enum counter counter) {
     request->requester.tenant->counters[counter] += request->kind == REQUEST_COMPILE;
 }
 
-static bool wants_document(const struct request *request) {
-    return request->kind >= REQUEST_LINK;
-}
-
-// Sending.
-
-static void note_headline(struct request *request, struct wire_bytes text) {
-    size_t size =
-        valid_text_length(text.data, text.size < HEADLINE_SIZE ? text.size : HEADLINE_SIZE - 1);
-    memcpy(request->headline, text.data, size);
-    request->headline[size] = '\0';
-    request->headline[strcspn(request->headline, "\n")] = '\0';
-}
-
-static void send_message(struct request *request, const kiln_v1_CompileResponse *message) {
-    if (request->phase == FINISHED)
-        return;
-    if (message->which_kind == kiln_v1_CompileResponse_diagnostic_tag && !request->headline[0] &&
-        message->kind.diagnostic.severity == kiln_v1_CompileResponse_Diagnostic_Severity_ERROR)
-        note_headline(request, message->kind.diagnostic.text);
-    request->peer.send(request->peer.user, message);
-}
-
-static void send_progress(struct request *request, const char *stage) {
-    send_message(request, &(kiln_v1_CompileResponse){
-                              .which_kind = kiln_v1_CompileResponse_progress_tag,
-                              .kind.progress.stage = wire_string(stage),
-                          });
-}
-
-static void send_diagnostic(struct request *request,
-                            kiln_v1_CompileResponse_Diagnostic_Severity severity,
-                            struct wire_bytes text) {
-    send_message(request, &(kiln_v1_CompileResponse){
-                              .which_kind = kiln_v1_CompileResponse_diagnostic_tag,
-                              .kind.diagnostic = {severity, text},
-                          });
-}
-
-static void repeat_warnings(struct request *request, struct wire_bytes warnings) {
-    for (size_t at = 0, size; at < warnings.size; at += size + 1) {
-        size = strnlen((const char *)warnings.data + at, warnings.size - at);
-        send_diagnostic(request, kiln_v1_CompileResponse_Diagnostic_Severity_WARNING,
-                        (struct wire_bytes){warnings.data + at, size});
-    }
-}
-
 static void hear_own_task(struct reporter *reporter, struct note *note) {
-    send_message(CONTAINER_OF(reporter, struct request, reporter), &note->message);
+    reply_send(CONTAINER_OF(reporter, struct request, reporter), &note->message);
     free(note);
 }
 
 static void hear_job(struct waiter *waiter, const kiln_v1_CompileResponse *message) {
-    send_message(CONTAINER_OF(waiter, struct request, waiter), message);
+    reply_send(CONTAINER_OF(waiter, struct request, waiter), message);
 }
 
 // Ending.
@@ -119,7 +40,7 @@ static void wind_up(struct request *request) {
         free(request);
 }
 
-static void succeed(struct request *request) {
+void request_succeed(struct request *request) {
     static const struct failure none;
     request->peer.finish(request->peer.user, &none);
     wind_up(request);
@@ -131,8 +52,8 @@ void request_fail(struct request *request, const struct failure *failure) {
     struct failure outcome = *failure;
     if (!failure->retry_milliseconds) {
         if (failure->text[0])
-            send_diagnostic(request, kiln_v1_CompileResponse_Diagnostic_Severity_ERROR,
-                            wire_string(failure->text));
+            reply_with_diagnostic(request, kiln_v1_CompileResponse_Diagnostic_Severity_ERROR,
+                                  wire_string(failure->text));
         memcpy(outcome.text, request->headline, HEADLINE_SIZE);
     }
     count(request, failure->retry_milliseconds ? COUNT_REJECTIONS : COUNT_FAILURES);
@@ -172,9 +93,8 @@ static void run_timed(struct task *task) {
     request->run_task(task);
 }
 
-// Runs `run` on a pool, and then, unless it has failed, `after` on the loop.
-static void submit(struct request *request, struct pool *pool, void (*run)(struct task *),
-                   void (*after)(struct request *)) {
+void request_submit(struct request *request, struct pool *pool, void (*run)(struct task *),
+                    void (*after)(struct request *)) {
     request->task =
         (struct task){.run = run_timed, .done = task_done, .request = request->requester.id};
     request->run_task = run;
@@ -197,6 +117,7 @@ static void find_artifact(struct request *request, bool may_probe) {
     if (request->delivery.artifact && !delivery_read(&request->delivery, &failure)) {
         log_line(LEVEL_ERROR, "%.*s", (int)strcspn(failure.text, "\n"), failure.text);
         delivery_set_artifact(&request->delivery, NULL);
+        order->met_damage = true;
     }
 }
 
@@ -239,72 +160,6 @@ static void run_writing(struct task *task) {
                 &request->document);
 }
 
-static void run_read(struct task *task) {
-    struct request *request = CONTAINER_OF(task, struct request, task);
-    delivery_read(&request->delivery, &request->reporter.failure);
-}
-
-// Delivering.
-
-static void deliver(struct request *request) {
-    kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_chunk_tag};
-    while (delivery_next_chunk(&request->delivery, &message.kind.chunk))
-        send_message(request, &message);
-    if (delivery_is_complete(&request->delivery))
-        succeed(request);
-    else if (request->peer.has_room(request->peer.user))
-        submit(request, request->service->readers, run_read, deliver);
-}
-
-static void send_report(struct request *request) {
-    kiln_v1_Cell cells[REPORT_PART_CELLS];
-    kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_column_tag};
-    request->phase = REPORTING;
-    while (request->phase == REPORTING && request->peer.has_room(request->peer.user)) {
-        if (report_next_part(&request->report, cells, &message.kind.column))
-            send_message(request, &message);
-        else
-            succeed(request);
-    }
-}
-
-static void send_document(struct request *request) {
-    struct wire_bytes *rest = &request->document;
-    request->phase = REPORTING;
-    while (request->phase == REPORTING && request->peer.has_room(request->peer.user)) {
-        size_t size = rest->size < GRPC_CHUNK_SIZE ? rest->size : GRPC_CHUNK_SIZE;
-        send_message(request, &(kiln_v1_CompileResponse){
-                                  .which_kind = kiln_v1_CompileResponse_chunk_tag,
-                                  .kind.chunk.data = {rest->data, size},
-                              });
-        *rest = (struct wire_bytes){rest->data + size, rest->size - size};
-        if (rest->size == 0)
-            succeed(request);
-    }
-}
-
-void request_resume(struct request *request) {
-    if (request->phase == REPORTING)
-        (wants_document(request) ? send_document : send_report)(request);
-    if (request->phase == DELIVERING && !request->pool)
-        deliver(request);
-}
-
-static void announce(struct request *request, uint64_t kernels_compiled, uint64_t kernels_reused) {
-    if (request->delivery.artifact->entry)
-        repeat_warnings(request, request->delivery.artifact->warnings);
-    kiln_v1_CompileResponse message = {
-        .which_kind = kiln_v1_CompileResponse_artifact_tag,
-        .kind.artifact = request->delivery.artifact->manifest,
-    };
-    message.kind.artifact.cache = request->outcome;
-    message.kind.artifact.kernels_compiled = kernels_compiled;
-    message.kind.artifact.kernels_reused = kernels_reused;
-    send_message(request, &message);
-    request->phase = DELIVERING;
-    deliver(request);
-}
-
 static void job_done(struct waiter *waiter, const struct job_result *result) {
     struct request *request = CONTAINER_OF(waiter, struct request, waiter);
     if (!result->artifact) {
@@ -314,34 +169,26 @@ static void job_done(struct waiter *waiter, const struct job_result *result) {
     if (result->artifact->entry && request->outcome == kiln_v1_CompileResponse_Artifact_Cache_MISS)
         request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT; // the job had nothing to do
     delivery_set_artifact(&request->delivery, artifact_retain(result->artifact));
-    announce(request, result->kernels_compiled, result->kernels_reused);
+    reply_with_artifact(request, result->kernels_compiled, result->kernels_reused);
 }
 
 // Deciding.
 
-static void answer_with_hash(struct request *request) {
-    kiln_v1_CompileResponse message = {.which_kind = kiln_v1_CompileResponse_graph_hash_tag};
-    memcpy(message.kind.graph_hash, &request->order->graph_hash, DIGEST_SIZE);
-    repeat_warnings(request, order_recalled_warnings(request->order));
-    send_message(request, &message);
-    succeed(request);
-}
-
 static void answer_from_cache(struct request *request) {
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT;
     count(request, COUNT_HITS);
-    repeat_warnings(request, order_recalled_warnings(request->order));
+    reply_with_warnings(request, order_recalled_warnings(request->order));
     discard_order(request);
-    announce(request, 0, 0);
+    reply_with_artifact(request, 0, 0);
 }
 
 static void wait_as_joiner(struct request *request) {
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_JOINED;
     count(request, COUNT_JOINED);
-    repeat_warnings(request, order_recalled_warnings(request->order));
+    reply_with_warnings(request, order_recalled_warnings(request->order));
     request->phase = WAITING;
     discard_order(request);
-    send_progress(request, "join");
+    reply_with_progress(request, "join");
 }
 
 static void start_job(struct request *request) {
@@ -352,7 +199,7 @@ static void start_job(struct request *request) {
     request->outcome = kiln_v1_CompileResponse_Artifact_Cache_MISS;
     request->phase = WAITING;
     request->order = NULL;
-    send_progress(request, "queue");
+    reply_with_progress(request, "queue");
 }
 
 static void decide(struct request *request);
@@ -363,13 +210,13 @@ static void import_if_uploaded(struct request *request) {
         return;
     request->phase = IMPORTING;
     if (request->kind == REQUEST_CHECK)
-        submit(request, request->service->inspectors, run_check, succeed);
+        request_submit(request, request->service->inspectors, run_check, request_succeed);
     else if (request->kind == REQUEST_ANALYZE)
-        submit(request, request->service->inspectors, run_analysis, send_report);
+        request_submit(request, request->service->inspectors, run_analysis, reply_with_report);
     else if (wants_document(request))
-        submit(request, request->service->inspectors, run_writing, send_document);
+        request_submit(request, request->service->inspectors, run_writing, reply_with_document);
     else
-        submit(request, request->service->importers, run_import, decide);
+        request_submit(request, request->service->importers, run_import, decide);
 }
 
 static bool ask_for_files(struct request *request, struct failure *failure) {
@@ -385,10 +232,10 @@ static bool ask_for_files(struct request *request, struct failure *failure) {
     for (uint32_t i = 0; i < inputs->file_count; i++)
         if (!input_is_complete(&inputs->files[i]))
             wanted[count++] = i;
-    send_message(request, &(kiln_v1_CompileResponse){
-                              .which_kind = kiln_v1_CompileResponse_upload_tag,
-                              .kind.upload.files = WIRE_LIST(wanted, count),
-                          });
+    reply_send(request, &(kiln_v1_CompileResponse){
+                            .which_kind = kiln_v1_CompileResponse_upload_tag,
+                            .kind.upload.files = WIRE_LIST(wanted, count),
+                        });
     free(wanted);
     return true;
 }
@@ -416,9 +263,9 @@ static void await_upload(struct request *request) {
 static void decide(struct request *request) {
     const struct order *order = request->order;
     if (order->has_graph_hash && request->kind == REQUEST_HASH)
-        answer_with_hash(request);
+        reply_with_hash(request);
     else if (order->has_graph_hash && !order->has_key)
-        submit(request, request->service->importers, run_probing_lookup, decide);
+        request_submit(request, request->service->importers, run_probing_lookup, decide);
     else if (request->delivery.artifact)
         answer_from_cache(request);
     else if (order->has_key && job_join(order, &request->waiter))
@@ -439,7 +286,7 @@ static void receive_start(struct request *request, const kiln_v1_CompileRequest_
         return;
     }
     request->phase = LOOKING_UP;
-    submit(request, request->service->readers, run_lookup, decide);
+    request_submit(request, request->service->readers, run_lookup, decide);
 }
 
 // Chunks that were sent unasked may still be arriving when there is no more use for them.

@@ -162,7 +162,9 @@ static enum log_level level_of(const struct call *call) {
     bool is_routine = !call->requester.tenant || strcmp(call->name, "Stats") == 0;
     if (call->status == GRPC_OK || call->status == GRPC_CANCELLED)
         return is_routine ? LEVEL_DEBUG : LEVEL_INFO;
-    return call->status == GRPC_INTERNAL && call->name ? LEVEL_ERROR : LEVEL_WARNING;
+    return call->name && (call->status == GRPC_INTERNAL || call->status == GRPC_DATA_LOSS)
+               ? LEVEL_ERROR
+               : LEVEL_WARNING;
 }
 
 void admission_conclude(struct call *call, const char *message) {

@@ -25,6 +25,7 @@ static void send_services(struct call *call,
                           const grpc_reflection_v1_ServerReflectionRequest *request) {
     const grpc_reflection_v1_ServiceResponse services[] = {
         {wire_string("kiln.v1.Compiler")},
+        {wire_string("kiln.v1.Cache")},
         {wire_string("grpc.health.v1.Health")},
         {wire_string("grpc.reflection.v1.ServerReflection")},
         {wire_string("grpc.reflection.v1alpha.ServerReflection")},

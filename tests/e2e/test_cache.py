@@ -140,9 +140,20 @@ def test_damage_found_in_mid_download_fails_once(start_daemon):
     run_sql(daemon, f"{ZEROED} WHERE position = 2")
     rpc = Rpc(start_daemon(folder=daemon.folder))
     answer = rpc.compile(model_of(3))
-    assert answer.code == Code.INTERNAL
+    assert answer.code == Code.DATA_LOSS
     assert "damaged" in answer.errors
     assert rpc.compile(model_of(3)).files == expected
+
+
+def test_kiln_starts_over_after_damage_in_mid_download(start_daemon, connect):
+    daemon = start_daemon()
+    model = daemon.folder / "model.onnx"
+    model.write_bytes(model_of(3))
+    expected = connect(daemon).compile(model).contents
+    daemon.stop()
+    run_sql(daemon, f"{ZEROED} WHERE position = 2")
+    rebuilt = connect(start_daemon(folder=daemon.folder)).compile(model)
+    assert (rebuilt.report["cache"], rebuilt.contents) == ("miss", expected)
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from harness.rpc import CHUNK_SIZE, Code, Rpc, chunks, describe, grpc, matmul, m
 
 SERVICES = {
     "kiln.v1.Compiler",
+    "kiln.v1.Cache",
     "grpc.health.v1.Health",
     "grpc.reflection.v1.ServerReflection",
     "grpc.reflection.v1alpha.ServerReflection",

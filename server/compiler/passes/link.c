@@ -94,7 +94,7 @@ static struct region *link_region(struct linker *linker, const struct frame *fra
     struct region *region = NEW(context, struct region);
     for_each (parameter, source->parameters)
         push(context, &region->parameters, new_image(linker, parameter));
-    check_nesting(context, (size_t)++linker->subgraph_depth);
+    check_nesting(context, (size_t)linker->subgraph_depth++);
     link_nodes(linker, frame, source, region);
     linker->subgraph_depth--;
     for_each (result, source->results) {
