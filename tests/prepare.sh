@@ -14,6 +14,19 @@ prepare_python() {
     cp "$requirements" "$venv/requirements.txt"
 }
 
+# prepare_program PACKAGE FILE: puts one program of a Debian package on PATH, for a package whose
+# installation would start a server. Without it, the tests that need it skip.
+prepare_program() {
+    local folder=$work/programs name=${2##*/}
+    PATH=$PATH:$folder
+    command -v "$name" >/dev/null && return
+    mkdir -p "$folder"
+    (cd "$folder" && apt-get -q download "$1" >&2 &&
+        dpkg-deb --fsys-tarfile "$1"_*.deb | tar -x --transform='s|.*/||' "./$2") ||
+        echo "warning: could not get $name" >&2
+    rm -f "$folder/$1"_*.deb
+}
+
 # prepare_build NAME [MESON_OPTION...]: brings the build in $work/NAME up to date.
 prepare_build() {
     local build=$work/$1

@@ -41,6 +41,9 @@ test_build() {
     deploy/install-deps.sh chromium clang g++ graphviz libopenblas-serial-dev make
     deploy/install-deps.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     deploy/install-deps.sh gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
+    deploy/install-deps.sh ccache nghttp2-client openssl
+    prepare_program nghttp2-server usr/sbin/nghttpd
+    prepare_program prometheus usr/bin/promtool
     prepare_grpcurl
     prepare_build "$name" "$@"
     check "$name: unit tests" meson test -C "$work/$name" --print-errorlogs

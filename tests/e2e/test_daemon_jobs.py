@@ -164,7 +164,7 @@ def test_scratch_space_left_by_a_crash_is_swept(gated, gate, start_daemon):
 
 def test_children_get_a_clean_process(start_daemon, tmp_path):
     log = tmp_path / "log"
-    probe = "env; ls -l /proc/$$/fd; grep SigIgn /proc/$$/status"
+    probe = "env; ls -l /proc/$$/fd; grep -E 'Sig(Ign|Blk)' /proc/$$/status"
     compiler = write_script(tmp_path / "cc", f'({probe}) >>"$(dirname "$0")/log"\nexec cc "$@"')
     daemon = start_daemon(env={"KILN_CC": str(compiler), "CPATH": "/nowhere"})
     assert Rpc(daemon).compile(matmul()).files
@@ -172,9 +172,9 @@ def test_children_get_a_clean_process(start_daemon, tmp_path):
     assert f"TMPDIR={daemon.cache_dir}/" in seen
     for leak in ("CPATH", "KILN_CC", "socket:", "cache.db", "kilnd.lock", "kilnd.log"):
         assert leak not in seen
-    sigpipe = 1 << 12
-    masks = [int(line.split()[1], 16) for line in seen.splitlines() if line.startswith("SigIgn")]
-    assert masks and not any(mask & sigpipe for mask in masks)
+    sigpipe, sigterm = 1 << 12, 1 << 14
+    masks = [int(line.split()[1], 16) for line in seen.splitlines() if line.startswith("Sig")]
+    assert masks and not any(mask & (sigpipe | sigterm) for mask in masks)
 
 
 def test_c_source_needs_no_compiler_and_one_may_come_later(start_daemon, daemon, tmp_path):

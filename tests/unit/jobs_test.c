@@ -1,5 +1,6 @@
-// Checks the parts of jobs/ that need no compiler: text, the budget, pools, processes and delivery.
+// Checks the parts of jobs/ that need no compiler: text, scheduling, processes and delivery.
 #include "server/jobs/delivery.h"
+#include "server/jobs/lanes.h"
 #include "server/jobs/process.h"
 #include "tests/unit/unit.h"
 
@@ -26,6 +27,21 @@ START_TEST(only_idle_slots_are_lent) {
     budget_return(&budget);
     budget.waiting = 1;
     ck_assert(!budget_borrow(&budget));
+}
+END_TEST
+
+START_TEST(many_connections_win_a_namespace_no_more_turns) {
+    static const uint64_t keys[][LANE_LEVELS] = {{1, 1, 1}, {1, 1, 2}, {1, 1, 3},
+                                                 {1, 2, 4}, {2, 1, 5}, {2, 1, 5}};
+    static const size_t turns[] = {0, 4, 3, 5, 1, 2};
+    struct lane root, tickets[6];
+    lanes_init(&root);
+    for (size_t i = 0; i < 6; i++)
+        ck_assert(lanes_add(&root, keys[i], &tickets[i]));
+    ck_assert_ptr_eq(lanes_find_surplus(&root, &tickets[5]), &tickets[2]);
+    for (size_t i = 0; i < 6; i++)
+        ck_assert_ptr_eq(lanes_take(&root), &tickets[turns[i]]);
+    ck_assert(!lanes_take(&root) && TAILQ_EMPTY(&root.children));
 }
 END_TEST
 
@@ -134,6 +150,7 @@ Suite *unit_suite(void) {
     TCase *tests = tcase_create("jobs");
     tcase_add_test(tests, failures_are_valid_utf8_and_the_first_one_stays);
     tcase_add_test(tests, only_idle_slots_are_lent);
+    tcase_add_test(tests, many_connections_win_a_namespace_no_more_turns);
     tcase_add_test(tests, a_withdrawn_task_is_done_once_without_running);
     tcase_add_loop_test(tests, a_process_is_followed_to_its_end, 0,
                         sizeof scripts / sizeof *scripts);

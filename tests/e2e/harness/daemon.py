@@ -38,7 +38,7 @@ class Daemon:
                 env=environment(env),
             )
         try:
-            self.address = self.wait_for_log(r"listening on (\S+)\s")[1]
+            self.address = self.wait_for_log(r"listening on ([^\s\"]+)[\s\"]")[1]
         except BaseException:
             self.kill()
             raise

@@ -145,6 +145,10 @@ class Exchange:
         assert any(each.WhichOneof("kind") == kind for each in self._receive()), f"no {kind} came"
         return self
 
+    def read_until_stage(self, stage: str) -> "Exchange":
+        assert any(each.progress.stage == stage for each in self._receive()), f"no {stage} came"
+        return self
+
     def finish(self) -> Answer:
         try:
             for _ in self._receive():
@@ -156,11 +160,17 @@ class Exchange:
 
 
 class Rpc:
-    """One connection to a daemon."""
+    """One connection to a daemon or an address, with a bearer token and TLS if they are given."""
 
-    def __init__(self, daemon: Daemon) -> None:
+    def __init__(self, daemon: Daemon | str, token: str | None = None, tls: Any = None) -> None:
+        address = daemon if isinstance(daemon, str) else daemon.address
         options = [("grpc.enable_http_proxy", 0), ("grpc.use_local_subchannel_pool", 1)]
-        self.channel = grpc.insecure_channel(daemon.address, options)
+        self.channel = (
+            grpc.secure_channel(address, tls, options)
+            if tls
+            else grpc.insecure_channel(address, options)
+        )
+        self.metadata = [("authorization", f"Bearer {token}")] if token else []
 
     def method(self, name: str) -> Any:
         """Return a callable for a method's full name, such as kiln.v1.Compiler.Stats."""
@@ -169,11 +179,12 @@ class Rpc:
             "stream" if each else "unary"
             for each in (method.client_streaming, method.server_streaming)
         )
-        return getattr(self.channel, "_".join(sides))(
+        call = getattr(self.channel, "_".join(sides))(
             f"/{method.containing_service.full_name}/{method.name}",
             lambda sent: sent if isinstance(sent, bytes) else sent.SerializeToString(),
             message_factory.GetMessageClass(method.output_type).FromString,
         )
+        return functools.partial(call, metadata=self.metadata)
 
     def open(
         self,

@@ -1,0 +1,275 @@
+"""kiln cache, and what the daemon does about a damaged database or a full disk."""
+
+import contextlib
+import errno
+import json
+import os
+import random
+import shutil
+import sqlite3
+import stat
+from pathlib import Path
+
+import pytest
+
+from harness.build import execute
+from harness.daemon import Daemon
+from harness.rpc import Code, Rpc, chunks, matmul, start, wait_until
+
+PAGE = 1 << 16
+
+
+def source(rpc, seed, columns=8):
+    return rpc.compile(matmul(seed, 4, columns), emit="c")
+
+
+def cache(kiln, *words, status=0):
+    return json.loads(kiln("cache", *words, "--json", status=status).stdout)
+
+
+def artifacts(kiln):
+    return [entry["key"] for entry in cache(kiln, "list", "--kind", "artifact")["entries"]]
+
+
+def run_sql(path, statement):
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        return database.execute(statement).fetchall()
+
+
+def test_list_prune_and_clear(start_daemon, connect):
+    daemon = start_daemon()
+    keys = [source(Rpc(daemon), seed).artifact.key.hex() for seed in range(4)]
+    daemon.stop()
+    aged = f"UPDATE entries SET used = used - 3 * 86400e6 WHERE key = x'{keys[2]}'"
+    run_sql(daemon.cache_dir / "cache.db", aged)
+    daemon = start_daemon(folder=daemon.folder)
+    kiln, rpc = connect(daemon), Rpc(daemon)
+    entries = cache(kiln, "list")["entries"]
+    assert sum(entry["bytes"] for entry in entries) == rpc.stats()["cache_bytes"]
+    assert artifacts(kiln) == keys
+    assert keys[0] in kiln("cache", "list").stdout
+    assert cache(kiln, "verify")["entries"] == len(entries) == 8
+
+    assert (
+        cache(kiln, "prune")["entries"]
+        == cache(kiln, "prune", "--older-than", "4d")["entries"]
+        == 0
+    )
+    assert kiln("cache", "prune", "--older-than", "2d").stdout.startswith("removed 1 entry")
+    assert source(rpc, 0).cache == "HIT"
+    room = sum(entry["bytes"] for entry in entries if entry["key"] in (keys[0], keys[3]))
+    cache(kiln, "prune", "--kind", "artifact", "--size", room)
+    assert artifacts(kiln) == [keys[0], keys[3]]
+
+    assert rpc.compile(matmul()).artifact.kernels_compiled > 0
+    cache(kiln, "clear", "--kind", "artifact")
+    rebuilt = rpc.compile(matmul())
+    assert (rebuilt.cache, rebuilt.artifact.kernels_compiled) == ("MISS", 0)
+    cache(kiln, "clear")
+    assert (cache(kiln, "list")["entries"], rpc.stats()["cache_bytes"]) == ([], 0)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "expected"),
+    [
+        ("polish", 2, "list, verify"),
+        ("backup", 2, "FILE is missing"),
+        ("clear --older-than 30d", 2, "only for kiln cache prune"),
+        ("prune --older-than soon", 2, "30d"),
+        ("clear --kind artifacts", 1, "artifact, kernel"),
+        ("clear --namespace a/b", 1, "namespace"),
+    ],
+)
+def test_a_mistaken_command_is_explained(kiln, words, status, expected):
+    assert expected in kiln("cache", *words.split(), status=status).stderr
+
+
+def test_a_backup_stands_in_for_the_database(start_daemon, connect, tmp_path):
+    daemon = start_daemon()
+    kiln, rpc = connect(daemon), Rpc(daemon)
+    sizes = [8, 40_000]
+    expected = [source(rpc, 0, columns).files for columns in sizes]
+    for seed in range(300):  # more than a page of the listing
+        rpc.send_all(start({"role": "MODEL"}), *chunks(matmul(seed + 1)), method="Hash")
+    backup = tmp_path / "restored/cache/cache.db"
+    assert cache(kiln, "backup", backup)["entries"] == 304
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    assert not list(daemon.cache_dir.glob("kiln-scratch-*"))
+
+    restored = start_daemon(folder=tmp_path / "restored")
+    assert cache(connect(restored), "list") == cache(kiln, "list")
+    answers = [source(Rpc(restored), 0, columns) for columns in sizes]
+    assert [(each.cache, each.files) for each in answers] == [("HIT", each) for each in expected]
+
+
+def test_verify_drops_damaged_entries_and_a_backup_leaves_them_out(start_daemon, connect, tmp_path):
+    daemon = start_daemon()
+    keys = [source(Rpc(daemon), seed).artifact.key.hex() for seed in range(3)]
+    daemon.stop()
+    for key, action, status in ((keys[0], ["verify"], 4), (keys[1], ["backup", "copy.db"], 0)):
+        entry = f"(SELECT id FROM entries WHERE key = x'{key}')"
+        damage = f"UPDATE chunks SET data = zeroblob(length(data)) WHERE entry = {entry}"
+        run_sql(daemon.cache_dir / "cache.db", damage)
+        with start_daemon(folder=daemon.folder) as restarted:
+            kiln = connect(restarted)
+            assert cache(kiln, *action, status=status)["damaged_entries"] == 1
+            assert cache(kiln, "verify")["damaged_entries"] == 0
+    stored = run_sql(tmp_path / "copy.db", "SELECT lower(hex(key)) FROM entries WHERE kind = 0")
+    assert stored == [(keys[2],)]
+
+
+def overwrite(offset, contents):
+    def damage(path):
+        with path.open("r+b") as file:
+            file.seek(offset)
+            file.write(contents)
+
+    return damage
+
+
+def rename_column(path):
+    overwrite(path.read_bytes().index(b"checksum BLOB"), b"chucksum")(path)
+
+
+DAMAGE = {
+    "header": overwrite(0, b"not a database"),
+    "write version": overwrite(18, b"\x09"),
+    "schema": rename_column,
+    "every table": overwrite(2 * PAGE, b"\xff" * 6 * PAGE),
+    "truncated": lambda path: os.truncate(path, 3 * PAGE + 100),
+}
+
+
+def assert_recovers(rpc, expected):
+    """Every answer is right, and soon they are hits again."""
+
+    def all_hit():
+        answers = [source(rpc, seed) for seed in range(len(expected))]
+        assert [answer.files for answer in answers] == expected
+        return all(answer.cache == "HIT" for answer in answers)
+
+    assert any(all_hit() for _ in range(4))
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_database_is_set_aside(start_daemon, damage):
+    daemon = start_daemon()
+    expected = [source(Rpc(daemon), 0).files]
+    daemon.stop()
+    DAMAGE[damage](daemon.cache_dir / "cache.db")
+    damaged = (daemon.cache_dir / "cache.db").read_bytes()
+    daemon = start_daemon(folder=daemon.folder)
+    assert_recovers(Rpc(daemon), expected)
+    (kept,) = daemon.cache_dir.glob("damaged-*.db")
+    assert kept.read_bytes() == damaged
+    assert kept.name in daemon.log
+
+
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, PAGE), Path.unlink])
+def test_a_running_daemon_outlives_its_database(start_daemon, connect, harm):
+    daemon = start_daemon()
+    expected = [source(Rpc(daemon), seed).files for seed in range(2)]
+    daemon.stop()
+    daemon = start_daemon(folder=daemon.folder)
+    harm(daemon.cache_dir / "cache.db")
+    assert_recovers(Rpc(daemon), expected)
+    connect(daemon)("cache", "verify", status=None)
+    assert_recovers(Rpc(daemon), expected)
+    daemon.stop()
+    assert Rpc(start_daemon(folder=daemon.folder)).stats()["cache_artifacts"] == 2
+
+
+def test_flipped_bytes_never_give_a_wrong_artifact(start_daemon, connect):
+    daemon = start_daemon()
+    expected = [source(Rpc(daemon), seed).files for seed in range(3)]
+    daemon.stop()
+    path = daemon.cache_dir / "cache.db"
+    intact = path.read_bytes()
+    # Most of a page is zeros, and the first hundred bytes can make it another program's file.
+    pages = [
+        [at for at in range(max(first, 100), first + PAGE) if intact[at]]
+        for first in range(0, len(intact), PAGE)
+    ]
+    generator = random.Random(0)
+    for places in pages * 2:
+        flipped = bytearray(intact)
+        for at in generator.sample(places, min(3, len(places))):
+            flipped[at] ^= 1 << generator.randrange(8)
+        path.write_bytes(flipped)
+        with start_daemon(folder=daemon.folder) as restarted:
+            assert_recovers(Rpc(restarted), expected)
+            assert connect(restarted)("cache", "verify", status=None).returncode in (0, 4)
+            connect(restarted)("cache", "verify")
+
+
+class SmallDisk:
+    """A daemon whose cache folder is a small tmpfs, in a mount namespace of its own."""
+
+    def __init__(self, build, folder, is_full):
+        mount = f'mount -t tmpfs -o size=16m none "{folder}/cache"'
+        (folder / "cache").mkdir()
+        if (
+            not shutil.which("unshare")
+            or execute("unshare", "-Urm", "sh", "-c", mount, status=None).returncode
+        ):
+            pytest.skip("this host lets no process mount a tmpfs of its own")
+        fill = f'cat /dev/zero >"{folder}/cache/filler"' if is_full else ":"
+        program = folder / "kilnd"
+        script = f'{mount} && {{ {fill}; exec "$0" "$@"; }}'
+        program.write_text(
+            f"#!/bin/sh\nexec unshare -Urm sh -c '{script}' '{build.kilnd}' \"$@\"\n"
+        )
+        program.chmod(0o755)
+        self.spare = folder / "spare"
+        self.spare.mkdir()
+        self.daemon = Daemon(program, folder, env={"TMPDIR": str(self.spare)})
+        self.filler = Path(f"/proc/{self.daemon.process.pid}/root{folder}/cache/filler")
+
+    def fill(self):
+        with self.filler.open("ab", buffering=0) as filler, pytest.raises(OSError) as raised:
+            for _ in range(300):
+                filler.write(bytes(PAGE))
+        assert raised.value.errno == errno.ENOSPC
+
+
+@pytest.mark.threads
+def test_a_full_disk_stops_only_the_storing(build, tmp_path, connect, daemon):
+    disk = SmallDisk(build, tmp_path, is_full=False)
+    with disk.daemon:
+        rpc, kiln = Rpc(disk.daemon), connect(disk.daemon)
+        stored = source(rpc, 0, 20_000).files
+        cache(kiln, "verify")
+        disk.fill()
+        expected = Rpc(daemon).compile(matmul()).files
+        for _ in range(2):
+            answer = rpc.compile(matmul())
+            assert (answer.cache, answer.files) == ("MISS", expected)
+        hit = source(rpc, 0, 20_000)
+        assert (hit.cache, hit.files) == ("HIT", stored)
+        assert "the disk is full" in disk.daemon.log
+        assert not any(disk.spare.iterdir())
+
+        assert cache(kiln, "clear")["entries"] == 2
+        disk.filler.unlink()
+        assert [rpc.compile(matmul()).cache for _ in range(2)] == ["MISS", "HIT"]
+
+
+@pytest.mark.threads
+def test_a_daemon_starts_on_a_full_disk_and_caches_once_there_is_room(build, tmp_path):
+    disk = SmallDisk(build, tmp_path, is_full=True)
+    with disk.daemon:
+        rpc = Rpc(disk.daemon)
+        assert [source(rpc, 0).cache for _ in range(2)] == ["MISS", "MISS"]
+        assert rpc.stats()["cache_offline"] == 1
+        disk.filler.unlink()
+        wait_until(lambda: source(rpc, 0).cache == "HIT")
+
+
+@pytest.mark.threads
+def test_a_cache_larger_than_its_disk_evicts_in_time(build, tmp_path):
+    with SmallDisk(build, tmp_path, is_full=False).daemon as daemon:
+        rpc = Rpc(daemon)
+        for seed in range(20):
+            assert source(rpc, seed, 15_000).code == Code.OK
+        assert rpc.stats()["evictions"] > 0
+        assert source(rpc, 19, 15_000).cache == "HIT"

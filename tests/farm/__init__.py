@@ -1,0 +1,1 @@
+"""Long trials of the daemon: crashes, a soak, and the cost of a hit."""
