@@ -44,8 +44,8 @@ class PreparedModel(onnx.backend.base.BackendRep):
             if not _needs_inputs(refusal):
                 raise
 
-    def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Run on a list, a mapping or one array. The outputs can be indexed by name too."""
+    def run(self, inputs: Any, **kwargs: Any) -> Any:
+        """Run on a list, a mapping or one array. The outputs are a tuple that has names too."""
         named = self._name(inputs)
         model = self._general
         if model is None:
