@@ -155,6 +155,7 @@ executable(
   'cli/console.c',
   'cli/daemon.c',
   'cli/daemon_commands.c',
+  'cli/depfile.c',
   'cli/diff_command.c',
   'cli/dump.c',
   'cli/hash_command.c',

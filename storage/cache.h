@@ -46,7 +46,7 @@ struct cache_source {
 
 struct cache_totals {
     uint64_t entries[CACHE_KIND_COUNT];
-    uint64_t bytes, evictions;
+    uint64_t bytes, kernel_bytes, evictions;
 };
 
 struct cache_condition {

@@ -1,12 +1,16 @@
 // Removes entries, least recently used first: to make room, or because someone has asked.
 #include "storage/cache_state.h"
 
+// Kernels are small, slow to make, and all that a retrained model can reuse. So up to this share of
+// the cap they go only when nothing else can.
+enum { KERNEL_SHARE_DIVISOR = 4 };
+
 // What is to go, and what has gone.
 struct cull {
     struct cache_scope scope;
     int64_t used_before;
     uint64_t excess;
-    bool is_eviction;
+    bool is_eviction, spares_kernels;
     struct cache_tally tally;
 };
 
@@ -57,14 +61,16 @@ static size_t choose_victims(struct cache *cache, struct cull *cull,
                              int64_t victims[USAGE_MAX_CONDEMNED]) {
     size_t count = 0;
     sqlite3_stmt *row = database_query(
-        cache->writer, "SELECT id, key, charge, used FROM entries WHERE " IN_SCOPE " ORDER BY used",
+        cache->writer,
+        "SELECT id, key, charge, used, kind FROM entries WHERE " IN_SCOPE " ORDER BY used",
         SQL_VALUES(SCOPE_VALUES(cull->scope)));
     while (count < USAGE_MAX_CONDEMNED && database_step(cache->writer, row) &&
            (cull->excess > 0 || sqlite3_column_int64(row, 3) < cull->used_before)) {
         struct digest key;
         column_copy_blob(row, 1, &key, DIGEST_SIZE);
         uint64_t charge = (uint64_t)sqlite3_column_int64(row, 2);
-        if (usage_condemn(&cache->usage, &key)) {
+        bool is_spared = cull->spares_kernels && sqlite3_column_int(row, 4) == CACHE_KERNEL;
+        if (!is_spared && usage_condemn(&cache->usage, &key)) {
             victims[count++] = sqlite3_column_int64(row, 0);
             cull->excess -= charge < cull->excess ? charge : cull->excess;
         }
@@ -100,7 +106,13 @@ bool cache_make_room(struct cache *cache, uint64_t incoming, struct storage_erro
             return false;
         if (cull.excess == 0)
             break;
+        cull.spares_kernels =
+            ledger_read(&cache->ledger, NULL).kernel_bytes <= cache->limit / KERNEL_SHARE_DIVISOR;
         if (!cache_save_recency(cache, error) || !remove_batch(cache, &cull, &evicted, error))
+            return false;
+        bool has_only_kernels = evicted == 0 && cull.spares_kernels;
+        cull.spares_kernels = false;
+        if (has_only_kernels && !remove_batch(cache, &cull, &evicted, error))
             return false;
     }
     return true;

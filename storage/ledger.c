@@ -37,6 +37,8 @@ static void add(uint64_t *total, int64_t amount) {
 static void apply(struct cache_totals *totals, const struct booking *booking) {
     if (booking->kind >= 0 && booking->kind < CACHE_KIND_COUNT)
         add(&totals->entries[booking->kind], booking->entries);
+    if (booking->kind == CACHE_KERNEL)
+        add(&totals->kernel_bytes, booking->bytes);
     add(&totals->bytes, booking->bytes);
     add(&totals->evictions, booking->evictions);
 }

@@ -4,6 +4,7 @@
 #include "client/base/json.h"
 #include "client/cli/console.h"
 #include "client/cli/daemon.h"
+#include "client/cli/depfile.h"
 #include "client/cli/dump.h"
 #include "client/cli/model_options.h"
 #include "proto/cpu_features.h"
@@ -13,7 +14,7 @@
 
 struct compile {
     kiln_request *request;
-    const char *output;
+    const char *output, *depfile, *depfile_target;
     struct console console;
     struct dump dump;
     kiln_result *result;
@@ -65,9 +66,12 @@ static bool compile_and_report(struct compile *compile, const struct arguments *
     console_attach(&compile->console, compile->request, arguments_value(arguments, "quiet"));
     if (compile->dump.folder)
         kiln_request_on_dump(compile->request, dump_write, &compile->dump);
-    bool done = daemon_call(arguments, (struct call){.perform = perform, .user = compile}, error);
+    bool done =
+        daemon_compile(arguments, (struct call){.perform = perform, .user = compile}, error);
     console_finish(&compile->console, done ? NULL : error);
     const char *target = arguments_value(arguments, "target");
+    done = done && (!compile->depfile || depfile_write(compile->depfile, compile->depfile_target,
+                                                       compile->request, compile->result, error));
     if (done && arguments_value(arguments, "json"))
         print_json(compile->result);
     else if (done && target && is_bare_metal_target(target) && !arguments_value(arguments, "quiet"))
@@ -75,6 +79,14 @@ static bool compile_and_report(struct compile *compile, const struct arguments *
     else if (done && compile->console.interactive)
         print_summary(compile, clock_milliseconds() - start);
     return done;
+}
+
+static bool check_depfile(const struct compile *compile, struct kiln_error *error) {
+    const char *target = compile->depfile_target;
+    if (!compile->depfile)
+        return !target || fail(error, KILN_MISUSED, "--depfile-target needs --depfile");
+    return depfile_check(compile->depfile, target ? target : compile->output, compile->request,
+                         error);
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
@@ -85,12 +97,14 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
     struct compile compile = {
         .request = model_request(arguments, error),
         .output = arguments_value(arguments, "output"),
+        .depfile = arguments_value(arguments, "depfile"),
+        .depfile_target = arguments_value(arguments, "depfile-target"),
         .dump.folder = arguments_value(arguments, "dump"),
     };
     bool done = compile.request &&
                 (!emit || kiln_request_add_option(compile.request, "emit", emit, error)) &&
                 (!name || kiln_request_add_option(compile.request, "name", name, error)) &&
-                compile_and_report(&compile, arguments, error);
+                check_depfile(&compile, error) && compile_and_report(&compile, arguments, error);
     kiln_result_free(compile.result);
     kiln_request_free(compile.request);
     return done;
@@ -108,6 +122,12 @@ static const struct flag artifact_flags[] = {
     {.name = "name",
      .value = "NAME",
      .help = "the prefix of the symbols, as in NAME_run; default model"},
+    {.name = "depfile",
+     .value = "FILE",
+     .help = "list the files that were read, as a rule for Make or Ninja"},
+    {.name = "depfile-target",
+     .value = "NAME",
+     .help = "that rule's target; default the first output"},
     {0},
 };
 
@@ -133,7 +153,7 @@ const struct command compile_command = {
         "  kiln compile resnet.onnx -o resnet.a --emit a --target x86-64-v3 --dim batch=1..8\n"
         "  kiln compile kws.tflite -o src/kws --name kws --target cortex-m4 --backend cmsis-nn\n"
         "  kiln compile vad.onnx -o vad.so --bind sr=16000 --server farm:7433 --json",
-    .flags = {artifact_flags, model_flags, report_flags, daemon_flags},
+    .flags = {artifact_flags, model_flags, report_flags, daemon_flags, local_flags},
     .first_operand = "MODEL",
     .run = run,
 };

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
@@ -17,7 +18,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { READY_DESCRIPTOR = 3, MAX_KEPT_LOG_SIZE = 1 << 20 };
+enum { READY_DESCRIPTOR = 3, MAX_KEPT_LOG_SIZE = 1 << 20, MAX_OPEN_FOLDERS = 8 };
+
+// Nothing will ask a temporary daemon twice, so its cache is too small to be worth writing to. Its
+// idle time matters only if the client is killed.
+static const char temporary_cache_size[] = "1M", temporary_idle_seconds[] = "60";
 
 static const char *variable(const char *name, const char *fallback) {
     const char *value = getenv(name);
@@ -36,6 +41,25 @@ bool launch_find_cache(struct launch *launch, struct kiln_error *error) {
     return fail(error, KILN_MISUSED,
                 "there is no folder for the cache, as HOME is not set\n"
                 "  set KILN_CACHE_DIR, or name a daemon with --server");
+}
+
+bool launch_make_temporary(struct launch *launch, struct kiln_error *error) {
+    const char *parent = variable("TMPDIR", "/tmp");
+    launch->is_temporary = true;
+    return path_format(launch->cache, error, "%s/kiln-XXXXXX", parent) &&
+           (mkdtemp(launch->cache) || fail_errno(error, KILN_FAILED, "create a folder in", parent));
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {
+    (void)status, (void)kind, (void)place;
+    remove(path);
+    return 0;
+}
+
+void launch_remove(const struct launch *launch) {
+    if (launch->child > 0 && kill(launch->child, SIGTERM) == 0)
+        TEMP_FAILURE_RETRY(waitpid(launch->child, NULL, 0));
+    nftw(launch->cache, remove_entry, MAX_OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS);
 }
 
 static bool find_program(struct launch *launch, struct stat *status, struct kiln_error *error) {
@@ -107,7 +131,8 @@ bool launch_identify(struct launch *launch, struct kiln_error *error) {
     const char *compiler_name = variable("KILN_CC", "cc");
     if (!find_compiler(compiler_name, launch->compiler))
         launch->compiler[0] = '\0';
-    launch->cache_size = variable("KILN_CACHE_SIZE", NULL);
+    launch->cache_size =
+        launch->is_temporary ? temporary_cache_size : variable("KILN_CACHE_SIZE", NULL);
     name_socket(launch, &program, compiler_name);
     return true;
 }
@@ -121,14 +146,15 @@ static bool detach_files(posix_spawn_file_actions_t *actions, int folder, int lo
            posix_spawn_file_actions_addclosefrom_np(actions, READY_DESCRIPTOR + 1) == 0;
 }
 
-static void detach_session(posix_spawnattr_t *attributes) {
+// A temporary daemon stays in our process group, so that a build which kills that ends it too.
+static void detach_session(const struct launch *launch, posix_spawnattr_t *attributes) {
     sigset_t all, none;
     sigfillset(&all);
     sigemptyset(&none);
     posix_spawnattr_setsigdefault(attributes, &all);
     posix_spawnattr_setsigmask(attributes, &none);
-    posix_spawnattr_setflags(attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    posix_spawnattr_setflags(attributes, (launch->is_temporary ? 0 : POSIX_SPAWN_SETSID) |
+                                             POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
 }
 
 // The socket's path is relative, so it fits an address however deep the folder is.
@@ -142,7 +168,8 @@ static int spawn_with(const struct launch *launch, const posix_spawn_file_action
         {"--cache-dir", launch->cache},
         {"--cache-size", launch->cache_size},
         {"--cc", launch->compiler[0] ? launch->compiler : NULL},
-        {"--idle-exit", variable("KILN_IDLE_SECONDS", "600")},
+        {"--idle-exit",
+         launch->is_temporary ? temporary_idle_seconds : variable("KILN_IDLE_SECONDS", "600")},
         {"--ready-fd", ready},
     };
     enum { FLAG_COUNT = sizeof flags / sizeof *flags };
@@ -162,7 +189,7 @@ static int spawn(const struct launch *launch, int folder, int log, int ready, pi
     posix_spawnattr_t attributes;
     posix_spawn_file_actions_init(&actions);
     posix_spawnattr_init(&attributes);
-    detach_session(&attributes);
+    detach_session(launch, &attributes);
     int result = detach_files(&actions, folder, log, ready)
                      ? spawn_with(launch, &actions, &attributes, child)
                      : ENOMEM;
@@ -191,7 +218,7 @@ static off_t trim_log(int log) {
     return size > MAX_KEPT_LOG_SIZE && ftruncate(log, 0) == 0 ? 0 : size;
 }
 
-bool launch_daemon(const struct launch *launch, int folder, int log, const struct call *call,
+bool launch_daemon(struct launch *launch, int folder, int log, const struct call *call,
                    struct kiln_error *error) {
     int ready[2];
     if (pipe2(ready, O_CLOEXEC | O_NONBLOCK) != 0)
@@ -207,5 +234,6 @@ bool launch_daemon(const struct launch *launch, int folder, int log, const struc
     while (waiting && (count = read(ready[0], &byte, 1)) < 0)
         waiting = call_pause(call, ready[0], error);
     close(ready[0]);
+    launch->child = result == 0 && count != 0 ? child : 0;
     return count == 0 ? explain_exit(child, log, log_start, error) : count > 0;
 }

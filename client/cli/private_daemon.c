@@ -55,7 +55,7 @@ static bool secure_folder(const struct rendezvous *rendezvous, struct kiln_error
 }
 
 static bool locate_folder(struct rendezvous *rendezvous, struct kiln_error *error) {
-    return launch_find_cache(&rendezvous->launch, error) &&
+    return (rendezvous->launch.is_temporary || launch_find_cache(&rendezvous->launch, error)) &&
            path_format(rendezvous->folder_path, error, "%s/private-%u", rendezvous->launch.cache,
                        (unsigned)geteuid());
 }
@@ -221,6 +221,15 @@ static bool meet(struct rendezvous *rendezvous, struct kiln_error *error) {
 
 bool private_daemon_call(const struct call *call, struct kiln_error *error) {
     return meet(&(struct rendezvous){.call = call, .folder = -1, .turn = -1}, error);
+}
+
+bool private_daemon_call_once(const struct call *call, struct kiln_error *error) {
+    struct rendezvous rendezvous = {.call = call, .folder = -1, .turn = -1};
+    if (!launch_make_temporary(&rendezvous.launch, error))
+        return false;
+    bool done = meet(&rendezvous, error);
+    launch_remove(&rendezvous.launch);
+    return done;
 }
 
 bool private_daemon_start(const struct call *call, struct kiln_error *error) {

@@ -144,6 +144,32 @@ START_TEST(a_pinned_entry_outstays_the_cap) {
 }
 END_TEST
 
+static struct cache_address kernel_address(uint64_t number) {
+    return (struct cache_address){"test", CACHE_KERNEL, digest_of(&number, sizeof number)};
+}
+
+static void store_kernel(uint64_t number) {
+    struct cache_address address = kernel_address(number);
+    struct cache_source source = {&number, sizeof number, MIB / 2, supply, &number, 0};
+    ck_assert(cache_store(cache, &address, &source, &(struct storage_error){0}));
+}
+
+START_TEST(kernels_outlive_artifacts_within_their_share) {
+    for (uint64_t number = 0; number < 8; number++)
+        store_kernel(number);
+    for (uint64_t number = 100; number < 120; number++)
+        ck_assert(store(number, MIB));
+    struct cache_totals totals = cache_measure(cache, NULL);
+    ck_assert_uint_eq(totals.entries[CACHE_KERNEL], 3);
+    ck_assert_uint_le(totals.kernel_bytes, LIMIT / 4);
+    ck_assert(has(119) && !has(100));
+
+    ck_assert(store(200, LIMIT - MIB));
+    ck_assert(has(200));
+    ck_assert_uint_lt(cache_measure(cache, NULL).entries[CACHE_KERNEL], 3);
+}
+END_TEST
+
 // Whatever is found must be whole, however the other threads evict and store the same keys.
 static void *churn(void *seed) {
     unsigned state = *(unsigned *)seed;
@@ -192,6 +218,7 @@ Suite *unit_suite(void) {
     tcase_add_test(tests, namespace_and_kind_are_part_of_the_address);
     tcase_add_test(tests, a_partial_entry_is_never_seen_and_leaves_nothing);
     tcase_add_test(tests, the_least_recently_used_goes_first);
+    tcase_add_test(tests, kernels_outlive_artifacts_within_their_share);
     tcase_add_test(tests, many_small_entries_make_way_for_a_large_one);
     tcase_add_test(tests, a_pinned_entry_outstays_the_cap);
     tcase_add_test(tests, threads_store_read_and_evict_at_once);
