@@ -92,7 +92,7 @@ def test_any_parallel_for_serves(kiln, emit):
 
 def test_small_work_stays_on_the_calling_thread(kiln):
     model = block("rows")
-    library = Library(kiln.compile(model, "--dim", "rows=0..600").path)
+    library = Library(kiln.compile(model, "--dim", "rows=0..600", "--target", "x86-64").path)
     for rows, is_shared in ((0, False), (1, False), (600, True)):
         inputs = random_inputs(model, rows=rows)
         call = library.bind(inputs, [rows], threads=2)
