@@ -126,7 +126,7 @@ def test_bad_list_is_refused(kiln, targets, message):
 @pytest.mark.heavy
 def test_source_that_falls_back_on_generic_builds_anywhere(kiln):
     artifact = kiln.compile(layers(), "--target", "generic,x86-64-v3", emit="c")
-    assert verify(Caller(artifact), layers(), HASWELL) == "x86-64-v3"
+    assert verify(Caller(artifact, Machine("clang")), layers(), HASWELL) == "x86-64-v3"
     assert verify(Caller(artifact, AARCH64), layers(), AARCH64) == "generic"
 
 

@@ -164,6 +164,11 @@ const char *c_preamble(const struct printer *printer, const char *code) {
     struct text text = {.context = context};
     text_add(&text, "%s#include <stddef.h>\n#include <stdint.h>\n#include <string.h>\n\n",
              needs_math(context, &names) ? "#include <math.h>\n" : "");
+    // Each target's conditions leave out calls of what the targets share.
+    if (printer->is_source && printer->fallback)
+        text_add(
+            &text,
+            "#ifdef __clang__\n#pragma clang diagnostic ignored \"-Wunused-function\"\n#endif\n\n");
     if (printer->program->options.form == COMPILER_SHARED_OBJECT)
         bind_old_libm(&text, &names);
     if (mentions(&names, "kiln_vector") || mentions(&names, "kiln_mask"))
