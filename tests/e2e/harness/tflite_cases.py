@@ -247,7 +247,8 @@ def reshapes(n: Cases) -> None:
     fill = n.constant(np.array(7, n.dtype), x.quantization)
     n.add("PADV2", x, [[1, 0], [2, 2]], fill)
     n.add("FILL", [2, 3], fill, like=x)
-    n.add("MIRROR_PAD", n.x(3, 4), [[1, 2], [3, 0]], options=options("MirrorPad"))
+    for mode in 0, 1:
+        n.add("MIRROR_PAD", n.x(3, 4), [[1, 2], [3, 0]], options=options("MirrorPad", mode=mode))
 
 
 def cuts_and_joins(n: Cases) -> None:
@@ -304,6 +305,7 @@ def float_only(n: Cases) -> None:
         n.add(name, n.x(40))
     for name in "LOG", "SQRT":
         n.add(name, n.positive(40))
+    n.pool("L2_POOL_2D", n.x(1, 5, 4, 3), (3, 2), 2, SAME)
     n.add("POW", n.positive(4, 3), n.x(3))
     n.add("ADD_N", n.x(5), n.x(5), n.x(5))
     n.add("CAST", n.x(40), dtype="int32")

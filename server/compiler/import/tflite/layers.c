@@ -133,14 +133,24 @@ static void translate_matmul(struct translator *t) {
     set_result(t, 0, stored_value(t, APPLY(t, "MatMul", x, real_weights(t, matrices(t, 1)))));
 }
 
+static struct value *pooled(struct translator *t, struct value *real) {
+    struct value *y = with_window(t, APPLY(t, t->row->type, real));
+    return with_ints(t, y, "kernel_shape",
+                     INTEGERS(int_option(t, POOL_HEIGHT), int_option(t, POOL_WIDTH)));
+}
+
 // TFLite pools the stored numbers, as if the input had the output's scale and zero point.
 static void translate_pool(struct translator *t) {
     struct tflite_tensor x = *t->outputs.at[0];
     x.value = transposed(t, operand(t, 0)->value, TO_CHANNELS_FIRST);
-    struct value *y = with_window(t, APPLY(t, t->row->type, real_value(t, &x)));
-    with_ints(t, y, "kernel_shape",
-              INTEGERS(int_option(t, POOL_HEIGHT), int_option(t, POOL_WIDTH)));
-    finish_image(t, activated(t, y, POOL_ACTIVATION));
+    finish_image(t, activated(t, pooled(t, real_value(t, &x)), POOL_ACTIVATION));
+}
+
+// The root of the mean square, where ONNX's LpPool has that of the sum.
+static void translate_l2_pool(struct translator *t) {
+    struct value *x = real_image(t, 0);
+    finish_image(t,
+                 activated(t, APPLY(t, "Sqrt", pooled(t, APPLY(t, "Mul", x, x))), POOL_ACTIVATION));
 }
 
 static struct integers new_size(const struct translator *t) {
@@ -189,6 +199,7 @@ const struct tflite_operator tflite_layers[] = {
     {"CONV_2D", translate_conv},
     {"DEPTHWISE_CONV_2D", translate_depthwise},
     {"FULLY_CONNECTED", translate_dense},
+    {"L2_POOL_2D", translate_l2_pool, "AveragePool", TFLITE_APPROXIMATE},
     {"MAX_POOL_2D", translate_pool, "MaxPool"},
     {"RESIZE_BILINEAR", translate_bilinear},
     {"RESIZE_NEAREST_NEIGHBOR", translate_nearest, NULL, TFLITE_ANY_WIDTH},

@@ -6,6 +6,7 @@ enum { BEGIN_MASK, END_MASK, ELLIPSIS_MASK, NEW_AXIS_MASK, SHRINK_MASK, END_IS_O
 enum { CONCATENATION_AXIS, CONCATENATION_ACTIVATION };
 enum { GATHER_AXIS, GATHER_BATCH_AXES };
 enum { PACKED_AXIS = 1 };
+enum { MIRROR_IS_SYMMETRIC };
 
 static struct value *data(const struct translator *t) {
     return operand(t, 0)->value;
@@ -227,9 +228,30 @@ static void translate_pad(struct translator *t) {
     set_result(t, 0, APPLY(t, "Pad", data(t), pads_of(t, operand_integers(t, 1), 0, 1), fill));
 }
 
+// Unlike a reflection, which ONNX has, this repeats the elements at the edges.
+static struct value *padded_symmetrically(struct translator *t) {
+    struct integers pairs = counted_integers(t, 1, 2 * operand(t, 0)->axes.count);
+    struct value *y = data(t);
+    for (size_t axis = 0; 2 * axis < pairs.count; axis++) {
+        int64_t before = pairs.at[2 * axis], after = pairs.at[2 * axis + 1];
+        if (before == 0 && after == 0)
+            continue;
+        int64_t size = fixed_size(t, operand(t, 0), axis);
+        if (before < 0 || after < 0 || before > size || after > size)
+            refuse(t->context, "a padding on axis %zu is outside 0 to its size", axis);
+        struct integers positions = {0};
+        for (int64_t i = -before; i < size + after; i++)
+            push(t->context, &positions, i < 0 ? -1 - i : i < size ? i : 2 * size - 1 - i);
+        y = with_int(t, APPLY(t, "Gather", y, int64_vector(t, positions)), "axis", (int64_t)axis);
+    }
+    return y;
+}
+
 static void translate_mirror_pad(struct translator *t) {
-    if (byte_option(t, 0) != 0)
-        refuse(t->context, "kiln takes it only in the mode REFLECT");
+    if (byte_option(t, MIRROR_IS_SYMMETRIC)) {
+        set_result(t, 0, padded_symmetrically(t));
+        return;
+    }
     struct value *y = APPLY(t, "Pad", data(t), pads_of(t, operand_integers(t, 1), 0, 1));
     set_result(t, 0, with_string(t, y, "mode", "reflect"));
 }
