@@ -35,7 +35,7 @@ def svg_chart(shares: Shares, title: str) -> str:
     width, height = _LEFT + _WIDTH + 50, bottom + 24
     parts = [_box(0, 0, width, height, "white"), _text(10, 20, title)]
     for index, name in enumerate(names):
-        x = _LEFT + 115 * index
+        x: float = _LEFT + 115 * index
         parts += [_box(x, 34, 11, 11, colours[name]), _text(x + 16, 44, name)]
     for quarter in range(int(4 * largest) + 1):
         x = _LEFT + scale * quarter / 4

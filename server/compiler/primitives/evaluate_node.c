@@ -238,9 +238,9 @@ static void evaluate_transform(const struct node *node, const struct value *resu
     const struct small_matrix *matrix = node->transform;
     size_t rows = (size_t)matrix->rows, columns = (size_t)matrix->columns;
     size_t plane = count_between(result->shape, 2, result->shape.rank);
+    tile_run tiles = {0}, halfway = {0};
     for (size_t at = 0; at < plane; at += RUN) {
         size_t size = sizeof(float) * (plane - at < RUN ? plane - at : RUN);
-        tile_run tiles, halfway;
         float run[RUN] = {0};
         for (size_t k = 0; k < columns * columns; k++) {
             memcpy(run, (const char *)node->inputs.at[0]->data + (k * plane + at) * sizeof *run,
