@@ -50,6 +50,7 @@ CASES = {
         [V],
         np.concatenate([[False], V[:-1] > V[1:]]),
     ),
+    "never chosen": ("y[i < 1] = i > 0 ? a[i - 1] : 3", [V], [3.0]),
     "mask": ("y[i, j] = j <= i ? a[i, j] : -inf", [X], np.where(COLUMN <= ROW, X, -np.inf)),
     "indices as numbers": (
         "y[i, j] = a[i, j] * (i == j) + j / 4",
@@ -236,6 +237,13 @@ def test_attributes_types_and_several_outputs(kiln):
     y = np.correlate(x.astype(np.float32), np.float32([0.25, 0.5, -1]))[::2].astype(np.float16)
     outputs = kiln.run(kiln.compile(model, *library(kiln, definition)), {"x": x})
     assert_close(outputs, [y, np.asarray((x > 0).sum(), np.int32)], 0)
+
+
+def test_expression_as_long_as_may_be(kiln):
+    model = calling("() => (float[19] y) { y = acme.F(x) }", x=V)
+    nested = "x[" + "min(18, " * 190 + "i" + ")" * 190 + "]"
+    flags = library(kiln, f"F (x) => (y) {{ y[i < 19] = {nested}{' + x[i]' * 790} }}")
+    assert_close(kiln.run(kiln.compile(model, *flags), {}), [791 * V])
 
 
 def check(kiln, body, status, relation="x: T[n]  w: T[m]"):

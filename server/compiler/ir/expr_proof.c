@@ -67,6 +67,8 @@ static void describe_factor(struct system *system, const struct expr *factor) {
         return;
     const struct expr *rest =
         expr_sub(factor->left, expr_mul(expr_div(factor->left, factor->right), factor->right));
+    if (factor->left->low >= 0) // what a divisor that isn't constant leaves of linearity
+        assume_at_most(system, factor, factor->left);
     assume(system, rest);
     assume_at_most(system, rest, expr_plus(factor->right, -1));
     if (factor->kind == EXPR_MOD) {

@@ -47,11 +47,46 @@ static bool never_holds(struct datum truth) {
     return !truth.tensor && expr_is_nonnegative(opposite(truth.size));
 }
 
+struct unchosen {
+    struct environment e;
+    const struct syntax *syntax;
+    struct datum type; // that of the chosen value, and then of both
+};
+
+static void find_common_type(void *argument) {
+    struct unchosen *unchosen = argument;
+    struct environment *e = &unchosen->e;
+    struct datum other = evaluate_where(e, size_of(e->b, -1), unchosen->syntax);
+    unchosen->type = common_type(e, unchosen->type, as_number(e, other));
+}
+
+// The side that is never chosen may make no sense for this call. If it does, a bare number on the
+// other takes its type, so that a result's type doesn't depend on the sizes.
+static struct datum evaluate_decided(struct environment *e, const struct syntax *chosen,
+                                     const struct syntax *other) {
+    struct datum x = evaluate_expression(e, chosen);
+    if (!x.is_weak || x.dtype == DTYPE_BOOL)
+        return x;
+    struct builder scratch = builder_inside(e->b);
+    struct unchosen unchosen = {*e, other, x};
+    unchosen.e.b = &scratch;
+    unchosen.e.elements = table_new(e->context);
+    if (context_catch_refusal(e->context, find_common_type, &unchosen))
+        return x;
+    struct datum result = unchosen.type;
+    result.size = dtype_is(result.dtype, CLASS_FLOAT) ? NULL : x.size;
+    if (x.tensor || !result.size)
+        result.tensor = datum_tensor(e, x, result.dtype, (struct tuple){0});
+    return result;
+}
+
 static struct datum evaluate_choice(struct environment *e, const struct syntax *syntax) {
     const struct syntax *const *operands = syntax->operands.at;
     struct datum condition = as_truth(e, evaluate_expression(e, operands[0]));
-    if (always_holds(condition) || never_holds(condition))
-        return evaluate_expression(e, operands[always_holds(condition) ? 1 : 2]);
+    if (always_holds(condition))
+        return evaluate_decided(e, operands[1], operands[2]);
+    if (never_holds(condition))
+        return evaluate_decided(e, operands[2], operands[1]);
     struct datum then = evaluate_where(e, condition.size, operands[1]);
     struct datum otherwise = evaluate_where(e, opposite(condition.size), operands[2]);
     e->site = syntax->site;
