@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from harness.libraries import EXAMPLES, HEADER, calling, library, save_library
@@ -169,3 +170,13 @@ def test_marks_name_the_generators_lines_innermost_first(kiln):
         model = calling(f"(float[{shape}] x) => (float[] y) {{ y = acme.Outer(x) }}")
         message = kiln.refusal(model, *flags)
         assert re.findall(r"\n  at (.*)", message)[:2] == [f"ops.py:{line}", "ops.py:5"]
+
+
+def test_definitions_inside_a_loop(kiln):
+    model = calling(
+        """(int64 count, float[4,24] x) => (float[4,24] y) { y = Loop(count, , x) <
+            body = b (int64 i, bool c, float[4,24] v) => (bool d, float[4,24] w) {
+                d = Identity(c)  t = acme.Twice(v)  w = acme.AddScalar <amount = 1.0> (t) }> }"""
+    )
+    artifact = kiln.compile(model, "--lib", save_library(kiln, EXAMPLES))
+    assert_close(kiln.run(artifact, {"count": np.int64(3), "x": X}), [8 * X + 7])

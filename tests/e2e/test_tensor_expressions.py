@@ -212,6 +212,17 @@ def test_matmul_has_the_kernels_of_the_builtin(kiln, right, batch):
     assert own.report["kernels_reused"] == kernel_count(builtin)
 
 
+def test_product_of_sizes_that_the_run_chooses(kiln):
+    model = calling("(float[h,m,k] a, float[h,l,n] b) => (float[] y) { y = acme.F(a, b) }")
+    product = """F (a, b) => (y) where { a: T[h, m, k]  b: T[h, k, n]  y: T[h, m, n] }
+        { y[g, i, j] = sum[r](a[g, i, r] * b[g, r, j]) }"""
+    bounds = [f"--dim={name}=0..40" for name in "mkln"] + ["--dim=h=1..2"]
+    artifact = kiln.compile(model, *library(kiln, product), *bounds)
+    for h, m, k, n in [(2, 40, 33, 17), (1, 1, 1, 1), (2, 3, 0, 4), (1, 0, 5, 2)]:
+        a, b = normal(h, m, k), normal(h, k, n)
+        assert_close(kiln.run(artifact, {"a": a, "b": b}), [a @ b])
+
+
 def test_elementwise_expression_joins_the_product_before_it(kiln):
     model = calling(
         "(float[5,19] x) => (float[5,8] y) { t = MatMul(x, w)  y = acme.Leak(t) }", w=normal(19, 8)

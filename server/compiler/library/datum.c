@@ -83,10 +83,14 @@ struct tuple shape_over(const struct environment *e, struct tuple index) {
     return shape;
 }
 
+static bool is_exact(struct datum x) {
+    return x.size && !x.tensor;
+}
+
 struct tuple datum_shape(const struct environment *e, struct datum x) {
-    return x.tensor                ? x.tensor->shape
-           : x.size->has_variables ? shape_over(e, (struct tuple){1, {x.size}})
-                                   : (struct tuple){0};
+    if (!is_exact(x))
+        return x.tensor->shape;
+    return x.size->has_variables ? shape_over(e, (struct tuple){1, {x.size}}) : (struct tuple){0};
 }
 
 // What doesn't fold is computed at its partner's shape, since it would be stored to be broadcast.
@@ -94,7 +98,7 @@ struct value *datum_tensor(struct environment *e, struct datum x, enum dtype dty
                            struct tuple partner) {
     struct builder *b = e->b;
     dtype = computed_as(dtype);
-    if (x.tensor)
+    if (!is_exact(x))
         return cast(b, x.tensor, dtype);
     if (expr_is_constant(x.size))
         return integer(b, dtype, x.dtype == DTYPE_BOOL ? x.size->constant >= 0 : x.size->constant);
@@ -128,9 +132,9 @@ struct datum convert_datum(struct environment *e, struct datum x, enum dtype dty
     if (!dtype_is(dtype, CLASS_ANY))
         refuse(e->context, "kiln doesn't support tensors of %s", dtype_name(dtype));
     x = dtype == DTYPE_BOOL ? as_truth(e, x) : as_number(e, x);
-    bool is_exact = x.size && dtype_is(dtype, CLASS_INTEGER) && dtype_is_native(dtype) &&
-                    size_fits(x.size, dtype);
-    if (dtype == DTYPE_BOOL || is_exact)
+    bool fits = x.size && dtype_is(dtype, CLASS_INTEGER) && dtype_is_native(dtype) &&
+                size_fits(x.size, dtype);
+    if (dtype == DTYPE_BOOL || fits)
         return (struct datum){dtype, false, x.size, x.tensor ? cast(e->b, x.tensor, dtype) : NULL};
     struct value *tensor = datum_tensor(e, x, x.dtype, (struct tuple){0});
     return tensor_datum(e, cast(e->b, tensor, dtype), dtype, false);

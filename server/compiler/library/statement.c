@@ -102,12 +102,11 @@ struct factors LIST_OF(struct datum);
 
 static void evaluate_factors(struct environment *e, const struct syntax *syntax,
                              struct factors *factors) {
-    if (!syntax_is_call(syntax, "*")) {
-        push(e->context, factors, as_number(e, evaluate_expression(e, syntax)));
-        return;
+    if (syntax_is_call(syntax, "*")) {
+        evaluate_factors(e, syntax->operands.at[0], factors);
+        syntax = syntax->operands.at[1];
     }
-    for_each (operand, syntax->operands)
-        evaluate_factors(e, operand, factors);
+    push(e->context, factors, as_number(e, evaluate_expression(e, syntax)));
 }
 
 static struct datum product_of(struct environment *e, const struct datum *factors, size_t count) {

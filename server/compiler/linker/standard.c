@@ -6,7 +6,7 @@
 // A number, and an attribute, of x's type.
 #define NUMBER(name, value) \
 #name "_f = Constant <value_float: float = " #value "> () " #name " = CastLike(" #name "_f, x) "
-#define ATTRIBUTE(name) NUMBER(name, @name)
+#define ATTRIBUTE(name) NUMBER(name, @name) // NOLINT(bugprone-macro-parentheses): it is text
 #define REDUCTION(name, body) \
     FROM(18, 18)              \
 #name " <keepdims: int = 1, noop_with_empty_axes: int = 0> (x, axes) => (y) {" body "}"

@@ -211,7 +211,7 @@ static void inline_call(struct linker *linker, const struct frame *frame, struct
     check.definition = &function->exit;
     if (function->relation.count > 0)
         check_relation(linker, check, inputs, results, into);
-    for (size_t i = 0; i < frame->call->outputs.count; i++) {
+    for (size_t i = 0; i < results.count && i < frame->call->outputs.count; i++) {
         struct value *output = frame->call->outputs.at[i];
         output->image = results.at[i];
         if (output->image && function->relation.count > 0)
