@@ -13,6 +13,8 @@
 
 enum exit_status { EXIT_DONE = 0, EXIT_USAGE = 2, EXIT_BUSY = 3, EXIT_BROKEN = 4 };
 
+enum { MAX_SURPLUS_CONNECTIONS = 256 };
+
 struct daemon {
     struct arguments arguments;
     char compiler[2 * PATH_MAX];
@@ -59,6 +61,7 @@ static bool open_server(struct daemon *daemon) {
     struct server_settings settings = daemon->arguments.settings.server;
     uint64_t room = take_descriptors();
     settings.max_connections = room < settings.max_connections ? room : settings.max_connections;
+    settings.max_surplus = room / 4 < MAX_SURPLUS_CONNECTIONS ? room / 4 : MAX_SURPLUS_CONNECTIONS;
     return server_open(&daemon->server, &daemon->loop, &daemon->service, &daemon->access,
                        &settings);
 }

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <xxhash.h>
 
 struct digest record_checksum(const struct cache_address *address, uint64_t size,
                               const void *record, size_t record_size) {
@@ -16,13 +17,17 @@ struct digest record_checksum(const struct cache_address *address, uint64_t size
     return digester_finish(&digester);
 }
 
+// SHA-256 of the bytes themselves was two fifths of the daemon's time for a large hit. This has
+// only accidents to find, and the client checks each file's SHA-256.
 struct digest chunk_checksum(const struct digest *key, uint64_t offset, const void *bytes,
                              size_t size) {
     struct digester digester;
     digester_start(&digester);
     digester_add(&digester, key, sizeof *key);
     digester_add_number(&digester, offset);
-    digester_add_field(&digester, bytes, size);
+    XXH128_hash_t hash = XXH3_128bits(bytes, size);
+    digester_add_number(&digester, hash.low64);
+    digester_add_number(&digester, hash.high64);
     return digester_finish(&digester);
 }
 

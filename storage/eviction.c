@@ -60,17 +60,20 @@ bool cache_save_recency(struct cache *cache, struct storage_error *error) {
 static size_t choose_victims(struct cache *cache, struct cull *cull,
                              int64_t victims[USAGE_MAX_CONDEMNED]) {
     size_t count = 0;
-    sqlite3_stmt *row = database_query(
-        cache->writer,
-        "SELECT id, key, charge, used, kind FROM entries WHERE " IN_SCOPE " ORDER BY used",
-        SQL_VALUES(SCOPE_VALUES(cull->scope)));
+    sqlite3_stmt *row =
+        database_query(cache->writer,
+                       "SELECT id, key, charge, used, kind, namespace FROM entries WHERE " IN_SCOPE
+                       " ORDER BY used",
+                       SQL_VALUES(SCOPE_VALUES(cull->scope)));
     while (count < USAGE_MAX_CONDEMNED && database_step(cache->writer, row) &&
            (cull->excess > 0 || sqlite3_column_int64(row, 3) < cull->used_before)) {
         struct digest key;
+        char namespace[CACHE_NAMESPACE_SIZE];
+        column_copy_text(row, 5, namespace, sizeof namespace);
         column_copy_blob(row, 1, &key, DIGEST_SIZE);
         uint64_t charge = (uint64_t)sqlite3_column_int64(row, 2);
         bool is_spared = cull->spares_kernels && sqlite3_column_int(row, 4) == CACHE_KERNEL;
-        if (!is_spared && usage_condemn(&cache->usage, &key)) {
+        if (!is_spared && usage_condemn(&cache->usage, usage_key(namespace, &key))) {
             victims[count++] = sqlite3_column_int64(row, 0);
             cull->excess -= charge < cull->excess ? charge : cull->excess;
         }

@@ -1,4 +1,5 @@
 sqlite_dep = dependency('sqlite3', version: '>=3.35')
+xxhash_dep = dependency('libxxhash', version: '>=0.8')
 
 storage_lib = static_library(
   'kiln-storage',
@@ -16,9 +17,9 @@ storage_lib = static_library(
   'space.c',
   'usage.c',
   'writing.c',
-  dependencies: [common_dep, sqlite_dep, threads_dep],
+  dependencies: [common_dep, sqlite_dep, threads_dep, xxhash_dep],
 )
 storage_dep = declare_dependency(
   link_with: storage_lib,
-  dependencies: [common_dep, sqlite_dep, threads_dep],
+  dependencies: [common_dep, sqlite_dep, threads_dep, xxhash_dep],
 )

@@ -8,6 +8,7 @@
 struct open_entry {
     struct cache_entry entry; // first, so that the two pointers convert
     struct cache *cache;
+    struct digest key;
     struct pin pin;
     struct row_id row;
     uint8_t *record;
@@ -16,7 +17,7 @@ struct open_entry {
 static bool drop_damaged(const struct open_entry *open, struct storage_error *error) {
     bool removed = cache_remove(open->cache, open->row, error);
     char hex[DIGEST_HEX_SIZE];
-    storage_fail(error, "the cached entry %s is damaged%s", digest_to_hex(&open->pin.key, hex),
+    storage_fail(error, "the cached entry %s is damaged%s", digest_to_hex(&open->key, hex),
                  removed ? ", and was dropped" : "");
     error->fault = STORAGE_DAMAGED_ENTRY;
     open->cache->damaged_entries++;
@@ -87,8 +88,10 @@ static bool open_entry(struct cache *cache, const struct cache_address *address,
     if (!open)
         return storage_fail(error, "out of memory");
     open->cache = cache;
+    open->key = address->key;
     // Pinning comes first, so that nothing found can be evicted afterwards.
-    bool doomed = !usage_pin(&cache->usage, &open->pin, &address->key);
+    bool doomed =
+        !usage_pin(&cache->usage, &open->pin, usage_key(address->namespace, &address->key));
     bool succeeded = doomed || look_up(open, address, item, error);
     if (succeeded && open->record)
         *entry = &open->entry;
@@ -131,7 +134,7 @@ bool cache_read(struct cache_entry *entry, uint64_t offset, uint8_t *bytes,
     bool intact = data && (size_t)sqlite3_column_bytes(row, 1) == size;
     if (intact) {
         memcpy(bytes, data, size);
-        struct digest checksum = chunk_checksum(&open->pin.key, offset, bytes, size);
+        struct digest checksum = chunk_checksum(&open->key, offset, bytes, size);
         intact = column_equals(row, 0, &checksum);
     }
     return cache_return_reader(open->cache, reader, error) && (intact || drop_damaged(open, error));

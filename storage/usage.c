@@ -20,13 +20,20 @@ void usage_destroy(struct usage *usage) {
     pthread_mutex_destroy(&usage->lock);
 }
 
-bool usage_pin(struct usage *usage, struct pin *pin, const struct digest *key) {
+struct digest usage_key(const char *namespace, const struct digest *key) {
+    struct digest mixed = digest_of(namespace, strlen(namespace));
+    for (size_t i = 0; i < DIGEST_SIZE; i++)
+        mixed.bytes[i] ^= key->bytes[i];
+    return mixed;
+}
+
+bool usage_pin(struct usage *usage, struct pin *pin, struct digest key) {
     bool condemned = false;
-    pin->key = *key;
+    pin->key = key;
     pthread_mutex_lock(&usage->lock);
     LIST_INSERT_HEAD(&usage->pins, pin, link);
     for (size_t i = 0; i < usage->condemned_count && !condemned; i++)
-        condemned = digest_equal(&usage->condemned[i], key);
+        condemned = digest_equal(&usage->condemned[i], &key);
     pthread_mutex_unlock(&usage->lock);
     return !condemned;
 }
@@ -37,14 +44,14 @@ void usage_unpin(struct usage *usage, struct pin *pin) {
     pthread_mutex_unlock(&usage->lock);
 }
 
-bool usage_condemn(struct usage *usage, const struct digest *key) {
+bool usage_condemn(struct usage *usage, struct digest key) {
     pthread_mutex_lock(&usage->lock);
     const struct pin *pin = LIST_FIRST(&usage->pins);
-    while (pin && !digest_equal(&pin->key, key))
+    while (pin && !digest_equal(&pin->key, &key))
         pin = LIST_NEXT(pin, link);
     bool claimed = !pin && usage->condemned_count < USAGE_MAX_CONDEMNED;
     if (claimed)
-        usage->condemned[usage->condemned_count++] = *key;
+        usage->condemned[usage->condemned_count++] = key;
     pthread_mutex_unlock(&usage->lock);
     return claimed;
 }

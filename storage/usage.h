@@ -12,6 +12,9 @@
 
 enum { USAGE_MAX_CONDEMNED = 64, USAGE_MAX_TOUCHES = 4096 };
 
+// What pins and claims go by, so that equal keys in two namespaces have no effect on each other.
+struct digest usage_key(const char *namespace, const struct digest *key);
+
 // Keeps the entries under a key from eviction. Its owner provides the memory.
 struct pin {
     LIST_ENTRY(pin) link;
@@ -39,11 +42,11 @@ void usage_destroy(struct usage *usage);
 void usage_restart(struct usage *usage, int64_t latest_time);
 
 // Always pins. Returns false if eviction was first, in which case the entry is as good as gone.
-bool usage_pin(struct usage *usage, struct pin *pin, const struct digest *key);
+bool usage_pin(struct usage *usage, struct pin *pin, struct digest key);
 void usage_unpin(struct usage *usage, struct pin *pin);
 
 // Claims a key for eviction, unless it is pinned. At most USAGE_MAX_CONDEMNED claims can stand.
-bool usage_condemn(struct usage *usage, const struct digest *key);
+bool usage_condemn(struct usage *usage, struct digest key);
 void usage_end_eviction(struct usage *usage);
 
 // Microseconds since 1970, and greater on every call.

@@ -124,7 +124,7 @@ bool cache_write(struct cache *cache, const struct cache_address *address,
         return storage_fail(error, "its %" PRIu64 " bytes don't fit in a cache of %" PRIu64,
                             source->size, cache->limit);
     struct pin pin;
-    usage_pin(&cache->usage, &pin, &address->key);
+    usage_pin(&cache->usage, &pin, usage_key(address->namespace, &address->key));
     bool written = write_chunks(&entry, error);
     // If this fails, eviction or the next start removes it.
     if (entry.row.id && (!written || entry.redundant))

@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 enum {
-    MAX_SURPLUS_CONNECTIONS = 256,
     SURPLUS_MILLISECONDS = 5000,
     KEEPALIVE_SECONDS = 60,
     PING_WAIT_MILLISECONDS = 1000,
@@ -314,7 +313,7 @@ bool connection_admit(struct connection *connection) {
 static bool start(struct connection *connection, uv_stream_t *listener) {
     return uv_accept(listener, &connection->socket.stream) == 0 &&
            (connection_admit(connection) ||
-            connection->server->surplus_count <= MAX_SURPLUS_CONNECTIONS) &&
+            connection->server->surplus_count <= connection->server->settings.max_surplus) &&
            (listener->type != UV_TCP || start_tcp(connection)) && session_open(connection) &&
            uv_read_start(&connection->socket.stream, lend_buffer, on_read) == 0;
 }

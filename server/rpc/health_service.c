@@ -16,7 +16,8 @@ static bool look_up(struct call *call, struct wire_bytes message,
         call_finish(call, GRPC_INVALID_ARGUMENT, "the HealthCheckRequest is malformed");
         return false;
     }
-    if (request.service.size > 0 && !wire_equals(request.service, "kiln.v1.Compiler"))
+    if (request.service.size > 0 && !wire_equals(request.service, "kiln.v1.Compiler") &&
+        !wire_equals(request.service, "kiln.v1.Cache"))
         *status = grpc_health_v1_HealthCheckResponse_ServingStatus_SERVICE_UNKNOWN;
     else if (call->connection->server->phase != SERVER_SERVING)
         *status = grpc_health_v1_HealthCheckResponse_ServingStatus_NOT_SERVING;

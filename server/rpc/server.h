@@ -14,6 +14,7 @@ struct server_settings {
     uint64_t idle_exit; // 0 for never
     uint64_t drain_delay;
     uint64_t max_connections, max_streams, idle_timeout, stall_timeout;
+    uint64_t max_surplus; // further connections, accepted only to be told that the daemon is busy
 };
 
 enum server_phase {
