@@ -2,17 +2,18 @@
 
 import contextlib
 import json
+import os
 import re
+import resource
 import subprocess
 
-import numpy as np
 import onnx
 import pytest
 
+from farm.limits import branches, doubling, relus, table
 from harness.build import TIMEOUT, environment
 from harness.gate import gate_fixture  # noqa: F401
 from harness.http2 import Http2, Kind, connect_socket, framed
-from harness.models import parse
 from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
 
 COMPILE = "/kiln.v1.Compiler/Compile"
@@ -105,36 +106,6 @@ def test_stats_show_jobs_and_failures(start_gated, gate, connect):
     assert first.finish().files and queued.finish().files
 
 
-def relus(count):
-    nodes = "\n".join(f"v{i + 1} = Relu(v{i})" for i in range(count))
-    return parse(f"(float[2] v0) => (float[2] v{count}) {{ {nodes} }}")
-
-
-def doubling(depth):
-    header = '<domain: "f", opset_import: ["": 17, "f": 1]>'
-    functions = [f"F{i} (a) => (c) {{ b = f.F{i + 1}(a) c = f.F{i + 1}(b) }}" for i in range(depth)]
-    functions.append(f"F{depth} (a) => (b) {{ b = Relu(a) }}")
-    return onnx.parser.parse_model(
-        '<ir_version: 10, opset_import: ["": 17, "f": 1]>'
-        "g (float[2] x) => (float[2] y) { y = f.F0(x) }"
-        + "".join(f"\n{header} {function}" for function in functions)
-    )
-
-
-def branches(depth):
-    body = f"y{depth} = Neg(x)"
-    for i in range(depth, 0, -1):
-        taken = f"t{i} () => (float[2] y{i}) {{ {body} }}"
-        other = f"e{i} () => (float[2] z{i}) {{ z{i} = Relu(x) }}"
-        body = f"y{i - 1} = If(c) <then_branch = {taken}, else_branch = {other}>"
-    return parse(f"(float[2] x, bool c) => (float[2] y0) {{ {body} }}")
-
-
-def table(size):
-    graph = "(int64[2] i) => (float[2] y) { r = Range(zero, size, one) y = Gather(r, i) }"
-    return parse(graph, zero=np.float32(0), size=np.float32(size), one=np.float32(1))
-
-
 def weights(size):
     return onnx.load_from_string(matmul(0, 4, size // 16))
 
@@ -145,8 +116,8 @@ def weights(size):
         ("max-model-size", "10K", weights, 10_000, 10_400),
         ("max-nodes", 20, relus, 20, 21),
         ("max-inlined-nodes", 40, doubling, 3, 50),
-        ("max-nesting", 3, branches, 3, 4),
-        ("max-folded-size", "4K", table, 256, 4096),
+        ("max-nesting", 3, lambda depth: onnx.load_from_string(branches(depth)), 3, 4),
+        ("max-folded-size", "4K", table, 16, 4096),
         ("max-compile-memory", "4M", weights, 1024, 8 << 20),
     ],
 )
@@ -194,6 +165,18 @@ def test_a_connection_too_many_is_told_so_until_there_is_room(start_daemon, conn
         refusal = kiln("stats", env={"KILN_RETRY_SECONDS": "0"}, status=3)
         assert "max-connections of 2" in refusal.stderr
     assert kiln("stats").stdout
+
+
+def test_a_client_that_finds_no_descriptor_is_turned_away(start_daemon, connect):
+    daemon = start_daemon()
+    kiln, pid = connect(daemon), daemon.process.pid
+    limits = resource.prlimit(pid, resource.RLIMIT_NOFILE)
+    in_use = {int(name) for name in os.listdir(f"/proc/{pid}/fd")}
+    first_free = min(set(range(len(in_use) + 1)) - in_use)
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, (first_free, limits[1]))
+    assert daemon.address in kiln("stats", status=3).stderr
+    resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
+    assert kiln.compile(relus(1), emit="c").report["cache"] == "miss"
 
 
 def test_a_stream_too_many_is_refused(start_daemon):

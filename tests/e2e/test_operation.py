@@ -13,7 +13,7 @@ from datetime import datetime
 
 import pytest
 
-from farm import crashes, hits, soak
+from farm import crashes, hits, limits, soak
 from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute
 from harness.daemon import Daemon
 from harness.gate import gate_fixture  # noqa: F401
@@ -215,6 +215,13 @@ def test_a_short_soak(build, tmp_path):
     findings = soak.run(build, tmp_path, connections=100, rounds=25, period=0)
     assert len(findings.actions) >= 6
     assert findings.stats["hits"] >= findings.actions["hit"] - soak.CALLS_AT_ONCE
+
+
+@pytest.mark.heavy
+def test_the_default_limits_refuse_in_little_memory(build, tmp_path):
+    refusals = list(limits.run(build, tmp_path))
+    assert len(refusals) == 5
+    assert all(each.peak_bytes < 2 * each.input_bytes + (128 << 20) for each in refusals)
 
 
 @pytest.mark.heavy

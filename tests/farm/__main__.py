@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from farm import crashes, hits, soak
+from farm import crashes, hits, limits, soak
 from harness.build import Build
 
 MIB = 1 << 20
@@ -49,6 +49,18 @@ def _hits(build: Build, folder: Path, arguments: argparse.Namespace) -> bool:
     return all(row.holds for row in rows)
 
 
+def _limits(build: Build, folder: Path, _: argparse.Namespace) -> bool:
+    refusals = list(limits.run(build, folder))
+    for each in refusals:
+        print(
+            f"{each.limit}: {each.input_bytes:,} bytes refused in {each.seconds:.3f} s, "
+            f"with a peak of {each.peak_bytes / MIB:.0f} MiB"
+        )
+    return all(
+        each.seconds < 1 and each.peak_bytes < each.input_bytes + 64 * MIB for each in refusals
+    )
+
+
 def _parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tests/farm/run.sh", description=__doc__)
     trials = parser.add_subparsers(required=True)
@@ -64,6 +76,7 @@ def _parse_arguments() -> argparse.Namespace:
     trial = trials.add_parser("hits", help=hits.__doc__)
     trial.add_argument("--only", action="append", choices=list(hits.MEASURES))
     trial.set_defaults(run=_hits)
+    trials.add_parser("limits", help=limits.__doc__).set_defaults(run=_limits)
     return parser.parse_args()
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -27,7 +28,9 @@ class Findings:
     rounds_with_scratch: int = 0  # in which the kill cut a compile short
 
 
-def _compile_until_killed(connection: Http2, emit: str, seed: int) -> list[Acknowledged]:
+def _compile_until_killed(
+    connection: Http2, emit: str, seed: int, progress: threading.Semaphore
+) -> list[Acknowledged]:
     generator = random.Random(seed)
     acknowledged: list[Acknowledged] = []
     while True:
@@ -40,13 +43,15 @@ def _compile_until_killed(connection: Http2, emit: str, seed: int) -> list[Ackno
             answer = finish(connection, begin(connection, body))
         except Exception:  # the connection may be cut within any frame
             return acknowledged
+        progress.release()
         held = digests(answer)
         questions = (request_body(model, emit, upload=False, held=each) for each in ((), held))
         acknowledged.append(Acknowledged(next(questions), next(questions), held))
 
 
 def _kill_under_load(daemon: Daemon, generator: random.Random) -> list[Acknowledged]:
-    forms, seconds = generator.choice([(("c", "c", "so"), 0.04)] * 3 + [(("so", "so"), 0.6)])
+    forms, seconds = generator.choice([(("c", "c", "so"), 0.02)] * 3 + [(("so", "so"), 0.6)])
+    progress = threading.Semaphore(0)
     with contextlib.ExitStack() as stack, ThreadPoolExecutor() as threads:
         loads = [
             threads.submit(
@@ -54,9 +59,12 @@ def _kill_under_load(daemon: Daemon, generator: random.Random) -> list[Acknowled
                 stack.enter_context(Http2(daemon)),
                 emit,
                 generator.getrandbits(60),
+                progress,
             )
             for emit in forms
         ]
+        for _ in range(generator.randrange(6) if "c" in forms else 0):
+            progress.acquire(timeout=10)
         time.sleep(generator.uniform(0, seconds))
         assert daemon.process.poll() is None, daemon.log
         daemon.kill()

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs one of the daemon's long trials: crashes, soak or hits.
+# Runs one of the daemon's long trials: crashes, soak, hits or limits.
 set -euo pipefail
 # shellcheck source=tests/prepare.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../prepare.sh"
