@@ -34,7 +34,7 @@ struct timer {
     bool is_foreign; // the artifact has steps that the report lacks
     struct trace trace, fastest;
 
-    double *samples; // `max_runs` times for each step, and then as many for the whole run
+    double *samples; // for each run, its whole time and then each step's
     size_t runs, max_runs;
 };
 
@@ -80,11 +80,19 @@ static bool run_once(struct timer *timer, kiln_session *session, const struct ki
     return true;
 }
 
+static size_t sample_size(const struct timer *timer) {
+    return (1 + timer->step_count) * sizeof(double);
+}
+
+static double *sample_at(const struct timer *timer, size_t run) {
+    return timer->samples + run * (1 + timer->step_count);
+}
+
 static void keep_run(struct timer *timer) {
-    double *samples = timer->samples + timer->runs++;
+    double *sample = sample_at(timer, timer->runs++);
+    sample[0] = (double)timer->trace.duration;
     for (size_t step = 0; step < timer->step_count; step++)
-        samples[step * timer->max_runs] = timer->steps[step].nanoseconds;
-    samples[timer->step_count * timer->max_runs] = (double)timer->trace.duration;
+        sample[1 + step] = timer->steps[step].nanoseconds;
     if (timer->runs == 1 || timer->trace.duration < timer->fastest.duration) {
         struct trace slower = timer->fastest;
         timer->fastest = timer->trace;
@@ -113,11 +121,14 @@ static int compare_times(const void *first, const void *second) {
     return (a > b) - (a < b);
 }
 
-// `step` may be the count of steps, for the whole run.
-static double median_time(const struct timer *timer, size_t step) {
-    double *times = timer->samples + step * timer->max_runs;
-    qsort(times, timer->runs, sizeof *times, compare_times);
-    return round((times[(timer->runs - 1) / 2] + times[timer->runs / 2]) / 2);
+// The mean of one of the times, over the middle third of the sorted runs. Unlike each step's own
+// median, these add up to a typical run on a busy machine too.
+static double typical_time(const struct timer *timer, size_t column) {
+    size_t first = timer->runs / 3, end = timer->runs - first;
+    double sum = 0;
+    for (size_t run = first; run < end; run++)
+        sum += sample_at(timer, run)[column];
+    return round(sum / (double)(end - first));
 }
 
 // Columns.
@@ -127,7 +138,7 @@ enum figure { TIME, SHARE, GFLOPS, BANDWIDTH, INTENSITY, RUNS, THEN, ELSE, TRIPS
 static const struct kiln_column heads[FIGURE_COUNT] = {
     [TIME] = {.name = "time_ms",
               .type = KILN_COLUMN_REAL,
-              .description = "The median time that it takes in a run"},
+              .description = "The time that it takes in a typical run"},
     [SHARE] = {.name = "percent",
                .type = KILN_COLUMN_REAL,
                .description = "Its share of all the steps' time"},
@@ -219,9 +230,10 @@ static bool put_times(kiln_report *report, struct timer *timer, struct kiln_erro
     struct tally *nodes = calloc(node_count + 1, sizeof *nodes), whole = {.runs = 1};
     if (!nodes)
         return fail_memory(error);
+    qsort(timer->samples, timer->runs, sample_size(timer), compare_times);
     for (size_t step = 0; step < timer->step_count; step++) {
         struct tally *tally = &timer->steps[step];
-        tally->nanoseconds = median_time(timer, step);
+        tally->nanoseconds = typical_time(timer, 1 + step);
         tally->is_kernel = true;
         add_tally(&whole, tally, "");
         size_t node = key_at(owners, step, node_count);
@@ -234,10 +246,9 @@ static bool put_times(kiln_report *report, struct timer *timer, struct kiln_erro
         put_tallies(report, "nodes", nodes, node_count, FIGURE_COUNT, total, error);
     free(nodes);
     return is_put &&
-           put_summary(report, "time_ms", "The sum of the steps' median times", total / 1e6,
+           put_summary(report, "time_ms", "The sum of the steps' times", total / 1e6, error) &&
+           put_summary(report, "run_ms", "The time of a whole run", typical_time(timer, 0) / 1e6,
                        error) &&
-           put_summary(report, "run_ms", "The median time of a whole run",
-                       median_time(timer, timer->step_count) / 1e6, error) &&
            put_summary(report, "gflops", heads[GFLOPS].description,
                        figure_of(&whole, GFLOPS, total), error) &&
            put_summary(report, "timed_runs", "How many runs were timed", (double)timer->runs,
@@ -268,7 +279,7 @@ static bool allocate_timer(struct timer *timer, size_t runs, uint64_t millisecon
     size_t room = milliseconds > 0 ? MAX_SAMPLES / (timer->step_count + 1) : 0;
     timer->max_runs = runs > room ? runs : room > 0 ? room : 1;
     timer->steps = calloc(timer->step_count + 1, sizeof *timer->steps);
-    timer->samples = calloc(timer->max_runs, (timer->step_count + 1) * sizeof(double));
+    timer->samples = calloc(timer->max_runs, sample_size(timer));
     timer->trace.events = calloc(MAX_EVENTS, sizeof(struct event));
     timer->fastest.events = calloc(MAX_EVENTS, sizeof(struct event));
     return timer->steps && timer->samples && timer->trace.events && timer->fastest.events;

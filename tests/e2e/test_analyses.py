@@ -267,3 +267,11 @@ def test_a_stock_client_gets_the_columns_in_parts(daemon):
     parts = [part for part in answer.all("column") if (part.table, part.name) == ("nodes", "macs")]
     assert len(parts) > 1 and {part.group for part in parts} == {"cost"}
     assert [cell.integer for part in parts for cell in part.cells] == [18] * 1500
+
+
+@pytest.mark.heavy
+def test_a_long_chain_of_views_is_followed_once(kiln):
+    nodes = " ".join(f"x{i + 1} = Transpose(x{i})" for i in range(20000))
+    model = parse(f"(float[8,8] x0) => (float[8,8] x20000) {{ {nodes} }}")
+    rows = by("value_name", analyze(kiln, model, "memory,fusion"))
+    assert (rows["x0"]["place"], rows["x20000"]["place"]) == ("input", "output")

@@ -36,7 +36,7 @@ static struct row add_temporary(struct program *program, struct report *report,
 const struct row *buffer_rows(struct program *program, struct report *report) {
     struct context *context = program->context;
     const struct model_graph *graph = analysis_graph(program);
-    const struct value_numbers *candidates = analysis_images(program);
+    const struct images *images = analysis_images(program);
     const struct region *body = program->graph.body;
     struct row *rows = NEW_ARRAY(context, struct row, program->graph.value_count);
     bool *is_taken = NEW_ARRAY(context, bool, graph->values.count);
@@ -44,10 +44,11 @@ const struct row *buffer_rows(struct program *program, struct report *report) {
     size_t next = graph->values.count;
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         for_each (buffer, lists[i]) {
+            check_cancelled(context);
             if (buffer->is_folded || rows[buffer->id].table)
                 continue;
-            size_t number = take_candidate(graph, candidates[original_of(buffer)->id], buffer,
-                                           i == 1, is_taken);
+            size_t number = take_candidate(graph, images->held[images->originals[buffer->id]->id],
+                                           buffer, i == 1, is_taken);
             rows[buffer->id] = number == NO_NUMBER ? add_temporary(program, report, buffer, next++)
                                                    : (struct row){report, VALUES, number};
         }

@@ -53,7 +53,7 @@ static void trace_step(const struct tracer *tracer, size_t index) {
 // An operator that another has replaced, as a QuantizeLinear is, ends where its output is computed.
 static void trace_outputs(const struct tracer *tracer, size_t index, const struct node *node) {
     for_each (output, node->outputs) {
-        for_each (number, analysis_images(tracer->program)[output->id]) {
+        for_each (number, analysis_images(tracer->program)->held[output->id]) {
             size_t maker = tracer->graph->makers[number];
             if (maker != NO_NUMBER && tracer->outcomes[maker].fate == REMOVED &&
                 !tracer->outcomes[maker].is_idle)

@@ -10,15 +10,37 @@ static bool only_rearranges(const struct node *node) {
                shape_max_count(node->outputs.at[0]->shape);
 }
 
-struct value *original_of(struct value *value) {
-    for (;;) {
-        if (!value->is_folded && value->image)
-            value = value->image;
-        else if (only_rearranges(value_computer(value)))
-            value = value->producer->inputs.at[0];
-        else
-            return value;
+// The value that this one has its elements from, or null.
+static struct value *predecessor_of(const struct value *value) {
+    if (!value->is_folded && value->image)
+        return value->image;
+    return only_rearranges(value_computer(value)) ? value->producer->inputs.at[0] : NULL;
+}
+
+// It notes the result all along the way, so that a long chain of views is followed once.
+static struct value *find_original(struct value **originals, struct value *value) {
+    struct value *original = value;
+    while (!originals[original->id] && predecessor_of(original))
+        original = predecessor_of(original);
+    original = originals[original->id] ? originals[original->id] : original;
+    for (; value && !originals[value->id]; value = predecessor_of(value))
+        originals[value->id] = original;
+    return original;
+}
+
+static struct value **find_originals(struct program *program) {
+    struct value **originals =
+        NEW_ARRAY(program->context, struct value *, program->graph.value_count);
+    struct region_tree tree = region_tree_of(program->context, program->graph.body);
+    for_each (nested, tree) {
+        for_each (parameter, nested->region->parameters)
+            find_original(originals, parameter);
+        for_each (node, nested->region->nodes) {
+            for_each (output, node->outputs)
+                find_original(originals, output);
+        }
     }
+    return originals;
 }
 
 // By the number of the model's value.
@@ -56,13 +78,14 @@ static const void *compute(struct program *program) {
     struct context *context = program->context;
     struct values *images = list_images(program, program->graph.body);
     adopt_twins(program, images);
+    struct value **originals = find_originals(program);
     struct value_numbers *held =
         NEW_ARRAY(context, struct value_numbers, program->graph.value_count);
     for (size_t number = 0; number < analysis_graph(program)->values.count; number++) {
         for_each (image, images[number])
-            push(context, &held[original_of(image)->id], number);
+            push(context, &held[find_original(originals, image)->id], number);
     }
-    return held;
+    return duplicate(context, &(struct images){originals, held}, 1, sizeof(struct images));
 }
 
 const struct analysis images_analysis = {

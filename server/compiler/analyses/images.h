@@ -7,12 +7,16 @@
 // Numbers of the analysis `graph`, in ascending order.
 struct value_numbers LIST_OF(size_t);
 
-// By value. Only originals have any.
-static inline const struct value_numbers *analysis_images(struct program *program) {
+// Both are by value.
+struct images {
+    // The first value that has the same elements, in any order, after the passes' replacements. It
+    // is set for those that the graph defines.
+    struct value **originals;
+    struct value_numbers *held; // only originals have any
+};
+
+static inline const struct images *analysis_images(struct program *program) {
     return analysis_result(program, IMAGES_ANALYSIS);
 }
-
-// The first value that has the same elements, in any order, after the passes' replacements.
-struct value *original_of(struct value *value);
 
 #endif

@@ -37,5 +37,5 @@ static void probe_region(struct program *program, const struct value_numbers *he
 
 void insert_probes(struct program *program) {
     if (program->options.probe == PROBE_VALUES)
-        probe_region(program, analysis_images(program), program->graph.body);
+        probe_region(program, analysis_images(program)->held, program->graph.body);
 }
