@@ -15,7 +15,8 @@ struct definitions definitions_of(struct context *context, const char *types) {
     const struct family *family;
     for (size_t i = 0; (family = family_at(i)); i++)
         for (const struct definition *row = family->definitions; row->type; row++)
-            if (lists_type(types, qualified_type(context, family->domain, row->type)))
+            if (strstr(types, row->type) &&
+                lists_type(types, qualified_type(context, family->domain, row->type)))
                 push(context, &found, row);
     return found;
 }

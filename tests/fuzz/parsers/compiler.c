@@ -2,7 +2,8 @@
 // options.
 //
 // The input is the model, and then parts that each start with "\n%%" and a letter: L for a library,
-// B for a back end, X for the value of the input `x`, and O for an option as NAME=VALUE.
+// B for a back end, X for the value of the input `x`, and O for an option as NAME=VALUE. With an
+// option `task`, it is link, resolve, convert or those analyses instead.
 #include "server/compiler/compiler.h"
 
 #include "client/lib/external_data.h"
@@ -16,6 +17,7 @@ struct request {
     struct compiler_file files[MAX_PARTS];
     struct compiler_option options[MAX_PARTS];
     size_t file_count, option_count;
+    struct compiler_option task;
     size_t errors, cancel_checks;
 };
 
@@ -38,7 +40,9 @@ static void add_option(struct request *request, const uint8_t *bytes, size_t siz
     char *value = name + strcspn(name, "=");
     if (*value)
         *value++ = '\0';
-    request->options[request->option_count++] = (struct compiler_option){name, value};
+    bool is_task = strcmp(name, "task") == 0 && !request->task.name;
+    *(is_task ? &request->task : &request->options[request->option_count++]) =
+        (struct compiler_option){name, value};
 }
 
 static void add_part(struct request *request, char letter, const uint8_t *bytes, size_t size) {
@@ -68,11 +72,25 @@ static void split(struct request *request, const uint8_t *bytes, size_t size) {
     }
 }
 
-static enum compiler_status compile(struct compilation *compilation,
+static enum compiler_status perform(struct compilation *compilation,
                                     const struct request *request) {
+    static const char *const documents[] = {[COMPILER_LINKED_MODEL] = "link",
+                                            [COMPILER_RESOLUTION] = "resolve",
+                                            [COMPILER_CONVERTED_LIBRARY] = "convert"};
+    const char *task = request->task.value;
+    for (size_t i = 0; task && i < sizeof documents / sizeof *documents; i++) {
+        size_t first = i == COMPILER_CONVERTED_LIBRARY && request->file_count > 1;
+        if (strcmp(task, documents[i]) == 0)
+            return compiler_write(compilation, (enum compiler_document)i, request->options,
+                                  request->option_count, request->files + first,
+                                  request->file_count - first, &(const uint8_t *){0}, &(size_t){0});
+    }
     struct digest hash;
     enum compiler_status status = compiler_configure(
         compilation, request->options, request->option_count, &(struct compiler_settings){0});
+    if (status == COMPILER_OK && task)
+        return compiler_analyze(compilation, request->files, request->file_count, task,
+                                &(struct compiler_report){0});
     if (status == COMPILER_OK)
         status = compiler_load(compilation, request->files, request->file_count, &hash);
     return status == COMPILER_OK
@@ -95,7 +113,7 @@ bool fuzz_input(const uint8_t *bytes, size_t size) {
     find_external_data(&request.files[0]);
     struct compilation *compilation = compiler_open(&(struct compiler_host){
         .user = &request, .memory_limit = MEMORY_LIMIT, .report = report, .cancelled = cancelled});
-    enum compiler_status status = compile(compilation, &request);
+    enum compiler_status status = perform(compilation, &request);
     require(status != COMPILER_FAILED, "a defect in kiln, which KILN_FUZZ_MESSAGES=1 shows");
     require(status == COMPILER_CANCELLED || (status == COMPILER_OK) == (request.errors == 0),
             "the status and the messages disagree");
@@ -104,5 +122,6 @@ bool fuzz_input(const uint8_t *bytes, size_t size) {
         free((void *)request.files[i].bytes);
     for (size_t i = 0; i < request.option_count; i++)
         free((void *)request.options[i].name);
+    free((void *)request.task.name);
     return status == COMPILER_OK;
 }

@@ -34,10 +34,15 @@ MODELS = [
     + "\n%%Oshape=x=1..8x3\n%%Oemit=c\n%%Oname=net\n%%Otarget=x86-64-v4+vnni,generic",
 ]
 
+
+MODELS += [
+    f"{model}\n%%Otask=shapes,cost,control,cuts,memory,ranges,fusion" for model in MODELS[:2]
+]
+
 _CALL = (
     _HEADER
     + "g (float[n,6] a, float[6,4] b) => (float[] y) { y = acme.F <k = 2, axes = [0]> (a, b) }"
-    + "\n%%Odim=n=2..5\n%%L"
+    + "\n%%L"
 )
 _SIGNATURE = 'F <k: int, axes: ints, eps: float = 1e-5, mode: string = "same"> (a, b) => (y)'
 _BODIES = [
@@ -56,7 +61,12 @@ _BODIES = [
       y[i, j] = e[i, j] / sum[l](e[i, l]) }""",
     "{ y[i, j < 6] = sum[l < j + 1](a[i, l] * prod[c < axes[0] + 2](b[(l - 3) % 6, c])) }",
 ]
-LIBRARIES = [_CALL + _ACME + _SIGNATURE + body for body in _BODIES]
+_TASKS = ("task=resolve", "task=convert\n%%Oform=binary", "task=link")
+LIBRARIES = [
+    f"{_CALL}{_ACME}{_SIGNATURE}{body}\n%%O{options}"
+    for index, body in enumerate(_BODIES)
+    for options in ("dim=n=2..5", _TASKS[index % len(_TASKS)])
+]
 
 BACKEND_MODEL = (
     _HEADER
