@@ -20,7 +20,7 @@ def fuzz(build: Build, name: str, folder: Path, seconds: int) -> bool:
     FUZZERS[name].write_seeds(corpus)
     flags = (f"-max_total_time={seconds}", f"-artifact_prefix={folder}/{name}-", *_LIMITS)
     with log.open("wb") as output:
-        command = [build.program(FUZZERS[name].program), corpus, *flags]
+        command = [str(build.program(FUZZERS[name].program)), str(corpus), *flags]
         status = subprocess.run(command, stdout=output, stderr=output).returncode
     text = log.read_text(errors="replace")
     runs, edges = (re.findall(r"^#(\d+)\s.*cov: (\d+)", text, re.MULTILINE) or [(0, 0)])[-1]

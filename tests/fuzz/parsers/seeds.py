@@ -78,9 +78,9 @@ def _backends() -> Iterator[bytes]:
 
 def _tensors() -> Iterator[bytes]:
     for dtype in ("<f4", ">i8", "?", "<f2", "u1"):
-        for version, order in (((1, 0), "C"), ((2, 0), "F"), ((3, 0), "C")):
-            file, array = io.BytesIO(), np.arange(6).reshape(2, 3).astype(dtype, order=order)
-            np.lib.format.write_array(file, array, version)
+        for version in (1, 2, 3):
+            file, array = io.BytesIO(), np.arange(6).reshape(2, 3).astype(dtype)
+            np.lib.format.write_array(file, array.T if version == 2 else array, (version, 0))
             yield file.getvalue()
     for code in (1, 3, 7, 9, 10, 11, 13, 16, 17, 22, 23, 26):
         array = np.ones((2, 3), onnx.helper.tensor_dtype_to_np_dtype(code))
