@@ -143,7 +143,7 @@ foreach name, library : libraries
   )
 endforeach
 
-executable(
+kiln = executable(
   'kiln',
   'cli/analyze_command.c',
   'cli/bench_command.c',
@@ -159,6 +159,7 @@ executable(
   'cli/diff_command.c',
   'cli/dump.c',
   'cli/hash_command.c',
+  'cli/journal.c',
   'cli/launch.c',
   'cli/lists.c',
   'cli/library_commands.c',

@@ -1,11 +1,11 @@
 // kiln compile: a model in, an artifact out.
 #include "client/base/clock.h"
 #include "client/base/error.h"
-#include "client/base/json.h"
 #include "client/cli/console.h"
 #include "client/cli/daemon.h"
 #include "client/cli/depfile.h"
 #include "client/cli/dump.h"
+#include "client/cli/journal.h"
 #include "client/cli/model_options.h"
 #include "proto/cpu_features.h"
 
@@ -27,25 +27,6 @@ static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
     return dump_finish(&compile->dump, compile->result ? error : NULL) && compile->result;
 }
 
-static void print_json(const kiln_result *result) {
-    struct json json = {0};
-    json_open(&json, NULL, '{');
-    json_text(&json, "key", kiln_result_key(result));
-    json_text(&json, "graph_hash", kiln_result_graph_hash(result));
-    json_text(&json, "cache", kiln_result_cache(result));
-    json_count(&json, "uploaded_bytes", kiln_result_uploaded_bytes(result));
-    json_count(&json, "downloaded_bytes", kiln_result_downloaded_bytes(result));
-    json_count(&json, "kernels_compiled", kiln_result_kernels_compiled(result));
-    json_count(&json, "kernels_reused", kiln_result_kernels_reused(result));
-    json_count(&json, "workspace_bytes", kiln_result_workspace_bytes(result));
-    json_count(&json, "weight_bytes", kiln_result_weight_bytes(result));
-    json_open(&json, "files", '[');
-    for (size_t i = 0; kiln_result_file(result, i); i++)
-        json_text(&json, NULL, kiln_result_file(result, i));
-    json_close(&json, ']');
-    json_close(&json, '}');
-}
-
 static void print_summary(const struct compile *compile, uint64_t milliseconds) {
     const kiln_result *result = compile->result;
     fprintf(stderr,
@@ -60,6 +41,18 @@ static void print_footprint(const struct compile *compile) {
            kiln_result_weight_bytes(compile->result), kiln_result_workspace_bytes(compile->result));
 }
 
+static void report(const struct compile *compile, const struct arguments *arguments,
+                   uint64_t milliseconds) {
+    const char *target = arguments_value(arguments, "target");
+    journal_append(compile->result, milliseconds);
+    if (arguments_value(arguments, "json"))
+        journal_print(compile->result, milliseconds, stdout);
+    else if (target && is_bare_metal_target(target) && !arguments_value(arguments, "quiet"))
+        print_footprint(compile);
+    else if (compile->console.interactive)
+        print_summary(compile, milliseconds);
+}
+
 static bool compile_and_report(struct compile *compile, const struct arguments *arguments,
                                struct kiln_error *error) {
     uint64_t start = clock_milliseconds();
@@ -69,15 +62,10 @@ static bool compile_and_report(struct compile *compile, const struct arguments *
     bool done =
         daemon_compile(arguments, (struct call){.perform = perform, .user = compile}, error);
     console_finish(&compile->console, done ? NULL : error);
-    const char *target = arguments_value(arguments, "target");
     done = done && (!compile->depfile || depfile_write(compile->depfile, compile->depfile_target,
                                                        compile->request, compile->result, error));
-    if (done && arguments_value(arguments, "json"))
-        print_json(compile->result);
-    else if (done && target && is_bare_metal_target(target) && !arguments_value(arguments, "quiet"))
-        print_footprint(compile);
-    else if (done && compile->console.interactive)
-        print_summary(compile, clock_milliseconds() - start);
+    if (done)
+        report(compile, arguments, clock_milliseconds() - start);
     return done;
 }
 
@@ -91,7 +79,7 @@ static bool check_depfile(const struct compile *compile, struct kiln_error *erro
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
     const char *emit = arguments_value(arguments, "emit"),
-               *name = arguments_value(arguments, "name");
+               *name = arguments_value(arguments, "name"), *pin = arguments_value(arguments, "pin");
     if (emit && strcmp(emit, "so") != 0 && strcmp(emit, "a") != 0 && strcmp(emit, "c") != 0)
         return fail(error, KILN_MISUSED, "--emit needs so, a or c, not '%s'", emit);
     struct compile compile = {
@@ -104,6 +92,7 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
     bool done = compile.request &&
                 (!emit || kiln_request_add_option(compile.request, "emit", emit, error)) &&
                 (!name || kiln_request_add_option(compile.request, "name", name, error)) &&
+                (!pin || kiln_request_pin_compiler(compile.request, pin, error)) &&
                 check_depfile(&compile, error) && compile_and_report(&compile, arguments, error);
     kiln_result_free(compile.result);
     kiln_request_free(compile.request);
@@ -122,6 +111,7 @@ static const struct flag artifact_flags[] = {
     {.name = "name",
      .value = "NAME",
      .help = "the prefix of the symbols, as in NAME_run; default model"},
+    {.name = "pin", .value = "IDENTITY", .help = "accept only this compiler, as --json names it"},
     {.name = "depfile",
      .value = "FILE",
      .help = "list the files that were read, as a rule for Make or Ninja"},

@@ -9,9 +9,10 @@ _Static_assert((int)KILN_HASH_SIZE == (int)DIGEST_HEX_SIZE, "a hash is a digest 
 
 struct kiln_result {
     char key[KILN_HASH_SIZE], graph_hash[KILN_HASH_SIZE];
+    char compiler[IDENTITY_SIZE];
     const char *cache;
     uint64_t uploaded_bytes, downloaded_bytes, kernels_compiled, kernels_reused;
-    uint64_t workspace_bytes, weight_bytes;
+    uint64_t workspace_bytes, weight_bytes, compile_milliseconds;
     char **files;
     size_t file_count;
 };
@@ -42,16 +43,33 @@ static const char *cache_name(kiln_v1_CompileResponse_Artifact_Cache cache) {
     }
 }
 
+// C source has no toolchain, so one pin serves every form.
+static bool check_pin(const kiln_request *request, const char *compiler, struct kiln_error *error) {
+    const char *pin = request->pin;
+    if (strncmp(pin, compiler,
+                request_emits_source(request) ? strnlen(pin, IDENTITY_PART) : strlen(pin)) == 0)
+        return true;
+    return fail(error, KILN_REFUSED,
+                "the compiler is %s, not the pinned %s\n  %s differs; use the one that was pinned, "
+                "or change the pin",
+                compiler, pin,
+                strncmp(pin, compiler, IDENTITY_PART) ? "the build of kiln" : "the C toolchain");
+}
+
 static bool on_artifact(struct compile *compile, const kiln_v1_CompileResponse_Artifact *artifact,
                         struct kiln_error *error) {
     kiln_result *result = compile->result;
-    if (!download_expect(&compile->download, artifact->files, error))
+    if (artifact->compiler.size > 0 && artifact->compiler.size < IDENTITY_SIZE)
+        memcpy(result->compiler, artifact->compiler.data, artifact->compiler.size);
+    if (!check_pin(compile->request, result->compiler, error) ||
+        !download_expect(&compile->download, artifact->files, error))
         return false;
     result->cache = cache_name(artifact->cache);
     result->kernels_compiled = artifact->kernels_compiled;
     result->kernels_reused = artifact->kernels_reused;
     result->workspace_bytes = artifact->workspace_bytes;
     result->weight_bytes = artifact->weight_bytes;
+    result->compile_milliseconds = artifact->compile_milliseconds;
     result->files = calloc(compile->download.file_count, sizeof *result->files);
     return (result->files || fail_memory(error)) &&
            format_digest(artifact->key, result->key, error) &&
@@ -202,6 +220,14 @@ uint64_t kiln_result_workspace_bytes(const kiln_result *result) {
 
 uint64_t kiln_result_weight_bytes(const kiln_result *result) {
     return result->weight_bytes;
+}
+
+const char *kiln_result_compiler(const kiln_result *result) {
+    return result->compiler;
+}
+
+uint64_t kiln_result_compile_milliseconds(const kiln_result *result) {
+    return result->compile_milliseconds;
 }
 
 const char *kiln_result_file(const kiln_result *result, size_t index) {

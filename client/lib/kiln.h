@@ -103,6 +103,12 @@ bool kiln_request_add_library(kiln_request *request, const char *name, const voi
  * describes. `backend` is a path if it has a '/' or a '.', or if there is a file of that name. */
 bool kiln_request_add_backend(kiln_request *request, const char *backend, struct kiln_error *error);
 
+/* Makes kiln_compile refuse an artifact of any other compiler. `identity` is what
+ * kiln_result_compiler gave, or only its part before the dash, which leaves the C toolchain free.
+ */
+bool kiln_request_pin_compiler(kiln_request *request, const char *identity,
+                               struct kiln_error *error);
+
 enum kiln_severity { KILN_SEVERITY_ERROR = 1, KILN_SEVERITY_WARNING = 2 };
 
 /* Callbacks run on the calling thread, and their strings last until they return. Of the client's
@@ -140,6 +146,12 @@ uint64_t kiln_result_kernels_compiled(const kiln_result *result);
 uint64_t kiln_result_kernels_reused(const kiln_result *result);
 uint64_t kiln_result_workspace_bytes(const kiln_result *result);
 uint64_t kiln_result_weight_bytes(const kiln_result *result);
+
+/* The identity of kiln's compiler and, after a dash, that of a binary's C toolchain. */
+const char *kiln_result_compiler(const kiln_result *result);
+
+/* How long the artifact took to make. For a hit, that was in an earlier call. */
+uint64_t kiln_result_compile_milliseconds(const kiln_result *result);
 
 /* The path of each of the artifact's files, and null past the last. */
 const char *kiln_result_file(const kiln_result *result, size_t index);

@@ -200,6 +200,26 @@ bool kiln_request_add_backend(kiln_request *request, const char *backend,
     return kiln_request_add_option(request, "backend", backend, error);
 }
 
+static bool is_identity(const char *text) {
+    static const char digits[] = "0123456789abcdef";
+    if (strspn(text, digits) != IDENTITY_PART)
+        return false;
+    const char *rest = text + IDENTITY_PART;
+    return !*rest ||
+           (*rest == '-' && strspn(rest + 1, digits) == IDENTITY_PART && !rest[1 + IDENTITY_PART]);
+}
+
+bool kiln_request_pin_compiler(kiln_request *request, const char *identity,
+                               struct kiln_error *error) {
+    if (!identity || !is_identity(identity))
+        return fail(error, KILN_MISUSED,
+                    "'%s' is not a compiler's identity\n"
+                    "  take the field 'compiler' that kiln compile --json prints",
+                    identity ? identity : "");
+    snprintf(request->pin, sizeof request->pin, "%s", identity);
+    return true;
+}
+
 bool request_has_description(const kiln_request *request) {
     for (size_t i = 0; i < request->file_count; i++)
         if (request->files[i].role == kiln_v1_File_Role_BACKEND)

@@ -6,6 +6,9 @@
 #include "client/lib/source.h"
 #include "proto/kiln.pb.h"
 
+// A compiler's identity is one part, or two with a dash between them.
+enum { IDENTITY_PART = 16, IDENTITY_SIZE = 2 * IDENTITY_PART + 2 };
+
 struct request_file {
     kiln_v1_File_Role role;
     char *name;
@@ -24,6 +27,7 @@ struct kiln_request {
     size_t file_count;
     struct request_option *options;
     size_t option_count;
+    char pin[IDENTITY_SIZE]; // empty if any compiler will do
     kiln_progress_callback *on_progress;
     kiln_diagnostic_callback *on_diagnostic;
     kiln_dump_callback *on_dump;

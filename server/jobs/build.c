@@ -87,26 +87,40 @@ static bool generate(struct build *build) {
     return finish_file(build) && generated;
 }
 
-static struct artifact *collect(struct build *build, const struct file_list *list) {
+static void name_compiler(const struct order *order, char name[DIGEST_HEX_SIZE]) {
+    char hex[DIGEST_HEX_SIZE];
+    struct digest own = compiler_identity();
+    int length = sprintf(name, "%.16s", digest_to_hex(&own, hex));
+    if (order->toolchain)
+        sprintf(name + length, "-%.16s", digest_to_hex(&order->toolchain->identity, hex));
+}
+
+static struct artifact *collect(struct build *build, const struct file_list *list,
+                                uint64_t nanoseconds) {
+    char compiler[DIGEST_HEX_SIZE];
+    name_compiler(build->order, compiler);
     kiln_v1_CompileResponse_Artifact manifest = {
         .key = {build->order->key.bytes, DIGEST_SIZE},
         .graph_hash = {build->order->graph_hash.bytes, DIGEST_SIZE},
         .files = WIRE_LIST(list->files, list->count),
         .workspace_bytes = build->product.workspace_bytes,
         .weight_bytes = build->product.weight_bytes,
+        .compiler = wire_string(compiler),
+        .compile_milliseconds = nanoseconds / 1000000,
     };
     return artifact_collect(build->folder, manifest, reporter_warnings(&build->reporter),
                             &build->reporter.failure);
 }
 
 static struct artifact *make(struct build *build) {
+    uint64_t start = uv_hrtime();
     struct file_list list;
     if (!name_files(build, &list) || !generate(build))
         return NULL;
     bool is_binary = build->order->settings.form != COMPILER_C_SOURCE;
     if (is_binary && !(finish_objects(build) && link_binary(build, list.names[0])))
         return NULL;
-    return collect(build, &list);
+    return collect(build, &list, uv_hrtime() - start);
 }
 
 struct artifact *build_artifact(struct build *build) {
