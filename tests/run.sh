@@ -38,7 +38,7 @@ prepare_grpcurl() {
 test_build() {
     local name=$1 markers=$2
     shift 2
-    deploy/install-deps.sh chromium clang g++ graphviz libopenblas-serial-dev make
+    deploy/install-deps.sh chromium clang cmake g++ graphviz libopenblas-serial-dev make
     deploy/install-deps.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     deploy/install-deps.sh gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
     deploy/install-deps.sh ccache nghttp2-client openssl

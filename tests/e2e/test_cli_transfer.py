@@ -69,7 +69,11 @@ def test_large_files_arrive_whole_in_both_directions(kiln, server, tmp_path):
     assert server.received == {("MODEL", "model.onnx"): model}
     assert contents(tmp_path / "out") == {"libfoo.so": binary, "libfoo.h": b"header"}
     assert result.stderr == ""
-    assert json.loads(result.stdout) == {
+    report = json.loads(result.stdout)
+    assert report == {
+        "compiler": "c" * 16,
+        "compile_ms": 1 << 34,
+        "elapsed_ms": report["elapsed_ms"],
         "key": "01" * 32,
         "graph_hash": "ab" * 32,
         "cache": "miss",

@@ -78,7 +78,8 @@ class ScriptedDaemon:
         ]
         sizes = {"kernels_compiled": 3, "workspace_bytes": 1 << 33, "weight_bytes": 1 << 40}
         hashes = {"key": b"\x01" * 32, "graph_hash": b"\xab" * 32}
-        return {"artifact": {"cache": "MISS", "files": files, **sizes, **hashes}}
+        origin = {"compiler": "c" * 16, "compile_milliseconds": 1 << 34}
+        return {"artifact": {"cache": "MISS", "files": files, **sizes, **hashes, **origin}}
 
     def deliver(self) -> Iterator[Response]:
         yield self.announce()
