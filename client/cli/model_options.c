@@ -29,10 +29,9 @@ const struct flag model_flags[] = {
     [BIND] = {.name = "bind",
               .value = "NAME=VALUE",
               .help = "make an input a constant: numbers, or a .npy or .pb file; repeats"},
-    [BACKEND] =
-        {.name = "backend",
-         .value = "NAME|FILE",
-         .help = "hand matching operators to cmsis-nn, or to the back end that a file describes"},
+    [BACKEND] = {.name = "backend",
+                 .value = "NAME|FILE",
+                 .help = "hand operators to cmsis-nn, or to the back end that a file describes"},
     [ROUNDING] = {.name = "rounding",
                   .value = "onnx|tflite",
                   .help = "the arithmetic of int8 operators; default that of the model's format"},
