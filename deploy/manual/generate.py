@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 FLAG = re.compile(r"  (?:(-\w), )?(--[\w-]+)(?: (\S+))? +(\S.*)")
-COMMAND = re.compile(r"  (\w+) +(\S.*)")
+COMMAND = re.compile(r"  (\w+)  +(\S.*)")
 CHOICES = re.compile(r"[a-z]+(\|[a-z]+)+")
 HEADING = re.compile(r"([A-Z]\w+):")
 
@@ -25,11 +25,10 @@ class Help:
         return [match for line in self.body if (match := FLAG.fullmatch(line))]
 
     @property
-    def commands(self) -> dict[str, str]:
-        """The summary of each command that an overview lists."""
+    def commands(self) -> list[str]:
+        """Those that an overview lists."""
         lines = self.body[self.body.index("Commands:") + 1 :]
-        matches = map(COMMAND.fullmatch, lines[: lines.index("")])
-        return {match[1]: match[2] for match in matches if match}
+        return [line.split()[0] for line in lines[: lines.index("")]]
 
 
 def output_of(*command: str) -> str:
@@ -52,6 +51,8 @@ def typeset_line(line: str, heading: str) -> str:
     if flag := FLAG.fullmatch(line):
         names = escape(", ".join(filter(None, flag.group(1, 2))))
         return f".TP\n\\fB{names}\\fR \\fI{escape(flag[3] or '')}\\fR\n{escape(flag[4])}"
+    if command := COMMAND.fullmatch(line):
+        return f".TP\n\\fB{command[1]}\\fR\n{escape(command[2])}"
     if title := HEADING.fullmatch(line):
         return f"{heading} {title[1].upper()}"
     if line.startswith("  "):

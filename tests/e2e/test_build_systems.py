@@ -154,6 +154,13 @@ def test_the_journal_has_a_line_for_each_compile(kiln, tmp_path):
     assert "warning: cannot append" in kiln(*command, env={"KILN_JOURNAL": "no/folder"}).stderr
 
 
+def test_the_packages_ask_for_the_libraries_that_the_build_needs():
+    script = (SOURCE_ROOT / "deploy/install-deps.sh").read_text()
+    source_stanza = (SOURCE_ROOT / "deploy/debian/control").read_text().split("\n\n")[0]
+    needed, asked = (set(re.findall(r"lib\w+-dev", text)) for text in (script, source_stanza))
+    assert asked == needed - {"libc6-dev"}
+
+
 def test_the_manual_has_every_flag(prefix):
     for program, *command in (["kiln", "compile"], ["kiln", "cache"], ["kilnd"]):
         text = execute(prefix / "bin" / program, *command, "--help").stdout
