@@ -25,7 +25,7 @@ struct phrase phrase(const char *pattern, ...) {
     while (length >= PHRASE_SIZE && end > 0 && (phrase.text[end] & 0xc0) == 0x80)
         end--;
     if (length >= PHRASE_SIZE)
-        strcpy(phrase.text + end, "...");
+        memcpy(phrase.text + end, "...", sizeof "...");
     return phrase;
 }
 

@@ -93,6 +93,11 @@ def test_cost_of_a_recurrent_layer_covers_every_step(kiln):
     assert summarize(kiln, model, "cost")["macs"] == 9 * 2 * 16 * (3 + 4)
 
 
+def test_cost_of_a_transposed_convolution_leaves_out_the_zeros(kiln):
+    graph = "(float[1,4,5,5] x) => (float[1,3,11,11] y) { y = ConvTranspose<strides=[2,2]>(x, w) }"
+    assert summarize(kiln, parse(graph, w=normal(4, 3, 3, 3)), "cost")["macs"] == 25 * 4 * 3 * 9
+
+
 def test_control_bounds_the_runs_and_finds_what_steers(kiln):
     rows = by("name", analyze(kiln, branching_loop(), "control,cost"))
     assert [rows[name]["flow"] for name in ("start", "y", "r")] == ["resolved", "loop", "branch"]

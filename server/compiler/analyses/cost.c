@@ -1,10 +1,11 @@
-// The analysis `cost`. It counts the products among the primitives that `infer` has sketched, so no
-// operator needs a formula of its own.
+// The analysis `cost`. It counts the products among the primitives that `infer` has sketched, so it
+// needs no formula for each operator.
 #include "server/compiler/analyses/cost.h"
 
 #include "server/compiler/analyses/control.h"
 #include "server/compiler/analyses/graph.h"
 #include "server/compiler/analyses/report.h"
+#include "server/compiler/base/text.h"
 #include "server/compiler/library/library.h"
 
 const struct expr *primitive_macs(struct context *context, const struct node *node) {
@@ -45,6 +46,15 @@ static struct node_cost cost_of_data(struct context *context, const struct node 
     return cost;
 }
 
+// It is lowered to a convolution that also multiplies the zeros around its input and its taps.
+static void count_transposed_convolution(struct context *context, const struct node *node,
+                                         const struct expr *runs, struct node_cost *cost) {
+    if (!string_equal(node->onnx->type, "ConvTranspose") || expr_is(cost->macs, 0))
+        return;
+    const struct expr *taps = shape_count(context, tuple_remove(node->inputs.at[1]->shape, 0));
+    cost->macs = expr_mul(expr_mul(shape_count(context, node->inputs.at[0]->shape), taps), runs);
+}
+
 static const void *compute(struct program *program) {
     struct context *context = program->context;
     const struct model_graph *graph = analysis_graph(program);
@@ -61,6 +71,9 @@ static const void *compute(struct program *program) {
                     expr_add(costs[i].macs, expr_mul(primitive_macs(context, node), runs));
         }
     }
+    for (size_t i = 0; i < graph->nodes.count; i++)
+        count_transposed_convolution(context, graph->nodes.at[i], analysis_control(program)[i].runs,
+                                     &costs[i]);
     return costs;
 }
 
