@@ -7,13 +7,15 @@ import re
 import resource
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
 
-from farm.limits import branches, doubling, relus, table
+from farm.limits import branches, doubling, relus
 from harness.build import TIMEOUT, environment
 from harness.gate import gate_fixture  # noqa: F401
 from harness.http2 import Http2, Kind, connect_socket, framed
+from harness.models import parse
 from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
 
 COMPILE = "/kiln.v1.Compiler/Compile"
@@ -104,6 +106,13 @@ def test_stats_show_jobs_and_failures(start_gated, gate, connect):
     assert stats["jobs"][0]["request"] in text and complaint in text
     gate.open()
     assert first.finish().files and queued.finish().files
+
+
+def table(size):
+    """Return a model with a shape that is computed from a constant of this many elements."""
+    nodes = "r = Range(two, size, one) s = ReduceMin(r) y = Reshape(x, s)"
+    numbers = {"one": np.array(1), "two": np.array(2), "size": np.array(size + 2)}
+    return parse(f"(float[2] x) => (float[2] y) {{ {nodes} }}", 17, **numbers)
 
 
 def weights(size):

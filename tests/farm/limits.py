@@ -1,4 +1,4 @@
-"""Sends input that is past each default limit, and measures the refusal's time and memory."""
+"""Sends input that is past the default limits, and measures the refusal's time and memory."""
 
 import re
 import time
@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import onnx
 
 from harness.build import Build
@@ -66,13 +65,6 @@ def _with_nodes(model: onnx.ModelProto, nodes: bytes) -> bytes:
     return bytes(model.SerializeToString() + _field(7, nodes + graph))
 
 
-def table(size: int) -> onnx.ModelProto:
-    """Return a model with a shape that is computed from a constant of this many elements."""
-    nodes = "r = Range(two, size, one) s = ReduceMin(r) y = Reshape(x, s)"
-    numbers = {"one": np.array(1), "two": np.array(2), "size": np.array(size + 2)}
-    return parse(f"(float[2] x) => (float[2] y) {{ {nodes} }}", 17, **numbers)
-
-
 @dataclass(frozen=True)
 class Refusal:
     limit: str
@@ -93,7 +85,6 @@ _INPUTS: dict[str, Callable[[], bytes]] = {
     "max-nodes": lambda: _with_nodes(relus(1), _RELU * 2_000_000),
     "max-inlined-nodes": lambda: doubling(60).SerializeToString(),
     "max-nesting": lambda: branches(100),
-    "max-folded-size": lambda: table(1 << 33).SerializeToString(),
 }
 
 
