@@ -90,11 +90,14 @@ static bool take_profile(const struct arguments *arguments, kiln_request *reques
                 set_inputs(arguments, &timed, error) &&
                 (!observes || open_build(arguments, request, "values", &observed, error));
     call_release_signals();
-    size_t count = done ? timed.descriptor->input_count : 0;
-    done = done &&
+    bool is_ready = done;
+    size_t count = is_ready ? timed.descriptor->input_count : 0;
+    done = is_ready &&
            kiln_profile_steps(report, timed.session, timed.views, count, timing.runs,
                               timing.milliseconds, error) &&
            (!observes || kiln_profile_values(report, observed.session, timed.views, count, error));
+    if (is_ready && !done && error->status == KILN_REFUSED && arguments->operand_count == 1)
+        error_append(error, "\n  its inputs were made up; give it files of real ones");
     runner_close(&timed);
     runner_close(&observed);
     warn_of_nan(report);

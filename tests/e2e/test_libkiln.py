@@ -1,4 +1,4 @@
-"""libkiln and the loader as installed, in programs built with pkg-config."""
+"""The C libraries as installed, in programs built with pkg-config."""
 
 import re
 import socket
@@ -15,7 +15,7 @@ from harness.toolchain import WARNINGS
 
 SOURCE = SOURCE_ROOT / "tests/e2e/programs/libkiln_user.c"
 LANGUAGES = {"c": ("cc", "-std=c99"), "c++": ("c++", "-std=c++11", "-x", "c++")}
-HEADERS = {"kiln": "kiln.h", "kiln-loader": "kiln_loader.h"}
+HEADERS = {"kiln": "kiln.h", "kiln-loader": "kiln_loader.h", "kiln-report": "kiln_report.h"}
 MODEL = parse("(float[4] x) => (float[4] y) { y = Relu(x) }").SerializeToString()
 
 
@@ -91,7 +91,7 @@ def test_program_compiles_and_runs_a_model(link, daemon, language, static):
 @pytest.mark.parametrize("name", HEADERS)
 def test_exports_are_exactly_the_header(prefix, libdir, name, suffix):
     header = (prefix / "include" / HEADERS[name]).read_text()
-    declared = set(re.findall(r"^(?!typedef)\w[^(\n]*\b(kiln_\w+)\(", header, re.MULTILINE))
+    declared = set(re.findall(r"^(?!typedef)\w[^(\n]*\b(kiln_\w+)[(;]", header, re.MULTILINE))
     scope = "--dynamic" if suffix == "so" else "--extern-only"
     listing = execute("nm", scope, "--defined-only", libdir / f"lib{name}.{suffix}").stdout
     assert set(re.findall(r"^\w+ \w (\S+)", listing, re.MULTILINE)) == declared
@@ -104,6 +104,15 @@ def test_libraries_are_thin(libdir, name, needed):
     listing = execute("readelf", "-d", libdir / f"lib{name}.so").stdout
     found = set(re.findall(r"NEEDED.*\[lib(\w+)\.", listing))
     assert found - {"c", "asan", "ubsan", "tsan"} == needed
+
+
+def test_observations_add_up_over_samples(program, daemon):
+    assert play(program, "observe", daemon.address)[1:] == [
+        "the artifact isn't that of the report with the option probe=steps",
+        "node,name,op,value,value_name,kind,min,max,nans,first_nan",
+        ",,,0,x,input,-3,2,0,",
+        "0,,Relu,1,y,computed,0,2,0,",
+    ]
 
 
 def test_model_in_memory_is_the_same_request(program, start_daemon):

@@ -1,9 +1,10 @@
-// A user of libkiln and the loader, valid as C and as C++, that prints what happens to it.
+// A user of the three libraries, valid as C and as C++, that prints what happens to it.
 //
 // usage: libkiln_user SCENARIO ADDRESS MODEL OUTPUT
 #define _POSIX_C_SOURCE 200809L
 #include <kiln.h>
 #include <kiln_loader.h>
+#include <kiln_report.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -71,6 +72,29 @@ static void from_memory_too(kiln_request *request) {
     kiln_request_free(in_memory);
 }
 
+static void observe_twice(kiln_request *request) {
+    kiln_report *report = kiln_analyze(client, request, "steps", &error);
+    require(report && kiln_request_add_option(request, "probe", "values", &error));
+    compile(request);
+    kiln_artifact *artifact = kiln_artifact_open(output_path, &error);
+    kiln_session *session = artifact ? kiln_session_open(artifact, 1, &error) : NULL;
+    require(session != NULL);
+    float samples[2][4] = {{-1, 2, 0, 1}, {-3, 1, 0, 1}};
+    size_t shape[] = {4};
+    for (size_t i = 0; i < 2; i++) {
+        struct kiln_array input = {1, 1, shape, samples[i]};
+        require(kiln_profile_values(report, session, &input, 1, &error));
+        require(!kiln_profile_steps(report, session, &input, 1, 1, 0, &error));
+    }
+    char *text = kiln_report_format(report, "csv", NULL, &error);
+    require(text != NULL);
+    printf("%s\n%s", error.message, text);
+    kiln_text_free(text);
+    kiln_session_close(session);
+    kiln_artifact_close(artifact);
+    kiln_report_free(report);
+}
+
 static void with_deadline(kiln_request *request) {
     kiln_client_set_timeout(client, 200);
     compile(request);
@@ -131,13 +155,10 @@ static const struct {
     const char *name;
     void (*play)(kiln_request *request);
 } scenarios[] = {
-    {"callbacks", with_callbacks},
-    {"memory", from_memory_too},
-    {"deadline", with_deadline},
-    {"cancel", cancelled_by_a_thread},
-    {"lines", once_for_each_line},
-    {"run", compile_and_run},
-    {"reopen", reopen},
+    {"observe", observe_twice},        {"callbacks", with_callbacks},
+    {"memory", from_memory_too},       {"deadline", with_deadline},
+    {"cancel", cancelled_by_a_thread}, {"lines", once_for_each_line},
+    {"run", compile_and_run},          {"reopen", reopen},
 };
 
 int main(int argc, char **argv) {
