@@ -140,6 +140,26 @@ def test_two_versions_of_one_operator(kiln):
     assert_close(run_onnxruntime(linked, {"x": X}), [np.exp(-X)])
 
 
+def test_overloads_get_names_of_their_own(kiln):
+    other = '<domain: "acme", overload: "o", opset_import: ["": 18]> Idle (x) => (y) { y = Exp(x) }'
+    model = graph("t = acme.Idle(x)  y = acme.Idle:o(t)")
+    linked, _ = link(kiln, model, *library(kiln, IDLE, other))
+    assert names(linked) == ["acme::Idle", "acme::Idle_2"]
+    assert_close(run_onnxruntime(linked, {"x": X}), [np.exp(-X)])
+
+
+def test_outputs_that_are_left_out_repeated_or_inputs(kiln):
+    flags = library(kiln, "F (x) => (x, e, e, n) { e = Exp(x)  n = Neg(x) }")
+    linked, _ = link(kiln, graph("a, b, c = acme.F(x)  y = Sum(a, b, c)"), *flags)
+    assert_close(run_onnxruntime(linked, {"x": X}), [X + 2 * np.exp(X)])
+
+
+def test_function_without_an_opset_is_told_how_to_import_one(kiln):
+    flags = library(kiln, '<domain: "acme"> F (x) => (y) { y = Neg(x) }')
+    result = kiln("link", kiln.save(graph("y = acme.F(x)")), *flags, "-o", "none.onnx", status=1)
+    assert 'header, as in opset_import: ["": 21]' in result.stderr
+
+
 def test_model_and_library_of_different_opsets_get_the_newer(kiln):
     model = graph(
         """m = ReduceMean <axes = [1]> (x)  a, b = Split <axis = 1> (x)

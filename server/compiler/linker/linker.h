@@ -24,7 +24,7 @@ struct need {
     const struct definition *builtin;
 };
 
-// A function that goes into the linked model, where it may have another name.
+// A function that goes into the linked model, where it has no overload and may have another name.
 struct inclusion {
     const struct function *function;
     const struct origin *caller; // the first
@@ -73,10 +73,11 @@ bool has_builtins(const char *domain);
 
 // upgrade.c.
 
-// How a node of a built-in operator is written for a later opset.
+// How a node changes in the linked model: mostly that of a built-in operator, for a later opset.
 struct upgrade {
-    const char *moved;  // an attribute that becomes input 1, or null
-    size_t num_outputs; // if not 0, it gains that attribute
+    const char *moved;    // an attribute that becomes input 1, or null
+    size_t num_outputs;   // if not 0, it gains that attribute
+    size_t least_outputs; // ONNX wants a call to list all of a function's, if only as omitted
 };
 
 // Refuses a node whose meaning it can't keep.

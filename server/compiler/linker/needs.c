@@ -118,10 +118,9 @@ static void warn_of_idle_exclusions(const struct linkage *linkage) {
 }
 
 // Returns whether the name was free.
-static bool take_name(struct table *names, const char *domain, const char *name,
-                      const char *overload) {
+static bool take_name(struct table *names, const char *domain, const char *name) {
     struct text key = {.context = names->context};
-    text_add(&key, "%s%c%s%c%s", domain, 0, name, 0, overload);
+    text_add(&key, "%s%c%s", domain, 0, name);
     void **slot = table_slot(names, key.chars, key.size);
     bool is_free = !*slot;
     *slot = names;
@@ -129,13 +128,13 @@ static bool take_name(struct table *names, const char *domain, const char *name,
 }
 
 // A runtime would prefer its own operator to a function in a standard domain, and knows no
-// versions of functions.
+// versions of functions. ONNX Runtime 1.24 also takes one overload for another.
 static void name_functions(struct linkage *linkage) {
     struct context *context = linkage->program->context;
     struct table names = {.context = context};
     for_each (need, linkage->operators) {
         if (!inclusion_of(linkage, need) && !need->builtin)
-            take_name(&names, need->onnx->domain, need->onnx->type, need->onnx->overload);
+            take_name(&names, need->onnx->domain, need->onnx->type);
     }
     for_each (inclusion, linkage->functions) {
         const struct function *function = inclusion->function;
@@ -144,8 +143,7 @@ static void name_functions(struct linkage *linkage) {
             inclusion->domain =
                 format(context, "local.%s", *function->domain ? function->domain : "ai.onnx");
         inclusion->name = function->name;
-        for (int n = 2; !take_name(&names, inclusion->domain, inclusion->name, function->overload);
-             n++)
+        for (int n = 2; !take_name(&names, inclusion->domain, inclusion->name); n++)
             inclusion->name = format(context, "%s_%d", function->name, n);
     }
 }

@@ -3,6 +3,8 @@
 
 // That of functions' overloads and metadata.
 enum { LEAST_IR_VERSION = 10 };
+// For a model that has no other standard operator.
+enum { IDENTITY_OPSET = 21 };
 
 // Protobuf's readers stop at 2 GiB.
 static const size_t max_model_bytes = 2000000000;
@@ -21,7 +23,7 @@ struct writer {
     const struct function *function;
     const struct table *opsets;
     struct opsets imports;
-    size_t constant_count;
+    size_t name_count;
 };
 
 static void write_opsets(struct writer *w, uint32_t field, struct opsets opsets) {
@@ -118,7 +120,7 @@ static bool is_attribute(const struct message *node, const char *name) {
 // Writes a Constant with the value of one of a node's attributes, and returns its name.
 static const char *write_constant(struct writer *w, const struct message *owner,
                                   const char *moved) {
-    const char *name = format(w->context, "kiln.%s.%zu", moved, w->constant_count++);
+    const char *name = format(w->context, "kiln.%s.%zu", moved, w->name_count++);
     size_t start = encode_open(&w->out, owner->field.number);
     encode_string(&w->out, NODE_OUTPUT, name);
     encode_string(&w->out, NODE_TYPE, "Constant");
@@ -137,6 +139,11 @@ static void write_num_outputs(struct writer *w, size_t count) {
     encode_close(&w->out, start);
 }
 
+static void import_opset(struct writer *w, struct opset opset) {
+    add_opset(w->context, &w->imports, opset);
+    add_opset(w->context, &w->called, opset);
+}
+
 // Points `onnx` at the linked model's name for what it calls, and imports that domain.
 static struct upgrade redirect(struct writer *w, struct message node, struct onnx_operator *onnx) {
     const struct need *need = need_of(w->linkage, onnx, w->function);
@@ -151,10 +158,10 @@ static struct upgrade redirect(struct writer *w, struct message node, struct onn
         onnx->opset = string_equal(onnx->domain, inclusion->domain) ? onnx->opset : 1;
         onnx->domain = inclusion->domain;
         onnx->type = inclusion->name;
+        onnx->overload = "";
+        upgrade.least_outputs = inclusion->function->outputs.count;
     }
-    struct opset opset = {onnx->domain, onnx->opset < 0 ? 1 : onnx->opset};
-    add_opset(w->context, &w->imports, opset);
-    add_opset(w->context, &w->called, opset);
+    import_opset(w, (struct opset){onnx->domain, onnx->opset < 0 ? 1 : onnx->opset});
     return upgrade;
 }
 
@@ -166,8 +173,12 @@ static void write_node(struct writer *w, const struct message *owner) {
     size_t start = encode_open(&w->out, owner->field.number);
     check_cancelled(w->context);
     bool has_domain = *onnx->domain;
+    size_t output_count = 0;
     while (message_next(&node)) {
         has_domain |= node.field.number == NODE_DOMAIN;
+        output_count += node.field.number == NODE_OUTPUT;
+        if (node.field.number == NODE_OVERLOAD && w->linkage && !*onnx->overload)
+            continue;
         if (node.field.number == NODE_TYPE)
             encode_string(&w->out, NODE_TYPE, onnx->type);
         else if (node.field.number == NODE_ATTRIBUTE && !is_attribute(&node, upgrade.moved))
@@ -179,6 +190,8 @@ static void write_node(struct writer *w, const struct message *owner) {
         encode_string(&w->out, NODE_DOMAIN, onnx->domain);
     if (constant)
         encode_string(&w->out, NODE_INPUT, constant);
+    for (; output_count < upgrade.least_outputs; output_count++)
+        encode_string(&w->out, NODE_OUTPUT, "");
     if (upgrade.num_outputs > 0)
         write_num_outputs(w, upgrade.num_outputs);
     encode_close(&w->out, start);
@@ -188,9 +201,31 @@ static void write_node(struct writer *w, const struct message *owner) {
 static bool is_dropped(const struct writer *w, const struct message *function) {
     uint32_t number = function->field.number;
     return number == FUNCTION_NAME || number == FUNCTION_DOMAIN || number == FUNCTION_OPSET ||
+           (w->linkage && (number == FUNCTION_OVERLOAD || number == FUNCTION_OUTPUT)) ||
            (w->linkage && number == FUNCTION_METADATA &&
             string_equal(string_field(field_message(function, "StringStringEntryProto"), ENTRY_KEY),
                          KEY_VERSION));
+}
+
+// ONNX wants each output to have a node of its own, so an input or a repeat gets an Identity.
+static void write_outputs(struct writer *w) {
+    struct table *taken = table_new(w->context);
+    for_each (input, w->function->inputs)
+        *table_slot(taken, input, strlen(input)) = taken;
+    for_each (output, w->function->outputs) {
+        void **slot = table_slot(taken, output, strlen(output));
+        const char *name = *slot ? format(w->context, "kiln.output.%zu", w->name_count++) : output;
+        *slot = taken;
+        encode_string(&w->out, FUNCTION_OUTPUT, name);
+        if (name == output)
+            continue;
+        size_t start = encode_open(&w->out, FUNCTION_NODE);
+        encode_string(&w->out, NODE_INPUT, output);
+        encode_string(&w->out, NODE_OUTPUT, name);
+        encode_string(&w->out, NODE_TYPE, "Identity");
+        encode_close(&w->out, start);
+        import_opset(w, (struct opset){"", IDENTITY_OPSET});
+    }
 }
 
 static void write_function(struct writer *w, struct inclusion inclusion) {
@@ -209,6 +244,8 @@ static void write_function(struct writer *w, struct inclusion inclusion) {
         else if (!is_dropped(w, &function))
             copy_field(w, &function);
     }
+    if (w->linkage)
+        write_outputs(w);
     write_opsets(w, FUNCTION_OPSET, w->imports);
     encode_close(&w->out, start);
 }

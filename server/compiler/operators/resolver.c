@@ -132,6 +132,11 @@ static const char *domain_text(struct context *context, const char *domain) {
 
 static void check_opset(struct context *context, const struct onnx_operator *onnx) {
     const char *domain = domain_text(context, onnx->domain);
+    if (onnx->opset < 0 && onnx->origin.place)
+        refuse(context,
+               "its function imports no opset of the domain '%s'\n"
+               "  add one to the function's header, as in opset_import: [\"%s\": %d]",
+               domain, printable(context, onnx->domain), *onnx->domain ? 1 : 21);
     if (onnx->opset < 0)
         refuse(context, "the model imports no opset of its domain '%s'", domain);
     for (size_t i = 0; i < COUNT_OF(domains); i++)
