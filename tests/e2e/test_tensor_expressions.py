@@ -250,6 +250,15 @@ def test_attributes_types_and_several_outputs(kiln):
     assert_close(outputs, [y, np.asarray((x > 0).sum(), np.int32)], 0)
 
 
+def test_items_of_a_list_are_subscripts_if_all_are_in_bounds(kiln):
+    flags = library(kiln, "Pick <at: ints> (x) => (y) { y[i] = x[at[i]] }")
+    text = "(float[19] x) => (float[3] y) {{ y = acme.Pick <at = [4, 0, {}]> (x) }}"
+    outputs = kiln.run(kiln.compile(calling(text.format(18)), *flags), {"x": V})
+    assert_close(outputs, [V[[4, 0, 18]]], 0)
+    beyond = kiln("check", kiln.save(calling(text.format(19))), *flags, status=1)
+    assert "its subscript on axis 0 may be 19" in beyond.stderr
+
+
 def test_expression_as_long_as_may_be(kiln):
     model = calling("() => (float[19] y) { y = acme.F(x) }", x=V)
     nested = "x[" + "min(18, " * 190 + "i" + ")" * 190 + "]"

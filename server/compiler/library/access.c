@@ -8,6 +8,7 @@ struct access {
     struct tuple source; // the subscripts, with groups spelled out
     struct datum subscripts[MAX_RANK];
     bool depends_on_data;
+    struct integers items; // if it reads a list of them
 };
 
 static struct value *list_tensor(struct environment *e, const struct attribute *list) {
@@ -245,11 +246,22 @@ static struct datum *remembered(struct environment *e, const struct access *acce
     return *slot = *slot ? *slot : NEW(e->context, struct datum);
 }
 
+// An item of a list lies between the least and the greatest, so it can be a subscript itself.
+static const struct expr *any_item(struct environment *e, struct integers list) {
+    struct range range = {INT64_MAX, INT64_MIN};
+    for_each (item, list)
+        range = (struct range){item < range.min ? item : range.min,
+                               item > range.max ? item : range.max};
+    return new_unknown(e, range.min, range.max);
+}
+
 static struct datum read_element(struct environment *e, const struct access *access) {
     struct datum *element = remembered(e, access, e->extents);
     if (element->dtype != DTYPE_NONE)
         return *element;
     *element = tensor_datum(e, read_elements(e, access), access->tensor->dtype, access->is_weak);
+    if (element->tensor && access->items.count > 0)
+        element->size = any_item(e, access->items);
     struct datum *unknown = remembered(e, access, (struct tuple){.rank = 0});
     if (element->tensor && unknown != element)
         element->size = unknown->size = unknown->size ? unknown->size : element->size;
@@ -290,6 +302,7 @@ struct datum evaluate_element(struct environment *e, const struct syntax *syntax
         refuse(e->context, "'%s' is no input, list of numbers or result of an earlier statement",
                syntax->name);
     access.is_weak = binding ? binding->is_weak : !given_attribute(e, syntax->name)->tensor;
+    access.items = binding ? access.items : given_attribute(e, syntax->name)->ints;
     read_subscripts(e, &access);
     for (int axis = 0; axis < access.source.rank; axis++)
         prove_in_bounds(e, &access, axis);

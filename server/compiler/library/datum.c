@@ -14,7 +14,7 @@ struct datum exact_truth(const struct expr *size) {
     return (struct datum){DTYPE_BOOL, true, size};
 }
 
-static const struct expr *new_unknown(struct environment *e, int64_t low, int64_t high) {
+const struct expr *new_unknown(struct environment *e, int64_t low, int64_t high) {
     return expr_symbol(e->context, FIRST_UNKNOWN + e->unknown_count++, "data", low, high);
 }
 

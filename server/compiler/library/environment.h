@@ -84,6 +84,8 @@ bool size_fits(const struct expr *size, enum dtype dtype);
 
 struct datum exact_number(const struct expr *size);
 struct datum exact_truth(const struct expr *size);
+// Stands in proofs for an integer that is read from a tensor.
+const struct expr *new_unknown(struct environment *e, int64_t low, int64_t high);
 // An integer or a truth gets a new unknown. A narrow type is widened.
 struct datum tensor_datum(struct environment *e, struct value *tensor, enum dtype dtype,
                           bool is_weak);
