@@ -183,6 +183,11 @@ def test_real_number_is_never_truncated_to_a_tensors_integers():
     assert "x * 0.5" in source_of(*refusal.value.diagnostics[0].places)
 
 
+def test_number_to_the_power_of_a_tensor_has_the_tensors_type():
+    power = kl.composite("acme", "Power")(lambda x: 2**x)(np.float16([-1, 3]))
+    assert (power.dtype, power.tolist()) == (np.float16, [0.5, 8])
+
+
 def test_scalars_keep_pythons_meaning():
     def formula(x, i, where):
         steps = (i - 3) // 2 - (i - (5 - i)) % 3 * -(i + 1)
@@ -272,6 +277,8 @@ def doubling(x):
         (kl.expression, lambda x: kl.compute(lambda i: kl.exp(x)), "give it its indices"),
         (kl.expression, lambda x: kl.compute(lambda i: x[i], [2, 3]), "2 sizes don't fit"),
         (kl.expression, lambda x: kl.compute(lambda i: kl.where(0 < i < 2, 1, 0)), "to combine"),
+        (kl.expression, lambda x: kl.compute(lambda i: x[i] & 3), "not the bits of '3'"),
+        (kl.expression, lambda x: kl.compute(lambda i: x[~i]), "not the bits of 'i'"),
         (kl.expression, doubling, "more than 100000 terms"),
     ],
 )

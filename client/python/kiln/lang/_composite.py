@@ -125,6 +125,8 @@ class CompositeTrace(Trace):
         formals = [schema.inputs[min(i, len(schema.inputs) - 1)] for i in range(len(inputs))]
         formal = formals[position]
         peers = [x for x, f in zip(inputs, formals, strict=True) if f.type_str == formal.type_str]
+        if schema.name == "Pow" and position == 0:
+            peers = list(inputs)  # the base decides the result's type, and 2**x is as real as x
         if typed := [peer for peer in peers if _is_typed(peer)]:
             return self._cast_like(value, self._materialize(typed[0]))
         is_float = "tensor(float)" in formal.types and (
