@@ -46,6 +46,12 @@ bool path_is_plain_name(const char *name) {
     return name[0] != '\0' && name[0] != '.';
 }
 
+bool path_is_same_file(const char *first, const char *second) {
+    struct stat a, b;
+    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
+           a.st_ino == b.st_ino;
+}
+
 bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error) {
     char folder[PATH_MAX];
     if (!path_format(folder, error, "%s", path))

@@ -25,6 +25,9 @@ bool path_of_regions(char path[PATH_MAX], const char *binary, struct kiln_error 
 // Whether `name` can only mean a visible file directly inside a folder.
 bool path_is_plain_name(const char *name);
 
+// Whether both exist and are one file, by whatever links.
+bool path_is_same_file(const char *first, const char *second);
+
 // Creates each missing folder that is followed by a slash in `path`.
 bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error);
 

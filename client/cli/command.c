@@ -68,17 +68,24 @@ bool arguments_parse(const struct command *command, char **words, size_t count,
     if (!arguments->flags || !arguments->operands)
         return fail_memory(error);
     bool flags_ended = false;
+    const struct flag *list = NULL; // that the word before was a value of
     for (size_t next = 0; next < count && !arguments->wants_help;) {
         const char *word = words[next++];
-        if (flags_ended || word[0] != '-' || word[1] == '\0')
+        struct given_flag given = {0};
+        bool is_plain = flags_ended || word[0] != '-' || word[1] == '\0';
+        if (is_plain && list && arguments->operand_count > 0 && !command->more_operands)
+            given = (struct given_flag){list, word};
+        else if (is_plain)
             arguments->operands[arguments->operand_count++] = word;
         else if (strcmp(word, "--") == 0)
             flags_ended = true;
         else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
             arguments->wants_help = true;
-        else if (!parse_flag(command, words, count, &next,
-                             &arguments->flags[arguments->flag_count++], error))
+        else if (!parse_flag(command, words, count, &next, &given, error))
             return false;
+        if (given.flag)
+            arguments->flags[arguments->flag_count++] = given;
+        list = given.flag && given.flag->is_list ? given.flag : NULL;
     }
     return arguments->wants_help || check_complete(command, arguments, error);
 }

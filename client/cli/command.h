@@ -13,6 +13,7 @@ struct flag {
     const char *help;
     char letter; // the short form, if it has one
     bool required;
+    bool is_list; // further values may follow, where they can't be operands
 };
 
 struct given_flag {

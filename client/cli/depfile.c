@@ -2,13 +2,13 @@
 #include "client/cli/depfile.h"
 
 #include "client/base/error.h"
+#include "client/base/path.h"
 #include "client/base/staged_file.h"
 #include "client/lib/request.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static bool check_name(const char *name, struct kiln_error *error) {
     return (!strpbrk(name, "\t\n\r") && name[strlen(name) - 1] != '\\') ||
@@ -18,17 +18,11 @@ static bool check_name(const char *name, struct kiln_error *error) {
                 name);
 }
 
-static bool is_same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
 bool depfile_check(const char *path, const char *target, const kiln_request *request,
                    struct kiln_error *error) {
     for (size_t i = 0; i < request->file_count; i++) {
         const char *input = request->files[i].path;
-        if (input && is_same_file(input, path))
+        if (input && path_is_same_file(input, path))
             return fail(error, KILN_MISUSED, "the depfile '%s' would overwrite the input '%s'",
                         path, input);
         if (input && !check_name(input, error))
@@ -80,7 +74,7 @@ static bool save(const char *path, const char *rules, size_t size, struct kiln_e
 bool depfile_write(const char *path, const char *target, const kiln_request *request,
                    const kiln_result *result, struct kiln_error *error) {
     for (size_t i = 0; kiln_result_file(result, i); i++)
-        if (is_same_file(kiln_result_file(result, i), path))
+        if (path_is_same_file(kiln_result_file(result, i), path))
             return fail(error, KILN_MISUSED, "the depfile '%s' would overwrite an output", path);
     char *rules = NULL;
     size_t size;

@@ -5,7 +5,6 @@
 #include "client/cli/model_options.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 enum { MAX_COLUMNS = 8 };
 
@@ -44,29 +43,10 @@ static void print_table(const char *table) {
     }
 }
 
-static bool is_same_file(const char *first, const char *second) {
-    struct stat a, b;
-    return stat(first, &a) == 0 && stat(second, &b) == 0 && a.st_dev == b.st_dev &&
-           a.st_ino == b.st_ino;
-}
-
-static bool check_output(const struct arguments *arguments, const char *output,
-                         struct kiln_error *error) {
-    bool is_input = is_same_file(output, arguments->operands[0]);
-    for (size_t i = 0; i < arguments->flag_count; i++)
-        if (strcmp(arguments->flags[i].flag->name, "lib") == 0)
-            is_input |= is_same_file(output, arguments->flags[i].value);
-    return !is_input ||
-           fail(error, KILN_REFUSED, "the output '%s' is also an input\n  write it to another file",
-                output);
-}
-
 // Saves the document as the output if there is one, and otherwise prints it as a table.
 static bool deliver(const struct arguments *arguments, struct fetch *fetch,
                     struct kiln_error *error) {
     const char *output = arguments_value(arguments, "output");
-    if (output && !check_output(arguments, output, error))
-        return false;
     console_attach(&fetch->console, fetch->request, false);
     bool done = daemon_call(arguments, (struct call){.perform = perform, .user = fetch}, error);
     console_finish(&fetch->console, done ? NULL : error);
@@ -122,7 +102,7 @@ static bool run_convert(const struct arguments *arguments, struct kiln_error *er
     bool done = fetch.request &&
                 kiln_request_add_library_file(fetch.request, arguments->operands[0], error) &&
                 kiln_request_add_option(fetch.request, "form", form, error) &&
-                deliver(arguments, &fetch, error);
+                check_output(arguments, fetch.request, error) && deliver(arguments, &fetch, error);
     kiln_request_free(fetch.request);
     return done;
 }

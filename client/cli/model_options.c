@@ -2,6 +2,8 @@
 #include "client/cli/model_options.h"
 
 #include "client/base/error.h"
+#include "client/base/path.h"
+#include "client/lib/request.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +12,7 @@ enum { TARGET, DIM, SHAPE, BIND, BACKEND, ROUNDING, SUBNORMALS };
 
 #define LIBRARY_FLAG                                                               \
     {                                                                              \
-        .name = "lib", .value = "FILE",                                            \
+        .name = "lib", .value = "FILE", .is_list = true,                           \
         .help = "a library of operators; repeats, and the first is searched first" \
     }
 
@@ -123,12 +125,32 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
     return added;
 }
 
+static bool spares(const char *output, const char *input, struct kiln_error *error) {
+    return !input || !path_is_same_file(output, input) ||
+           fail(error, KILN_MISUSED, "the output '%s' would overwrite the input '%s'", output,
+                input);
+}
+
+bool check_output(const struct arguments *arguments, const kiln_request *request,
+                  struct kiln_error *error) {
+    const char *output = arguments_value(arguments, "output");
+    bool is_safe = true;
+    for (size_t i = 0; output && is_safe && i < request->file_count; i++)
+        is_safe = spares(output, request->files[i].path, error);
+    for (size_t i = 1; output && is_safe && i < arguments->operand_count; i++) {
+        const char *tensor = arguments->operands[i], *equals = strchr(tensor, '=');
+        is_safe = spares(output, tensor, error) && (!equals || spares(output, equals + 1, error));
+    }
+    return is_safe;
+}
+
 kiln_request *model_request(const struct arguments *arguments, struct kiln_error *error) {
     for (size_t i = 0; i < arguments->flag_count; i++)
         if (!check_syntax(&arguments->flags[i], error))
             return NULL;
     kiln_request *request = kiln_request_from_file(arguments->operands[0], error);
-    if (request && add_options(request, arguments, error))
+    if (request && add_options(request, arguments, error) &&
+        check_output(arguments, request, error))
         return request;
     kiln_request_free(request);
     return NULL;

@@ -11,4 +11,9 @@ extern const struct flag library_flags[]; // --lib alone
 // their values mean is for the daemon to judge. The caller frees the request.
 kiln_request *model_request(const struct arguments *arguments, struct kiln_error *error);
 
+// Refuses an -o that is one of the request's files, or a tensor among the operands. That is part of
+// model_request.
+bool check_output(const struct arguments *arguments, const kiln_request *request,
+                  struct kiln_error *error);
+
 #endif

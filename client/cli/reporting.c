@@ -13,7 +13,9 @@
 static const char page_analyses[] = "cost,shapes,fusion,memory,liveness,steps";
 
 const struct flag output_flags[] = {
-    {.name = "format", .value = "FORMAT", .help = "one of those above; default table"},
+    {.name = "format",
+     .value = "FORMAT",
+     .help = "one of those above; default the suffix of FILE, or table"},
     {.name = "table",
      .value = "NAME",
      .help = "print another table: nodes, values, steps, summary, ..."},
@@ -25,7 +27,13 @@ const struct flag output_flags[] = {
 };
 
 static const char *format_of(const struct arguments *arguments) {
+    static const char *const suffixes[] = {".csv", ".jsonl", ".dot", ".html"};
     const char *format = arguments_value(arguments, "format");
+    const char *output = arguments_value(arguments, "output");
+    const char *suffix = output ? strrchr(output, '.') : NULL;
+    for (size_t i = 0; !format && suffix && i < sizeof suffixes / sizeof *suffixes; i++)
+        if (strcmp(suffix, suffixes[i]) == 0)
+            format = suffix + 1;
     return format ? format : "table";
 }
 

@@ -53,12 +53,8 @@ static bool plan_source(struct download *download, const char *name, struct kiln
 }
 
 static bool spares_inputs(const kiln_request *request, const char *path, struct kiln_error *error) {
-    struct stat output, input;
-    if (stat(path, &output) != 0)
-        return true;
     for (size_t i = 0; i < request->file_count; i++)
-        if (request->files[i].path && stat(request->files[i].path, &input) == 0 &&
-            input.st_dev == output.st_dev && input.st_ino == output.st_ino)
+        if (request->files[i].path && path_is_same_file(request->files[i].path, path))
             return fail(error, KILN_MISUSED, "the output '%s' would overwrite the input '%s'", path,
                         request->files[i].path);
     return true;

@@ -86,7 +86,7 @@ bool driver_explain(const struct attached_driver *attached,
     if (!driver)
         return fail(error, KILN_MISUSED,
                     "the model has regions for the back end '%s', and no driver\n"
-                    "  give it one, as with 'kiln run --driver LIBRARY'",
+                    "  give it one, with --driver LIBRARY or Python's driver=",
                     backend ? backend : "");
     const char *reason = driver->explain ? driver->explain(driver->user) : NULL;
     return fail(error, KILN_FAILED, "the run failed in the driver of '%s'%s%s", driver->backend,

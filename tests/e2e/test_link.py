@@ -200,8 +200,22 @@ def test_recursion_is_refused(kiln):
 
 def test_output_never_replaces_an_input(kiln):
     model, flags = kiln.save(graph("y = acme.Idle(x)")), library(kiln, IDLE)
-    for arguments in (["link", model, *flags, "-o", flags[1]], ["convert", model, "-o", model]):
-        assert "is also an input" in kiln(*arguments, status=1).stderr
+    [tensor] = kiln.save_inputs({"x": X})
+    for arguments in (
+        ["link", model, *flags, "-o", flags[1]],
+        ["convert", model, "-o", model],
+        ["analyze", model, *flags, "-o", model],
+        ["profile", model, *flags, tensor, "-o", str(tensor).removeprefix("x=")],
+    ):
+        assert "would overwrite the input" in kiln(*arguments, status=2).stderr
+
+
+def test_one_flag_takes_several_libraries_in_order(kiln):
+    model = graph("y = acme.Idle(x)")
+    first, second = library(kiln, IDLE), library(kiln, IDLE.replace("Neg", "Exp"))
+    linked, _ = link(kiln, model, *library(kiln, LEAK), first[1], *second)
+    assert_close(run_onnxruntime(linked, {"x": X}), [-X])
+    assert kiln("hash", *first, kiln.save(model)).stdout == kiln("hash", "linked.onnx").stdout
 
 
 def test_resolve_shows_who_won_and_whom_it_hides(kiln):

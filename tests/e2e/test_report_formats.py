@@ -64,6 +64,12 @@ def test_pandas_reads_the_csv_as_it_is(kiln):
     assert [re.sub(r"^'(?='*[-=+@])", "", name) for name in names] == NAMES
 
 
+def test_the_outputs_suffix_is_the_default_format(kiln):
+    model = kiln.save(chain(["a", "b"]))
+    kiln("analyze", model, "-o", "cost.csv")
+    assert pd.read_csv(kiln.folder / "cost.csv").macs.tolist() == [32, 32]
+
+
 def test_json_lines_keep_names_and_infinities(kiln):
     path = render(kiln, chain(NAMES), "jsonl", "--analysis", "ranges")
     lines = path.read_text().splitlines()
