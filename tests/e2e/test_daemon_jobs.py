@@ -282,11 +282,11 @@ def test_descriptors_stay_flat(start_daemon):
     daemon = start_daemon()
 
     def descriptors():
-        """Leave out the database, whose readers open as they are needed."""
+        """Leave out the database's readers and the toolchain's watch, which open when needed."""
         links = [
             os.path.realpath(each) for each in Path(f"/proc/{daemon.process.pid}/fd").iterdir()
         ]
-        return sum("cache.db" not in link for link in links)
+        return sum("cache.db" not in link and "inotify" not in link for link in links)
 
     before = descriptors()
     for seed in range(6):
