@@ -113,7 +113,7 @@ class TablePanel {
   drawRow(row) {
     const cells = this.columns.map((column, i) => {
       const text = label(column.cells[row]), line = text.replace(/[\r\n]/g, "\u21b5");
-      const shown = column.name.endsWith("name") ? shortened(line, MAX_CELL_CHARACTERS) : line;
+      const shown = column.name.endsWith("name") ? shortened(line, MAX_CELL_CHARACTERS - 3) : line;
       return html("td", {class: this.classesOf(column, i), title: column.cells[row] ?? ""}, shown);
     });
     const isChosen = this.chosen !== null && this.nodes[row] === this.chosen;

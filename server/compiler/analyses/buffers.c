@@ -47,7 +47,8 @@ const struct row *buffer_rows(struct program *program, struct report *report) {
             check_cancelled(context);
             if (buffer->is_folded || rows[buffer->id].table)
                 continue;
-            size_t number = take_candidate(graph, images->held[images->originals[buffer->id]->id],
+            const struct value *original = images->originals[buffer->id];
+            size_t number = take_candidate(graph, images->held[(original ? original : buffer)->id],
                                            buffer, i == 1, is_taken);
             rows[buffer->id] = number == NO_NUMBER ? add_temporary(program, report, buffer, next++)
                                                    : (struct row){report, VALUES, number};

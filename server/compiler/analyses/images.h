@@ -10,7 +10,7 @@ struct value_numbers LIST_OF(size_t);
 // Both are by value.
 struct images {
     // The first value that has the same elements, in any order, after the passes' replacements. It
-    // is set for those that the graph defines.
+    // is null for one that the graph doesn't define, such as a kernel's own scratch.
     struct value **originals;
     struct value_numbers *held; // only originals have any
 };
