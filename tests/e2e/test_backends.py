@@ -107,6 +107,8 @@ CONDITIONS = {
     "c.strides[2] == 1": False,
     "c.dilations == 1 and c.pads == [0, 0, 0, 0] and c.pads[3] == 0": True,
     "c.dilations == 2": False,
+    "c.kernel_shape == [1, 1]": True,
+    "c.kernel_shape >= 3": False,
     'c.auto_pad in ("NOTSET", "VALID")': True,
     "type(c.input) != int8": True,
     "shape(c.input[0])[0] <= 5 and shape(c.input[0])[0] >= 2": True,
@@ -133,6 +135,17 @@ CONDITIONS = {
 def test_condition(kiln, condition, holds):
     path = describe(kiln, f"pattern p {{ c: Conv r: Clip require {condition} }}")
     result = kiln("check", kiln.save(CONVOLUTION), "--dim", "n=2..5", "--backend", path)
+    assert ("takes none of the model" not in result.stderr) == holds
+
+
+@pytest.mark.parametrize(("padding", "holds"), [("VALID", True), ("SAME_UPPER", False)])
+def test_automatic_padding_is_not_taken_for_none(kiln, padding, holds):
+    model = parse(
+        f'(float[1,1,4,4] x) => (float[1,1,?,?] y) {{ y = Conv <auto_pad = "{padding}"> (x, w) }}',
+        w=normal(1, 1, 3, 3),
+    )
+    path = describe(kiln, "pattern p { c: Conv require c.pads == 0 }")
+    result = kiln("check", kiln.save(model), "--backend", path)
     assert ("takes none of the model" not in result.stderr) == holds
 
 

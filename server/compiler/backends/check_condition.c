@@ -62,12 +62,31 @@ static struct reading read_tensor(struct builder *b, enum quantity_kind kind,
     }
 }
 
+// What a window has in place of an attribute that it lacks: a convolution's weights give its
+// kernel_shape, and with SAME_UPPER or SAME_LOWER its pads aren't the default zeros.
+static bool read_implied(struct context *context, const struct node *node, const char *name,
+                         struct readings *readings) {
+    const struct attribute *padding = attribute_find(&node->onnx->attributes, "auto_pad");
+    size_t weights = string_equal(node->onnx->type, "QLinearConv") ? 3 : 1;
+    if (string_equal(name, "kernel_shape") &&
+        lists_type("Conv ConvInteger ConvTranspose DeformConv QLinearConv", node->onnx->type)) {
+        struct tuple shape = node->inputs.at[weights]->shape;
+        push(context, readings, read_shape(context, tuple_slice(shape, 2, shape.rank)));
+        return true;
+    }
+    bool is_padded = string_equal(name, "pads") && padding && padding->kind == ATTRIBUTE_STRING &&
+                     strstr(padding->strings.at[0], "SAME");
+    if (is_padded)
+        push(context, readings, unknown);
+    return is_padded;
+}
+
 // The resolver drops a list such as `strides` if all its entries are the default.
 static void read_attribute(struct context *context, const struct node *node, const char *name,
                            struct readings *readings) {
     const struct attribute *attribute = attribute_find(&node->onnx->attributes, name);
     const char *rule = attribute_rule(node->onnx->definition, name);
-    if (!attribute && rule && rule[1] == '=')
+    if (!attribute && !read_implied(context, node, name, readings) && rule && rule[1] == '=')
         push(context, readings, number_reading(context, strtod(rule + 2, NULL)));
     if (!attribute)
         return;
