@@ -32,4 +32,6 @@ kiln ($version) unstable; urgency=medium
 END
 
 dpkg-buildpackage --build=binary --no-sign
-cp ../*.deb "$output"
+mkdir -p "$output/debug"
+mv ../*-dbgsym_*.deb "$output/debug" 2>/dev/null || rmdir "$output/debug" # as with nostrip
+mv ../*.deb "$output"

@@ -100,6 +100,14 @@ def test_make_reads_every_input_from_the_depfile(kiln, tmp_path):
     assert is_stale()
 
 
+def test_an_absolute_target_gets_absolute_inputs(kiln, tmp_path):
+    onnx.save(RELU, tmp_path / "m.onnx")
+    flags = ("--emit", "c", "-o", "out", "--depfile", "m.d", "--depfile-target", "/m.stamp")
+    kiln("compile", "m.onnx", *flags)
+    model = f"{tmp_path}/m.onnx"
+    assert (tmp_path / "m.d").read_text().split() == ["/m.stamp:", "\\", model, f"{model}:"]
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [

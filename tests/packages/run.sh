@@ -55,5 +55,6 @@ check_action
 lintian --allow-root --fail-on error,warning "$packages"/*.deb
 install_packages
 systemd-analyze verify --man=no --recursive-errors=no --root="$system" kilnd.service
+inside kilnd --config /etc/kiln/kilnd.conf --check
 check_projects
 echo "All passed."
