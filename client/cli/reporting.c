@@ -60,13 +60,14 @@ static char *list_analyses(const struct arguments *arguments, const char *fallba
     FILE *list = open_memstream(&names, &size);
     if (!list)
         return NULL;
+    add_names(list, needed); // first, since its columns say what each row is
     for (size_t i = 0; i < arguments->flag_count; i++)
         if (strcmp(arguments->flags[i].flag->name, "analysis") == 0)
             add_names(list, arguments->flags[i].value);
-    add_names(list, strcmp(format_of(arguments), "html") == 0 ? page_analyses
-                    : ftell(list) == 0                        ? fallback
-                                                              : "");
-    add_names(list, needed);
+    if (strcmp(format_of(arguments), "html") == 0)
+        add_names(list, page_analyses);
+    else if (!arguments_value(arguments, "analysis"))
+        add_names(list, fallback);
     fclose(list);
     return names;
 }

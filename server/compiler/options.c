@@ -43,7 +43,9 @@ static enum compiler_form choose_form(struct context *context, const struct targ
                                       const char *text) {
     enum compiler_form form = parse_form(context, text ? text : target->is_bare_metal ? "c" : "so");
     if (target->is_bare_metal && form != COMPILER_C_SOURCE)
-        refuse(context, "the target '%s' gets C source, for your own toolchain\n  use --emit c",
+        refuse(context,
+               "the target '%s' gets C source, for your own toolchain\n"
+               "  use --emit c; to run or profile the model here, choose another target",
                target->name);
     return form;
 }
