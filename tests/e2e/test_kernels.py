@@ -7,6 +7,7 @@ import pytest
 
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
+from harness.sketch import Sketch
 
 
 def residual_block(shape, channels):
@@ -100,3 +101,11 @@ def test_partition_into_windows_needs_a_workspace_like_that_of_its_bounds(kiln):
     for sizes in ({"b": 4, "h": 256, "w": 256}, {"b": 4, "h": 32, "w": 36}):
         inputs = random_inputs(model, **sizes)
         assert_close(kiln.run(bounded, inputs), run_onnxruntime(model, inputs))
+
+
+def test_products_read_reversed_axes_in_place(kiln):
+    g, end = Sketch("float[5,9,16] x, float[1,9,11,32] image"), -(2**62)
+    g.MatMul(g.Slice("x", [-1, 7], [end, 0], [0, 1], [-1, -1]), normal(16, 64))
+    flipped = g.Slice("image", [-1, -1], [end, end], [1, 2], [-1, -1])
+    g.Conv(g.Transpose(flipped, perm=[0, 3, 1, 2]), normal(64, 32, 2, 2))
+    kiln.verify(g.model)

@@ -27,13 +27,16 @@ static struct tuple open_depth_loops(struct emitter *e, const struct product *pr
     return tuple_join(tuple_slice(index, 0, last), index_unflatten(index.at[last], inner));
 }
 
+// A variable counts from 0, but an index may be negative, as along a reversed axis.
 static const struct expr *bind_index_in(struct emitter *e, struct block *block, const char *name,
                                         const struct expr *index) {
     struct block *current = e->block;
+    const struct expr *least = expr_constant(e->context, index->low < 0 ? index->low : 0);
     e->block = block;
+    index = expr_sub(index, least);
     index = bind_index(e, name, index, expr_plus(expr_constant(e->context, index->high), 1));
     e->block = current;
-    return index;
+    return expr_add(index, least);
 }
 
 // Computes the part of a row's offset that the depth loops don't change ahead of them, in
