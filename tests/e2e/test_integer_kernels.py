@@ -77,6 +77,15 @@ def test_depth_and_rows_may_be_free(kiln):
     batch.check(kiln, run_reference, n=[0, 3, 13])
 
 
+def test_short_sums_survive_the_vectorizer_of_the_c_compiler(kiln):
+    batch = Batch(21)
+    for depth, columns in (6, 4), (8, 4), (4, 2):
+        factors = codes(np.int8, 3, depth), codes(np.int8, depth, columns)
+        batch.add("MatMulInteger", *factors, Weight(np.int8(3)), Weight(np.int8(5)))
+    expected = run_reference(batch.model, batch.inputs())
+    batch.compare(kiln.run(kiln.compile(batch.model, emit="c"), batch.inputs()), expected)
+
+
 def as_int8(g, x, scale=0.05, zero_point=-3):
     parameters = scale, np.int8(zero_point)
     return g.DequantizeLinear(g.QuantizeLinear(x, *parameters), *parameters)

@@ -119,6 +119,7 @@ const struct code *declare_total(struct emitter *e, enum operation operation, en
 
 void accumulate(struct emitter *e, enum operation operation, const struct code *total,
                 const struct code *term) {
+    total->local->is_total = operation == OP_ADD || operation == OP_MULTIPLY;
     assign(e, total,
            operation == OP_ADD ? code_binary(e, operation, total, term)
                                : code_binary(e, operation, term, total));

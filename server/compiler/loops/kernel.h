@@ -13,6 +13,7 @@ struct local {
     int lanes;
     bool is_mutable, is_used;
     bool is_array; // its lanes are used one at a time, although its type may have vectors
+    bool is_total; // of a sum or a product
 };
 
 enum code_kind {

@@ -93,12 +93,26 @@ static const char *apply_text(struct kernel_printer *p, const struct code *code,
     return c_operation(p->context, code, operands, is_infix);
 }
 
+// Integer arithmetic is done unsigned. With conversions to and fro in a total's loop, gcc 12.2
+// vectorizes neighbouring totals wrongly (its bug 107212), so they stay unsigned until read.
+static bool is_held_unsigned(const struct local *local) {
+    return local->is_total && dtype_is(local->dtype, CLASS_SIGNED) &&
+           (local->lanes == 1 || local->is_array);
+}
+
+static const char *local_text(struct kernel_printer *p, const struct local *local) {
+    return is_held_unsigned(local) ? format(p->context, "(%s)%s", c_type(local->dtype), local->name)
+                                   : local->name;
+}
+
 static const char *lane_text(struct kernel_printer *p, const struct code *code) {
     const char *lane = format(p->context, "%s[%s]", code->local->name, index_text(p, code->index));
     if (code->dtype == DTYPE_BOOL)
         return format(p->context, "%s & 1", lane);
     bool is_widened = code->dtype != DTYPE_FLOAT && dtype_has_vectors(code->dtype);
-    return is_widened ? format(p->context, "(%s)%s", c_type(code->dtype), lane) : lane;
+    return is_widened || is_held_unsigned(code->local)
+               ? format(p->context, "(%s)%s", c_type(code->dtype), lane)
+               : lane;
 }
 
 static const char *shuffle_text(struct kernel_printer *p, const struct code *code) {
@@ -119,7 +133,7 @@ static const char *bare_text(struct kernel_printer *p, const struct code *code, 
     }
     case CODE_INDEX: *is_infix = code->index->size > 1; return index_text(p, code->index);
     case CODE_TEST: *is_infix = true; return test_text(p, code->index);
-    case CODE_LOCAL: return code->local->name;
+    case CODE_LOCAL: return local_text(p, code->local);
     case CODE_LANE: *is_infix = code->dtype == DTYPE_BOOL; return lane_text(p, code);
     case CODE_LOAD: return load_text(p, code);
     case CODE_SHUFFLE: return shuffle_text(p, code);
@@ -147,12 +161,14 @@ static const char *spell(struct kernel_printer *p, const struct code *code, bool
 static void print_declaration(struct kernel_printer *p, const struct local *local,
                               const struct code *initial) {
     bool is_vector = local->lanes > 1;
-    const char *type = !is_vector ? c_type(local->dtype)
+    const char *element =
+        format(p->context, "%s%s", is_held_unsigned(local) ? "u" : "", c_type(local->dtype));
+    const char *type = !is_vector ? element
                        : dtype_has_vectors(local->dtype) && !local->is_array
                            ? c_vector_type(local->dtype)
                            : NULL;
     if (!type)
-        text_line(&p->text, "%s %s[%d] = {0};", c_type(local->dtype), local->name, local->lanes);
+        text_line(&p->text, "%s %s[%d] = {0};", element, local->name, local->lanes);
     else
         text_line(&p->text, "%s%s %s = %s;", local->is_mutable ? "" : "const ", type, local->name,
                   initial     ? spell(p, initial, false)
