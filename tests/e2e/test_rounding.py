@@ -9,6 +9,7 @@ from onnxruntime.quantization import QuantFormat
 from harness.firmware import quantize_with_onnxruntime
 from harness.models import normal, parse
 from harness.reference import run_onnxruntime
+from harness.sketch import Sketch
 from harness.tflite import Net
 from harness.toolchain import build_shared_object
 
@@ -86,6 +87,13 @@ def test_layers_in_integers(kiln, rounding, share):
         errors = np.abs(actual.astype(int) - expected)
         assert errors.max() <= 1, layer
         assert errors.sum() <= max(2, share * errors.size), layer
+
+
+def test_a_bias_finer_than_the_sums_is_not_rounded_to_them(kiln):
+    g, one, zero = Sketch("int8[3,2] x"), np.float32(1), np.int8(0)
+    factors = (g.DequantizeLinear(x, one, zero) for x in ("x", np.eye(2, dtype="int8")))
+    g.QuantizeLinear(g.Gemm(*factors, [0.4, -0.3]), np.float32(0.1), zero)
+    g.verify(kiln, "--rounding=tflite", runs=[{"x": np.arange(6, dtype="int8").reshape(3, 2)}])
 
 
 def test_default_follows_the_format(kiln):

@@ -32,7 +32,6 @@ static double clip_bound(struct builder *b, const struct call *call, const char 
 
 // An Identity with no activation folded into it is TFLite's QUANTIZE, which divides in double.
 struct value *fixed_clip(struct builder *b, const struct call *call) {
-
     double low = clip_bound(b, call, "min", 1, is_operator(call, "Relu") ? 0 : -INFINITY);
     double high = clip_bound(b, call, "max", 2, INFINITY);
     bool is_plain = isinf(low) && isinf(high) && isinf(call->node->onnx->quantized->low);

@@ -135,6 +135,8 @@ static int32_t bias_at(const struct call *call, size_t channel, double unit) {
         steps *= scale / unit;
     if (!(fabs(steps) <= INT32_MAX))
         refuse(call->builder->context, "its bias doesn't fit 32 bits at the scale of its sums");
+    if (fabs(steps - round(steps)) * unit > result_affine(call).scale / 2)
+        refuse(call->builder->context, "its bias is too fine for the scale of its sums");
     return (int32_t)lround(steps);
 }
 
