@@ -227,6 +227,7 @@ def reductions(n: Cases) -> None:
 def reshapes(n: Cases) -> None:
     n.add("RESHAPE", n.x(2, 3, 4), [-1, 6])
     n.add("RESHAPE", n.x(2, 3, 4), options=options("Reshape", newShape=[4, 6]))
+    n.add("RESHAPE", n.x(1, 1), options=options("Reshape", newShape=[0]))
     n.add("SQUEEZE", n.x(1, 3, 1, 2), options=options("Squeeze", squeezeDims=[-2]))
     n.add("SQUEEZE", n.x(1, 3, 1, 2), options=options("Squeeze"))
     n.add("EXPAND_DIMS", n.x(3, 2), -1)
@@ -266,6 +267,9 @@ def cuts_and_joins(n: Cases) -> None:
         ([0, -1], [0, 0], [1, 1], {"beginMask": 1, "endMask": 1, "shrinkAxisMask": 2}),
         ([1, 0, 0, 2], [3, 0, 0, 3], [1] * 4, {"ellipsisMask": 2, "newAxisMask": 4}),
         ([0, 2], [0, 3], [1, 1], {"ellipsisMask": 1, "shrinkAxisMask": 2}),
+        ([0, -2, 9], [1, 2, -2], [1, 1, -1], {"offset": True}),
+        ([0, -2], [2, -20], [1, -1], {}),
+        ([0, -9], [2, -20], [1, -1], {}),
     ):
         n.add("STRIDED_SLICE", x, begin, end, strides, options=options("StridedSlice", **masks))
     # Keras flattens so, when the batch is free.

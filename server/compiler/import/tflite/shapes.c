@@ -30,10 +30,12 @@ static void translate_with_sizes(struct translator *t) {
     set_result(t, 0, APPLY(t, t->row->type, data(t), operand_as_int64(t, 1)));
 }
 
-// Older files have the shape in the options.
+// Older files have the shape in the options, where that of a scalar may be [0].
 static void translate_reshape(struct translator *t) {
     bool has_shape = has_operand(t, 1) && operand(t, 1)->axes.count == 1;
-    struct value *shape = has_shape ? operand_as_int64(t, 1) : int64_vector(t, list_option(t));
+    struct integers sizes = has_shape ? (struct integers){0} : list_option(t);
+    sizes.count -= sizes.count == 1 && sizes.at[0] == 0;
+    struct value *shape = has_shape ? operand_as_int64(t, 1) : int64_vector(t, sizes);
     set_result(t, 0, with_int(t, APPLY(t, "Reshape", data(t), shape), "allowzero", 1));
 }
 
@@ -175,6 +177,32 @@ static bool is_masked(const struct translator *t, size_t field, size_t entry) {
     return entry < 32 && (uint64_t)int_option(t, field) >> entry & 1;
 }
 
+// Or -1 if it is free, or a batch that an option may change. A negative axis counts from the back.
+static int64_t certain_size(const struct tflite_tensor *x, int64_t axis) {
+    size_t at = (size_t)axis + (axis < 0 ? x->axes.count : 0);
+    return at < x->axes.count && !x->axes.at[at].is_default ? x->axes.at[at].size : -1;
+}
+
+// An offset counts from the start once that is clamped. Backwards from before the first element
+// nothing is left, where ONNX's Slice would take that element.
+static void add_range(struct translator *t, struct cuts *cuts, size_t entry, int64_t axis,
+                      int64_t start, int64_t end, int64_t step) {
+    int64_t size = certain_size(operand(t, 0), axis), least = step > 0 ? 0 : -1;
+    if (size >= 0) {
+        start += start < 0 ? size : 0;
+        start = start < least ? least : start > size + least ? size + least : start;
+    }
+    if (is_masked(t, END_MASK, entry)) {
+        end = step > 0 ? INT64_MAX : INT64_MIN;
+    } else if (byte_option(t, END_IS_OFFSET)) {
+        if (size < 0 && (start < 0 || step < 0))
+            refuse(t->context, "its offset counts from the end of a free axis\n"
+                               "  convert the model with fixed shapes");
+        end += start;
+    }
+    add_cut(t, cuts, axis, start, size >= 0 && start < 0 ? start : end, step);
+}
+
 // Each entry is a slice, an index, a new axis or an ellipsis, as in NumPy. Behind an ellipsis, axes
 // count from the back.
 static void translate_strided_slice(struct translator *t) {
@@ -183,9 +211,8 @@ static void translate_strided_slice(struct translator *t) {
     struct cuts cuts = {0};
     int64_t from = 0, to = 0;
     for (size_t i = 0; i < starts.count; i++) {
-        int64_t first = steps.at[i] > 0 ? 0 : -1, last = steps.at[i] > 0 ? INT64_MAX : INT64_MIN;
+        int64_t first = steps.at[i] > 0 ? 0 : -1;
         int64_t start = is_masked(t, BEGIN_MASK, i) ? first : starts.at[i];
-        int64_t end = ends.at[i] + (byte_option(t, END_IS_OFFSET) ? starts.at[i] : 0);
         if (is_masked(t, ELLIPSIS_MASK, i)) {
             from = to = 0;
             for (size_t later = i + 1; later < starts.count; later++) {
@@ -198,7 +225,7 @@ static void translate_strided_slice(struct translator *t) {
             push(t->context, &dropped, from);
             add_cut(t, &cuts, from++, start, start == -1 ? INT64_MAX : start + 1, 1);
         } else {
-            add_cut(t, &cuts, from++, start, is_masked(t, END_MASK, i) ? last : end, steps.at[i]);
+            add_range(t, &cuts, i, from++, start, ends.at[i], steps.at[i]);
             to++;
         }
     }
