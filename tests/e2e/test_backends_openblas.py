@@ -126,7 +126,8 @@ def test_driver_needs_no_compiler(driver):
 
 
 @pytest.mark.parametrize(
-    ("name", "allowed"), [("libkiln.so", {"crypto", "nghttp2"}), ("libkiln-loader.so", set())]
+    ("name", "allowed"),
+    [("libkiln.so", {"crypto", "nghttp2", "ssl"}), ("libkiln-loader.so", set())],
 )
 def test_client_library_needs_no_compiler(build, prefix, name, allowed):
     if build.sanitizer_flags:
