@@ -7,6 +7,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <strings.h>
 
 enum { MAX_WORKERS = 1024, HELP_COLUMN = 30 };
 
@@ -158,7 +159,7 @@ static const char *set_choice(const struct setting *setting, uint64_t *index, co
     *index = 0;
     for (const char *choice = setting->choices; *choice; ++*index) {
         size_t size = strcspn(choice, "|");
-        if (size == strlen(value) && memcmp(choice, value, size) == 0)
+        if (size == strlen(value) && strncasecmp(choice, value, size) == 0)
             return NULL;
         choice += size + (choice[size] == '|');
     }

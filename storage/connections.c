@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -39,6 +40,8 @@ static void abandon_database(struct cache *cache) {
 }
 
 static bool open_database(struct cache *cache, struct storage_error *error) {
+    // It holds weights, and the folder may be open to others. SQLite gives its log the same mode.
+    mknod(cache->path, S_IFREG | 0600, 0);
     cache->writer = database_open(cache->path, true, error);
     if (cache->writer && schema_prepare(cache->writer, cache_log_pages(cache), error) &&
         take_stock(cache, error))

@@ -49,16 +49,16 @@ static size_t find_table(const kiln_list *list, const char *name) {
     return at;
 }
 
-kiln_list *list_add_row(kiln_list *list, const char *name) {
-    struct list_table *table = &list->tables[find_table(list, name)];
-    kiln_list **rows = make_room(table->rows, table->count, sizeof(kiln_list *));
+kiln_list *list_add_row(kiln_list *list, const char *table) {
+    struct list_table *found = &list->tables[find_table(list, table)];
+    kiln_list **rows = make_room(found->rows, found->count, sizeof(kiln_list *));
     kiln_list *row = rows ? calloc(1, sizeof *row) : NULL;
-    table->name = name;
-    table->rows = rows ? rows : table->rows;
+    found->name = table;
+    found->rows = rows ? rows : found->rows;
     list->is_incomplete |= !row;
     if (row) {
         row->owner = list;
-        rows[table->count++] = row;
+        rows[found->count++] = row;
     }
     return row;
 }
@@ -79,9 +79,9 @@ uint64_t kiln_list_number(const kiln_list *list, size_t index) {
     return index < list->count ? list->values[index].number : 0;
 }
 
-const kiln_list *kiln_list_row(const kiln_list *list, const char *name, size_t index) {
-    const struct list_table *table = &list->tables[find_table(list, name)];
-    return index < table->count && strcmp(table->name, name) == 0 ? table->rows[index] : NULL;
+const kiln_list *kiln_list_row(const kiln_list *list, const char *table, size_t index) {
+    const struct list_table *found = &list->tables[find_table(list, table)];
+    return index < found->count && strcmp(found->name, table) == 0 ? found->rows[index] : NULL;
 }
 
 void kiln_list_free(kiln_list *list) {

@@ -51,7 +51,8 @@ void lanes_remove(struct lane *ticket) {
     struct lane *parent = ticket->parent;
     TAILQ_REMOVE(&parent->children, ticket, link);
     ticket->parent = NULL;
-    for (struct lane *lane = parent; lane; lane = lane->parent)
+    parent->tickets--;
+    for (struct lane *lane = parent->parent; lane; lane = lane->parent)
         lane->tickets--;
     free_empty_lanes(parent);
 }

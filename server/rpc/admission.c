@@ -35,7 +35,7 @@ static void note_token(struct call_headers *headers, struct wire_bytes value) {
 
 static void note_request_id(char id[REQUEST_ID_SIZE], struct wire_bytes value) {
     for (size_t i = 0; i < value.size; i++)
-        if (!isalnum(value.data[i]) && !memchr("-_.:", value.data[i], 4))
+        if (!isalnum(value.data[i]) && !strchr("-_.:", value.data[i]))
             return;
     snprintf(id, REQUEST_ID_SIZE, "%.*s", (int)value.size, value.data);
 }

@@ -175,6 +175,7 @@ def test_the_file_has_the_promised_format(start_daemon):
     daemon.stop()
     expected = {"page_size": 65536, "auto_vacuum": 2, "journal_mode": "wal", "user_version": 1}
     assert {name: run_sql(daemon, f"PRAGMA {name}")[0][0] for name in expected} == expected
+    assert (daemon.cache_dir / "cache.db").stat().st_mode & 0o777 == 0o600
 
 
 def test_writes_that_fail_cost_the_cache_or_the_request_but_not_the_daemon(start_daemon):
