@@ -86,6 +86,14 @@ def test_short_sums_survive_the_vectorizer_of_the_c_compiler(kiln):
     batch.compare(kiln.run(kiln.compile(batch.model, emit="c"), batch.inputs()), expected)
 
 
+def test_a_number_that_is_narrowed_and_widened_again_loses_its_high_bits(kiln):
+    g, types = Sketch("int32[37] whole, float[37] real", 21), onnx.TensorProto
+    g.Cast(g.Cast("whole", to=types.UINT8), to=types.INT16)
+    g.Cast(g.Cast("whole", to=types.INT16), to=types.INT32)
+    g.Cast(g.QuantizeLinear("real", np.float32(0.02), np.int8(3)), to=types.INT32)
+    g.verify(kiln, "--target=x86-64", runs=[{"whole": codes(np.int32, 37), "real": normal(37)}])
+
+
 def as_int8(g, x, scale=0.05, zero_point=-3):
     parameters = scale, np.int8(zero_point)
     return g.DequantizeLinear(g.QuantizeLinear(x, *parameters), *parameters)

@@ -190,11 +190,13 @@ static void print_assignment(struct kernel_printer *p, const struct statement *s
         text_line(&p->text, "%s = %s;", local->name, spell(p, code, false));
 }
 
-// A store of a vector keeps the low bits of each lane, and so does any cast between integers.
+// A store of a vector keeps the low bits of each lane, and so does a cast between integers that
+// leaves at least as many.
 static const struct code *without_narrowing(const struct code *code) {
+    int stored_bits = 8 * (int)dtype_size(code->dtype);
     while (code->lanes > 1 && code->kind == CODE_APPLY &&
            (code->operation == OP_CAST || code->operation == OP_BITCAST) &&
-           dtype_is(code->dtype, CLASS_INTEGER) &&
+           dtype_is(code->dtype, CLASS_INTEGER) && dtype_info(code->dtype)->bits >= stored_bits &&
            dtype_is(code->operands[0]->dtype, CLASS_INTEGER))
         code = code->operands[0];
     return code;
