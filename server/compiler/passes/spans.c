@@ -157,7 +157,8 @@ bool can_cut_axis(const struct outline *kernel, int axis) {
     case NODE_SCAN: return axis != kernel->anchor->axis;
     case NODE_CONTRACT: return axis < rank - 1;
     case NODE_WINDOW: return axis < rank - 2;
-    case NODE_TRANSFORM: return axis >= 2;
+    // Its vectors must stay along the channels, where a crop keeps or drops all their lanes.
+    case NODE_TRANSFORM: return axis >= 2 && axis < rank - 1;
     default: return true;
     }
 }
