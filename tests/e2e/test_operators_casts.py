@@ -6,6 +6,7 @@ import pytest
 
 from harness.batch import Batch
 from harness.models import type_code
+from harness.sketch import Sketch
 
 BYTE_FLOATS = [
     ml_dtypes.float8_e4m3fn,
@@ -125,3 +126,9 @@ def test_infinity_saturated_to_nan_before_opset_24(kiln):
     batch, dtype = Batch(23), ml_dtypes.float8_e4m3fnuz
     batch.add("Cast", np.float32([np.inf, -np.inf, 1e9]), to=type_code(dtype))
     assert_same(batch.run(kiln), [np.float32([np.nan, np.nan, 240]).astype(dtype)])
+
+
+def test_an_integer_as_a_truth_value_builds_without_warnings(kiln):
+    g = Sketch("int32[3] x")
+    g.And(g.Cast("x", to=type_code(np.bool_)), [True, True, False])
+    g.verify(kiln, runs=[{"x": np.array([0, 256, -1], np.int32)}])

@@ -99,7 +99,6 @@ static const char *why_cannot_join(const struct node *node, struct want wanted) 
     if (wanted.is_mixed)
         return "several kernels read it, or one at several indices";
     if (frame->repeats && !widens_half(node))
-
         return "its reader takes each element many times";
     if (frame->kernel->region != node->region)
         return "a subgraph reads it";

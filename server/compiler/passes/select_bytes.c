@@ -129,7 +129,6 @@ struct value *widened_in_place(struct builder *b, struct value *x) {
 static struct value *retyped(struct builder *b, struct value *x, enum dtype dtype) {
     if (dtype_size(dtype) > 1)
         return cast(b, x, dtype);
-
     return bitcast(b, binary(b, OP_XOR, x, integer(b, x->dtype, 0x80)), dtype);
 }
 

@@ -47,7 +47,7 @@ static const char *spell_cast(struct context *context, enum dtype from, enum dty
     if (to == DTYPE_BOOL)
         return dtype_is(from, CLASS_FLOAT)
                    ? format(context, "(%s != 0)", x)
-                   : format(context, "!kiln_equal_unsigned((uint64_t)%s, 0)", x);
+                   : format(context, "(!kiln_equal_unsigned((uint64_t)%s, 0))", x);
     if (dtype_is(from, CLASS_FLOAT) && !dtype_is(to, CLASS_FLOAT))
         return format(context, "(%s)kiln_truncate%s(%s)", c_type(to),
                       to == DTYPE_UINT64 ? "_unsigned" : "", x);
@@ -89,7 +89,6 @@ static const char *spell_with_function(struct context *context, const struct cod
     enum operation operation = code->operation;
     enum dtype dtype = operand_type(code);
     const char *name = operation_info(operation)->name;
-
     bool is_own = operation == OP_MINIMUM || operation == OP_MAXIMUM ||
                   (operation == OP_EXP && dtype == DTYPE_FLOAT);
     if (dtype_is(dtype, CLASS_FLOAT) && is_own)
