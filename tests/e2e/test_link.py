@@ -179,6 +179,20 @@ def test_model_and_library_of_different_opsets_get_the_newer(kiln):
     assert re.search("Softmax.*written for opset 11, and differs in opset 20", message)
 
 
+def test_attribute_that_becomes_an_input_may_be_left_out(kiln):
+    flags = library(
+        kiln,
+        """<domain: "acme", opset_import: ["": 11]> Center <k> (x) => (y) {
+           m = ReduceMean <axes: ints = @k> (x)  y = Sub(x, m) }""",
+        "Outer <j> (x) => (y) { y = acme.Center <k: ints = @j> (x) }",
+    )
+    for attribute, axis in (("", None), ("<j = [1]>", 1)):
+        linked, _ = link(kiln, graph(f"y = acme.Outer {attribute} (x)"), *flags)
+        assert_close(run_onnxruntime(linked, {"x": X}), [X - X.mean(axis, keepdims=True)])
+    mixed = kiln.save(graph("t = acme.Center <k = [1]> (x)  y = acme.Outer(t)"))
+    assert "only some calls" in kiln("link", mixed, *flags, "-o", "none.onnx", status=1).stderr
+
+
 def test_text_model_and_external_data_become_one_binary_file(kiln, tmp_path):
     model = calling(
         "(float[4,6] x) => (float[4,90000] y) { t = acme.Idle(x)  y = MatMul(t, w) }",

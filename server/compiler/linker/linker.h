@@ -31,13 +31,20 @@ struct inclusion {
     const char *domain, *name;
 };
 
+// A node that calls a composite.
+struct call_site {
+    struct message node;
+    const struct function *holder, *callee; // the first is null in the model's graph
+};
+
 struct linkage {
     struct program *program;
     struct strings excluded;        // as DOMAIN::NAME
     const struct library *standard; // null unless its definitions are wanted
     struct LIST_OF(struct need *) operators;
     struct LIST_OF(struct inclusion *) functions;
-    struct table by_call, by_function;
+    struct LIST_OF(struct call_site) calls;
+    struct table by_call, by_function, by_argument;
 };
 
 // The caller sets the first three members. Refuses an operator that nothing defines.
@@ -49,6 +56,15 @@ struct need *need_of(struct linkage *linkage, const struct onnx_operator *onnx,
 struct inclusion *inclusion_of(const struct linkage *linkage, const struct need *need);
 // Tab-separated, with a heading.
 struct text resolution_text(const struct linkage *linkage);
+
+// arguments.c.
+
+enum { GIVEN = 1, OMITTED = 2 };
+
+void follow_arguments(struct linkage *linkage);
+// Of an attribute of a node in `holder`. One that refers to the holder's may be both.
+unsigned attribute_presence(struct linkage *linkage, struct message node,
+                            const struct function *holder, const char *name);
 
 // Writing ONNX: write_model.c.
 
@@ -76,12 +92,15 @@ bool has_builtins(const char *domain);
 // How a node changes in the linked model: mostly that of a built-in operator, for a later opset.
 struct upgrade {
     const char *moved;    // an attribute that becomes input 1, or null
+    bool is_dropped;      // it goes instead, since no call gives it a value
     size_t num_outputs;   // if not 0, it gains that attribute
     size_t least_outputs; // ONNX wants a call to list all of a function's, if only as omitted
 };
 
 // Refuses a node whose meaning it can't keep.
-struct upgrade plan_upgrade(struct message node, const struct onnx_operator *onnx, int64_t opset);
+struct upgrade plan_upgrade(struct linkage *linkage, struct message node,
+                            const struct function *holder, const struct onnx_operator *onnx,
+                            int64_t opset);
 
 // standard.c.
 

@@ -1,4 +1,5 @@
 compiler_sources += files(
+  'arguments.c',
   'linker.h',
   'needs.c',
   'opsets.c',

@@ -97,7 +97,11 @@ static void visit_nodes(struct linkage *linkage, struct message owner, uint32_t 
         struct blame blame;
         blame_node(context, &blame, &node);
         check_cancelled(context);
-        need_of(linkage, node.onnx, around.function)->count++;
+        struct need *need = need_of(linkage, node.onnx, around.function);
+        need->count++;
+        if (inclusion_of(linkage, need))
+            push(context, &linkage->calls,
+                 (struct call_site){message, around.function, need->function});
         visit_subgraphs(linkage, message, NODE_ATTRIBUTE,
                         (struct surroundings){around.opsets, around.function, &node.onnx->origin,
                                               around.depth});
@@ -160,6 +164,7 @@ void find_needs(struct linkage *linkage, struct message model) {
         visit_subgraphs(linkage, message, FUNCTION_DEFAULT, around);
         visit_nodes(linkage, message, FUNCTION_NODE, around);
     }
+    follow_arguments(linkage);
     name_functions(linkage);
     warn_of_idle_exclusions(linkage);
 }

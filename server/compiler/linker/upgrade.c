@@ -51,7 +51,9 @@ static bool is_softmax_of_last_axis(struct message node, const struct onnx_opera
     return message_find(&axis, FIELD_INT) && field_integer(&axis) == -1;
 }
 
-struct upgrade plan_upgrade(struct message node, const struct onnx_operator *onnx, int64_t opset) {
+struct upgrade plan_upgrade(struct linkage *linkage, struct message node,
+                            const struct function *holder, const struct onnx_operator *onnx,
+                            int64_t opset) {
     struct context *context = node.context;
     const struct definition *later = find_builtin(onnx->domain, onnx->type, opset);
     struct upgrade upgrade = {0};
@@ -74,7 +76,16 @@ struct upgrade plan_upgrade(struct message node, const struct onnx_operator *onn
                ", which the linked model needs\n"
                "  export the model and its libraries with one opset, or use onnx.version_converter",
                onnx->opset, opset);
-    if (strstr(known, " num_outputs:") && !upgrade.moved && count_fields(node, NODE_INPUT) == 1)
+    unsigned presence =
+        upgrade.moved ? attribute_presence(linkage, node, holder, upgrade.moved) : OMITTED;
+    if (presence == (GIVEN | OMITTED))
+        refuse(context,
+               "its attribute '%s' is an input in opset %" PRId64
+               ", which the linked model needs, and only some calls of its function give it\n"
+               "  give it in every call, or declare a default for it",
+               upgrade.moved, opset);
+    upgrade.is_dropped = presence != GIVEN;
+    if (strstr(known, " num_outputs:") && upgrade.is_dropped && count_fields(node, NODE_INPUT) == 1)
         upgrade.num_outputs = count_fields(node, NODE_OUTPUT);
     return upgrade;
 }

@@ -152,7 +152,8 @@ static struct upgrade redirect(struct writer *w, struct message node, struct onn
     struct blame blame;
     blame_node(w->context, &blame, &(struct node){.onnx = onnx});
     if (need->builtin)
-        upgrade = plan_upgrade(node, onnx, find_opset(w->common, onnx->domain)->version);
+        upgrade = plan_upgrade(w->linkage, node, w->function, onnx,
+                               find_opset(w->common, onnx->domain)->version);
     blame_end(&blame);
     if (inclusion) {
         onnx->opset = string_equal(onnx->domain, inclusion->domain) ? onnx->opset : 1;
@@ -169,7 +170,8 @@ static void write_node(struct writer *w, const struct message *owner) {
     struct message node = field_message(owner, "NodeProto");
     struct onnx_operator *onnx = read_operator(node, w->opsets, w->function);
     struct upgrade upgrade = w->linkage ? redirect(w, node, onnx) : (struct upgrade){0};
-    const char *constant = upgrade.moved ? write_constant(w, owner, upgrade.moved) : NULL;
+    const char *constant =
+        upgrade.moved && !upgrade.is_dropped ? write_constant(w, owner, upgrade.moved) : NULL;
     size_t start = encode_open(&w->out, owner->field.number);
     check_cancelled(w->context);
     bool has_domain = *onnx->domain;
