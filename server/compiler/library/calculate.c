@@ -157,6 +157,12 @@ struct datum apply_unary(struct environment *e, const char *name, struct datum x
         return (struct datum){DTYPE_BOOL, x.is_weak, opposite(x.size),
                               x.tensor ? unary(e->b, OP_NOT, x.tensor) : NULL};
     }
+    if (string_equal(name, "truth")) {
+        if (x.dtype != DTYPE_BOOL)
+            refuse(e->context, "it takes a number for a condition, and logic doesn't work on bits\n"
+                               "  compare it, as in x[i] != 0, or use %% and // for bits");
+        return x;
+    }
     enum operation operation = function_named(name);
     if (operation == OP_NONE && !string_equal(name, "sigmoid"))
         refuse(e->context, "there is no function '%s' of one operand", name);

@@ -237,6 +237,17 @@ def test_relation_fixes_an_input_from_another_and_reuses_the_named_ones():
     assert kiln.compile(model(graph), libs=Gate).load().inputs[0].shape == (3, 8)
 
 
+def test_logic_takes_boolean_elements_and_refuses_integers():
+    @kl.expression("acme")
+    def Without(x, y):
+        return kl.compute(lambda i: x[i] & ~y[i])
+
+    x, y = np.array([1, 2, 0], np.int32), np.array([2, 0, 0], np.int32)
+    assert Without(x != 0, y != 0).tolist() == [False, True, False]
+    with pytest.raises(kiln.RefusedError, match="a number for a condition"):
+        Without(x, y)
+
+
 def branching(x, *, alpha: float):
     return x if alpha > 0 else -x
 

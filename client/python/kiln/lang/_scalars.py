@@ -35,7 +35,7 @@ def _binary(symbol: str, level: Level) -> tuple[Binary, Binary]:
         if not (_is_operand(left) and _is_operand(right)):
             return NotImplemented
         if level in (Level.AND, Level.OR):
-            _check_truths(left, right)
+            left, right = _condition(left), _condition(right)
         # The text would read `a < b == c` as a chain.
         left = within(left, level + (level == Level.COMPARISON))
         return Scalar(f"{{}} {symbol} {{}}", left, within(right, level + 1), level=level)
@@ -76,8 +76,7 @@ class Scalar(Phrase):
         return Scalar("-{}", within(self, Level.ATOM), level=Level.SIGN)
 
     def __invert__(self) -> "Scalar":
-        _check_truths(self)
-        return Scalar("not {}", within(self, Level.NOT), level=Level.NOT)
+        return Scalar("not {}", within(_condition(self), Level.NOT), level=Level.NOT)
 
     def __abs__(self) -> "Scalar":
         return call("abs", self)
@@ -152,15 +151,18 @@ def _is_operand(value: Any) -> bool:
     return isinstance(value, Scalar | numbers.Real | np.bool_ | str)
 
 
-def _check_truths(*values: Any) -> None:
+def _condition(operand: Any) -> Scalar:
     """Whoever writes `i & 3` means bits, and would silently get logic."""
-    for value in map(scalar, values):
-        is_number = isinstance(value, Number) and not isinstance(value.value, bool)
-        if is_number or isinstance(value, Index) or Level.SUM <= value.level <= Level.SIGN:
-            raise TypeError(
-                f"&, | and ~ combine conditions, not the bits of '{value!r}'\n"
-                "  put each comparison in parentheses, or use % and // for bits"
-            )
+    value = scalar(operand)
+    is_number = isinstance(value, Number) and not isinstance(value.value, bool)
+    if is_number or isinstance(value, Index) or Level.SUM <= value.level <= Level.SIGN:
+        raise TypeError(
+            f"&, | and ~ combine conditions, not the bits of '{value!r}'\n"
+            "  put each comparison in parentheses, or use % and // for bits"
+        )
+    if isinstance(value, Number | Attribute) or Level.OR <= value.level <= Level.COMPARISON:
+        return value
+    return call("truth", value)  # only the compiler knows an element's type
 
 
 def scalar(value: Any) -> Scalar:
