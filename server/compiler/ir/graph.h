@@ -259,6 +259,8 @@ void graph_verify(const struct graph *graph);
 const char *graph_text(const struct graph *graph);
 // As in "float[2]{0.5, 1}", with "..." for many elements.
 const char *constant_text(struct context *context, const struct value *value);
+// As in "1,1".
+const char *attribute_items_text(struct context *context, const struct attribute *attribute);
 // As in "pads=1,1".
 const char *attribute_text(struct context *context, const struct attribute *attribute);
 

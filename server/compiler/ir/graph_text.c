@@ -62,7 +62,7 @@ static const char *definitions_text(struct context *context, const struct values
     return text_string(&text);
 }
 
-const char *attribute_text(struct context *context, const struct attribute *attribute) {
+const char *attribute_items_text(struct context *context, const struct attribute *attribute) {
     struct text text = {.context = context};
     for_each (number, attribute->ints)
         text_add_item(&text, ",", format(context, "%" PRId64, number));
@@ -72,8 +72,12 @@ const char *attribute_text(struct context *context, const struct attribute *attr
         text_add_item(&text, ",", string);
     if (attribute->tensor)
         text_add(&text, "%s", constant_text(context, attribute->tensor));
+    return printable(context, text_string(&text));
+}
+
+const char *attribute_text(struct context *context, const struct attribute *attribute) {
     return format(context, "%s=%s", printable(context, attribute->name),
-                  attribute->region ? "graph" : printable(context, text_string(&text)));
+                  attribute->region ? "graph" : attribute_items_text(context, attribute));
 }
 
 static const char *quantizer_text(struct context *context, struct quantizer quantizer) {

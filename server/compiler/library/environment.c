@@ -40,16 +40,9 @@ enum dtype type_named(const struct environment *e, const char *name) {
 }
 
 static const char *argument_text(struct context *context, const struct attribute *attribute) {
-    struct text text = {.context = context};
-    for_each (number, attribute->ints)
-        text_add_item(&text, ",", format(context, "%" PRId64, number));
-    for_each (number, attribute->floats)
-        text_add_item(&text, ",", format(context, "%g", number));
-    for_each (string, attribute->strings)
-        text_add_item(&text, ",", string);
     if (attribute->tensor)
         return value_type_text(context, attribute->tensor);
-    const char *items = printable(context, text_string(&text));
+    const char *items = attribute_items_text(context, attribute);
     return attribute->kind >= ATTRIBUTE_FLOATS ? format(context, "[%s]", items) : items;
 }
 
