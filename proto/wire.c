@@ -19,6 +19,10 @@ bool wire_equals(struct wire_bytes bytes, const char *string) {
            (bytes.size == 0 || memcmp(bytes.data, string, bytes.size) == 0);
 }
 
+char *wire_copy_text(struct wire_bytes bytes) {
+    return strndup(bytes.size ? (const char *)bytes.data : "", bytes.size);
+}
+
 static bool is_repeated(const pb_field_t *field) {
     return PB_HTYPE(field->type) == PB_HTYPE_REPEATED;
 }

@@ -29,6 +29,8 @@ struct wire_list {
 
 struct wire_bytes wire_string(const char *string);
 bool wire_equals(struct wire_bytes bytes, const char *string);
+// A copy that the caller frees, or null if memory ran out.
+char *wire_copy_text(struct wire_bytes bytes);
 
 // Fills `*message`, a generated struct, and returns false for malformed bytes.
 #define wire_decode(bytes, fields, message) \

@@ -162,7 +162,7 @@ static bool on_upload(struct conversation *conversation, struct wire_list files)
 }
 
 static char *copy_text(struct conversation *conversation, struct wire_bytes bytes) {
-    char *text = strndup(bytes.size ? (const char *)bytes.data : "", bytes.size);
+    char *text = wire_copy_text(bytes);
     if (!text)
         fail_memory(conversation->stream.error);
     return text;

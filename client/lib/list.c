@@ -8,10 +8,6 @@ struct list_value {
     uint64_t number;
 };
 
-static char *copy_text(struct wire_bytes bytes) {
-    return strndup(bytes.size ? (const char *)bytes.data : "", bytes.size);
-}
-
 // The capacity is the next power of two.
 static void *make_room(void *items, size_t count, size_t size) {
     return count & (count - 1) ? items : reallocarray(items, count ? 2 * count : 1, size);
@@ -24,7 +20,8 @@ void list_add(kiln_list *list, struct wire_bytes name, const struct wire_bytes *
     struct list_value *values = make_room(list->values, list->count, sizeof *values);
     struct list_value value = {0};
     if (values) {
-        value = (struct list_value){copy_text(name), text ? copy_text(*text) : NULL, number};
+        value =
+            (struct list_value){wire_copy_text(name), text ? wire_copy_text(*text) : NULL, number};
         list->values = values;
         values[list->count++] = value;
     }

@@ -29,19 +29,15 @@ static void free_column(struct owned_column *owned) {
     free(owned);
 }
 
-static char *copy_text(struct wire_bytes bytes) {
-    return strndup(bytes.size ? (const char *)bytes.data : "", bytes.size);
-}
-
 static struct owned_column *new_column(const kiln_v1_Column *head) {
     struct owned_column *owned = calloc(1, sizeof *owned);
     if (!owned)
         return NULL;
     struct kiln_column *column = &owned->column;
-    *column = (struct kiln_column){.table = copy_text(head->table),
-                                   .name = copy_text(head->name),
-                                   .group = copy_text(head->group),
-                                   .description = copy_text(head->description),
+    *column = (struct kiln_column){.table = wire_copy_text(head->table),
+                                   .name = wire_copy_text(head->name),
+                                   .group = wire_copy_text(head->group),
+                                   .description = wire_copy_text(head->description),
                                    .type = (enum kiln_column_type)head->type};
     if (column->table && column->name && column->group && column->description)
         return owned;
@@ -59,7 +55,7 @@ static bool add_cell(struct owned_column *owned, struct kiln_cell cell, struct w
         owned->capacity = capacity;
     }
     bool has_text = cell.is_set && owned->column.type == KILN_COLUMN_TEXT;
-    cell.text = has_text ? copy_text(text) : NULL;
+    cell.text = has_text ? wire_copy_text(text) : NULL;
     owned->cells[owned->column.count++] = cell;
     return cell.text || !has_text;
 }

@@ -8,13 +8,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from harness.libraries import graph_hash
 from harness.models import normal, parse
 from harness.reference import assert_close, run_onnxruntime
-
-
-def graph_hash(kiln, model):
-    return kiln("hash", kiln.save(model)).stdout
-
 
 # External data.
 

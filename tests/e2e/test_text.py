@@ -8,6 +8,7 @@ import onnx
 import onnx.backend.test
 import pytest
 
+from harness.libraries import graph_hash
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
 
@@ -61,10 +62,6 @@ def write(tmp_path):
         return path
 
     return write_text
-
-
-def graph_hash(kiln, model):
-    return kiln("hash", kiln.save(model)).stdout
 
 
 def test_text_compiles_to_what_it_says(kiln, write):

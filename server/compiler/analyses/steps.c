@@ -2,7 +2,6 @@
 #include "server/compiler/analyses/steps.h"
 
 #include "server/compiler/analyses/cost.h"
-#include "server/compiler/analyses/graph.h"
 #include "server/compiler/analyses/outlines.h"
 #include "server/compiler/analyses/report.h"
 #include "server/compiler/base/text.h"

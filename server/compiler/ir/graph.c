@@ -42,6 +42,10 @@ size_t value_max_bytes(struct context *context, const struct value *value) {
     return (size_t)count * dtype_size(value->dtype);
 }
 
+double value_rough_bytes(const struct value *value) {
+    return (double)shape_max_count(value->shape) * (double)dtype_size(value->dtype);
+}
+
 struct node *value_computer(const struct value *value) {
     return value->is_folded ? NULL : value->producer;
 }

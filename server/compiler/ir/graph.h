@@ -225,6 +225,8 @@ struct value *constant_new(struct graph *graph, enum dtype dtype, struct tuple s
 struct digest constant_digest(struct context *context, const struct value *constant);
 // The memory that it takes at the dimensions' upper bounds. Refuses what no machine could hold.
 size_t value_max_bytes(struct context *context, const struct value *value);
+// The same for estimates of cost, which refuse nothing.
+double value_rough_bytes(const struct value *value);
 // The node that computes it at run time, or null for a parameter or a folded constant.
 struct node *value_computer(const struct value *value);
 // As in "float[1,seq,384]".

@@ -51,10 +51,6 @@ static int choose_height(const struct target *target, const struct expr *rows,
     return best;
 }
 
-static double bytes_of(const struct value *value) {
-    return (double)shape_max_count(value->shape) * (double)dtype_size(value->dtype);
-}
-
 // If all panels fit in the second-level cache, a block is sized for the first. If not, they stream
 // from farther away once for each block, and blocks are as large as the second level allows.
 static int64_t choose_block(const struct target *target, const struct node *product,
@@ -64,9 +60,10 @@ static int64_t choose_block(const struct target *target, const struct node *prod
     int depth_axis = left->shape.rank - product->contraction.depth_rank;
     double batches = (double)shape_max_count(tuple_slice(left->shape, 0, batch_rank));
     double rows = (double)shape_max_count(tuple_slice(left->shape, 0, depth_axis));
-    double tile_bytes = height * fmin(bytes_of(source), bytes_of(left)) / rows + 1;
+    double tile_bytes =
+        height * fmin(value_rough_bytes(source), value_rough_bytes(left)) / rows + 1;
     double half_cache = target->cache_bytes / 2.0;
-    bool is_resident = bytes_of(right) / batches <= half_cache;
+    bool is_resident = value_rough_bytes(right) / batches <= half_cache;
     int64_t tiles = (int64_t)((is_resident ? FIRST_LEVEL_BYTES : half_cache) / tile_bytes);
     int64_t least = is_resident ? 2 : MIN_STREAMING_TILES;
     return tiles > least ? tiles : least;

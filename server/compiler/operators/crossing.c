@@ -2,7 +2,6 @@
 #include "server/compiler/operators/crossing.h"
 
 #include "server/compiler/base/table.h"
-#include "server/compiler/base/text.h"
 #include "server/compiler/operators/advice.h"
 #include "server/compiler/operators/indexing.h"
 

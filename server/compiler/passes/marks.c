@@ -1,7 +1,6 @@
 // Tells the author of a definition that is marked as fused when it hasn't become one kernel.
 #include "server/compiler/analyses/outlines.h"
 #include "server/compiler/base/table.h"
-#include "server/compiler/base/text.h"
 #include "server/compiler/passes/passes.h"
 
 struct marked_call {

@@ -43,10 +43,6 @@ static bool is_one_constant(const struct value *value, enum dtype_class classes)
            dtype_is(value->dtype, classes);
 }
 
-static union scalar only_element(struct context *context, struct value *constant) {
-    return scalar_load(constant->dtype, constant_data(context, constant), 0);
-}
-
 // The scale is 0 unless one pair of numbers holds for the whole tensor.
 static struct quantization read_quantization(struct context *context, const struct node *node,
                                              size_t at) {

@@ -48,10 +48,6 @@ static int64_t int_or_zero(const struct node *node, const char *name) {
     return attribute ? attribute->ints.at[0] : 0;
 }
 
-static union scalar only_element(struct context *context, struct value *constant) {
-    return scalar_load(constant->dtype, constant_data(context, constant), 0);
-}
-
 static bool is_one_constant(const struct value *value) {
     return value->is_folded && shape_max_count(value->shape) == 1;
 }

@@ -64,22 +64,19 @@ static double bytes_in(const struct part *part, const struct value *value) {
     return part_count(part, value->shape) * (double)dtype_size(value->dtype);
 }
 
-static double bytes_of(const struct value *value) {
-    return (double)shape_max_count(value->shape) * (double)dtype_size(value->dtype);
-}
-
 static double weight_bytes(const struct outline *kernel) {
     double bytes = 0;
     for_each (input, kernel->inputs)
-        bytes += input->is_folded && !is_light_kernel(kernel) ? bytes_of(input) : 0;
+        bytes += input->is_folded && !is_light_kernel(kernel) ? value_rough_bytes(input) : 0;
     return bytes;
 }
 
 // Each byte of the value that is moved now finds the cache as the run leaves it.
 static void hand_over(const struct stager *stager, struct growth *growth, const struct value *value,
                       double moves) {
-    growth->handed_bytes += moves * bytes_of(value);
-    growth->gain += moves * bytes_of(value) * cycles_per_byte(stager->target, 2 * bytes_of(value));
+    growth->handed_bytes += moves * value_rough_bytes(value);
+    growth->gain += moves * value_rough_bytes(value) *
+                    cycles_per_byte(stager->target, 2 * value_rough_bytes(value));
 }
 
 static struct span *copy_spans(struct context *context, const struct part *part, int rank) {
@@ -98,7 +95,7 @@ static void add_stage(struct stager *stager, struct growth *growth, const struct
         // Tasks read the same weights again and again, though mostly while they compute.
         if (!is_light_kernel(kernel))
             growth->handed_bytes +=
-                fmax(bytes_in(&part, input) * growth->tasks.all - bytes_of(input), 0) / 4;
+                fmax(bytes_in(&part, input) * growth->tasks.all - value_rough_bytes(input), 0) / 4;
     }
     growth->gain -= cycles_lost(stager->target, kernel, loops, &growth->tasks) +
                     kernel_cycles(stager->target, kernel) * serial_penalty / growth->tasks.all;
@@ -132,7 +129,7 @@ static struct growth start_run(struct stager *stager, const struct outline *kern
     if (staging && cut.level < 0)
         tuple_push(&staging->tasks, expr_constant(stager->context, 1));
     struct part held = root_for_loops(kernel, loops);
-    growth.footprint = bytes_of(kernel->root) / growth.tasks.all;
+    growth.footprint = value_rough_bytes(kernel->root) / growth.tasks.all;
     needs_forget(&stager->needs);
     add_stage(stager, &growth, kernel, &loops, &held);
     return growth;
@@ -177,7 +174,8 @@ static bool join(struct stager *stager, struct growth *growth, const struct outl
     struct part loops = loops_for_root(kernel, needed), held = root_for_loops(kernel, loops);
     double growth_in_bytes = bytes_in(&held, root) - bytes_in(&needed, root);
     double bonus = bonus_for(stager, kernel, growth->newest);
-    double hope = fmax(bonus, 0) + 4 * bytes_of(root) * cycles_per_byte(stager->target, INFINITY);
+    double hope =
+        fmax(bonus, 0) + 4 * value_rough_bytes(root) * cycles_per_byte(stager->target, INFINITY);
     bool fits =
         growth->footprint + growth_in_bytes + weight_bytes(kernel) <= stager->target->cache_bytes;
     if (cycles_lost(stager->target, kernel, &loops, &growth->tasks) > hope ||

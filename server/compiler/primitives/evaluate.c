@@ -95,3 +95,7 @@ const void *constant_data(struct context *context, struct value *constant) {
         constant->data = evaluate(context, constant);
     return constant->data;
 }
+
+union scalar only_element(struct context *context, struct value *constant) {
+    return scalar_load(constant->dtype, constant_data(context, constant), 0);
+}

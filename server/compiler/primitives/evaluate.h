@@ -13,6 +13,8 @@ void *evaluate(struct context *context, struct value *constant);
 
 // The same, kept with the constant from then on. They may be unaligned.
 const void *constant_data(struct context *context, struct value *constant);
+// Of a constant that has just one.
+union scalar only_element(struct context *context, struct value *constant);
 
 // Computes one node's outputs from its inputs' `data`.
 void evaluate_node(struct context *context, const struct node *node, void *const *outputs);
