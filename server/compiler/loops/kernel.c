@@ -233,8 +233,8 @@ bool has_vector_form(enum operation operation, enum dtype from, enum dtype to) {
     case OP_NEGATE:
     case OP_ABS:
     case OP_RESCALE_TWICE:
-    case OP_CAST:
-    case OP_BITCAST: return true;
+    case OP_CAST: return true;
+    case OP_BITCAST: return from != DTYPE_BOOL && to != DTYPE_BOOL; // a mask has other bits
     case OP_EQUAL:
     case OP_LESS:
     case OP_LESS_EQUAL:
