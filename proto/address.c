@@ -12,7 +12,7 @@ static const char *parse_path(const char *path, struct address *address) {
     if (length == 0)
         return "the socket's path is empty";
     if (length >= sizeof address->path)
-        return "a socket's path can have at most 107 bytes";
+        return "the socket's path is too long";
     address->is_unix = true;
     memcpy(address->path, path, length);
     return NULL;

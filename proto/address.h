@@ -2,12 +2,16 @@
 #ifndef KILN_PROTO_ADDRESS_H
 #define KILN_PROTO_ADDRESS_H
 
+#include <limits.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 
+// What fits a sockaddr_un. A client can reach a longer path, but a daemon can't listen on it.
+enum { MAX_SOCKET_PATH = 107 };
+
 struct address {
     bool is_unix, is_secure;
-    char path[108];          // fits sockaddr_un with its terminator
+    char path[PATH_MAX];
     char host[256], port[6]; // as getaddrinfo takes them
 };
 

@@ -129,7 +129,10 @@ static const char *set_address(struct address_list *list, bool is_first, const c
     list->count = is_first ? 0 : list->count;
     if (list->count == MAX_ADDRESSES)
         return "too many addresses";
-    return address_parse(value, &list->at[list->count++]);
+    struct address *address = &list->at[list->count++];
+    const char *fault = address_parse(value, address);
+    bool is_too_long = !fault && address->is_unix && strlen(address->path) > MAX_SOCKET_PATH;
+    return is_too_long ? "a socket's path can have at most 107 bytes" : fault;
 }
 
 static const char *set_path(const struct setting *setting, char *path, const char *value,

@@ -15,7 +15,6 @@
 #include "client/base/path.h"
 #include "client/cli/console.h"
 #include "client/cli/launch.h"
-#include "proto/address.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -89,15 +88,10 @@ static bool try_lock(const struct rendezvous *rendezvous, int file, bool *locked
            fail_errno(error, KILN_FAILED, "lock a file in", rendezvous->folder_path);
 }
 
-// A path too long for a socket's address is reached through our descriptor for its folder.
 static bool call_socket(const struct rendezvous *rendezvous, const char *name,
                         const struct call *call, struct kiln_error *error) {
     char address[PATH_MAX];
-    struct address parsed;
-    bool fits = path_format(address, NULL, "unix:%s/%s", rendezvous->folder_path, name) &&
-                !address_parse(address, &parsed);
-    return (fits ||
-            path_format(address, error, "unix:/proc/self/fd/%d/%s", rendezvous->folder, name)) &&
+    return path_format(address, error, "unix:%s/%s", rendezvous->folder_path, name) &&
            call_at(address, call, error);
 }
 

@@ -5,10 +5,12 @@
 #include "client/base/error.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -68,11 +70,31 @@ static int open_socket(const struct dialing *dialing, const struct sockaddr *add
     return peer;
 }
 
-static int dial_unix(const struct dialing *dialing, const struct address *address) {
+static int dial_file(const struct dialing *dialing, const char *folder, const char *name) {
     struct sockaddr_un local = {.sun_family = AF_UNIX};
-    _Static_assert(sizeof local.sun_path == sizeof address->path, "the path fits");
-    memcpy(local.sun_path, address->path, sizeof local.sun_path);
-    return open_socket(dialing, (struct sockaddr *)&local, sizeof local);
+    if (snprintf(local.sun_path, sizeof local.sun_path, "%s%s", folder, name) <= MAX_SOCKET_PATH)
+        return open_socket(dialing, (struct sockaddr *)&local, sizeof local);
+    errno = ENAMETOOLONG;
+    fail_to_reach(dialing);
+    return -1;
+}
+
+// A path too long for a socket's address is reached through a descriptor for its folder.
+static int dial_unix(const struct dialing *dialing, const struct address *address) {
+    const char *name = strrchr(address->path, '/');
+    if (!name || strlen(address->path) <= MAX_SOCKET_PATH)
+        return dial_file(dialing, "", address->path);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%.*s/", (int)(name - address->path), address->path);
+    int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0) {
+        fail_to_reach(dialing);
+        return -1;
+    }
+    snprintf(path, sizeof path, "/proc/self/fd/%d", folder);
+    int peer = dial_file(dialing, path, name);
+    close(folder);
+    return peer;
 }
 
 // A compile can be silent for minutes. Probes notice within two that the host has gone.

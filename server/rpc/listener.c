@@ -81,7 +81,7 @@ static bool is_stale(const struct sockaddr_un *file) {
 // Nobody can connect before `listen`, so the mode is set in time.
 static int bind_file(struct listener *listener, int descriptor, const char *path) {
     struct sockaddr_un file = {.sun_family = AF_UNIX};
-    snprintf(file.sun_path, sizeof file.sun_path, "%s", path);
+    snprintf(file.sun_path, sizeof file.sun_path, "%.*s", MAX_SOCKET_PATH, path);
     if (is_stale(&file))
         unlink(path);
     if (bind(descriptor, (const struct sockaddr *)&file, sizeof file) != 0)
@@ -160,7 +160,7 @@ static int listen_on_host(struct server *server, listener_callback *accept,
 int listeners_open(struct server *server, const struct address *address, listener_callback *accept,
                    char name[LISTENER_NAME_SIZE]) {
     if (address->is_unix) {
-        snprintf(name, LISTENER_NAME_SIZE, "unix:%s", address->path);
+        snprintf(name, LISTENER_NAME_SIZE, "unix:%.*s", MAX_SOCKET_PATH, address->path);
         return listen_on_file(server, accept, address->path);
     }
     in_port_t bound = 0;

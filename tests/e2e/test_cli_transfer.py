@@ -378,7 +378,8 @@ def test_bad_external_location_is_refused(kiln, server, tmp_path, location, caus
         (("-o", "new/"), 2, "needs a file name"),
         (("-o", "out"), 1, "it is a folder"),
         (("-o", "pipe"), 1, "not a regular file"),
-        (("-o", "model.onnx", "--emit", "c"), 1, "not a folder"),
+        (("-o", "model.onnx", "--emit", "c"), 2, "would overwrite the input"),
+        (("-o", "pipe", "--emit", "c"), 1, "not a folder"),
     ],
 )
 def test_output_that_would_destroy_something_is_refused(kiln, server, out, flags, status, cause):

@@ -7,9 +7,8 @@ import queue
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeVar
 
@@ -24,7 +23,6 @@ Events = queue.SimpleQueue[Callable[[], object] | None]
 
 # A private daemon may leave at any moment, when it is idle or another build of kiln replaces it.
 _PRIVATE_ATTEMPTS = 3
-_MAX_SOCKET_PATH = 107
 _MAX_SECONDS = 1e9
 # A signal that another thread takes wakes nobody, so the waiting thread looks this often.
 _SIGNAL_SECONDS = 0.1
@@ -108,20 +106,6 @@ def _command(name: str, deadline: float) -> str:
     return _native.decode(done.stdout).removesuffix("\n")
 
 
-@contextmanager
-def _private_address(deadline: float) -> Iterator[str]:
-    """A path too long for a socket's address is reached through a descriptor for its folder."""
-    path = _command("start", deadline).removeprefix("unix:")
-    if len(_native.encode(path)) <= _MAX_SOCKET_PATH:
-        yield f"unix:{path}"
-        return
-    folder = os.open(os.path.dirname(path), os.O_PATH)
-    try:
-        yield f"unix:/proc/self/fd/{folder}/{os.path.basename(path)}"
-    finally:
-        os.close(folder)
-
-
 def call(
     server: Server,
     perform: Callable[[Handle], T],
@@ -134,12 +118,12 @@ def call(
         return _perform(_open_client(server, address), perform, deadline, events)
     attempts = _PRIVATE_ATTEMPTS
     while True:
-        with _private_address(deadline) as address:
-            try:
-                return _perform(_open_client(server, address), perform, deadline, events)
-            except UnavailableError:
-                if not (attempts := attempts - 1):
-                    raise
+        address = _command("start", deadline)
+        try:
+            return _perform(_open_client(server, address), perform, deadline, events)
+        except UnavailableError:
+            if not (attempts := attempts - 1):
+                raise
 
 
 def _open_client(server: Server, address: str) -> Handle:
