@@ -75,7 +75,8 @@ def _race_processes(
 ) -> list[float]:
     model, out = daemon.folder / "model.onnx", daemon.folder / "out"
     model.write_bytes(matmul(0, 250, size // 1000))
-    env = environment({"KILN_SERVER": daemon.address, "CCACHE_DIR": str(daemon.folder / "ccache")})
+    env = {name: text for name, text in environment().items() if not name.startswith("CCACHE_")}
+    env |= {"KILN_SERVER": daemon.address, "CCACHE_DIR": str(daemon.folder / "ccache")}
     ours = (build.kiln, "compile", model, "-o", out / "model.so")
     measures = (lambda: _time_into_empty(out, env, ours), lambda: _time_into_empty(out, env, *peer))
     _medians(2, *measures)
