@@ -207,6 +207,8 @@ const struct code *code_apply(struct emitter *e, enum operation operation, enum 
     int arity = operation_info(operation)->arity;
     struct code apply = {.kind = CODE_APPLY, .dtype = dtype, .lanes = 1, .operation = operation};
     for (int i = 0; i < arity; i++) {
+        if (!operands[i])
+            defect(e->context, "'%s' lacks an operand", operation_info(operation)->name);
         apply.operands[i] = operands[i];
         apply.lanes = operands[i]->lanes > apply.lanes ? operands[i]->lanes : apply.lanes;
     }

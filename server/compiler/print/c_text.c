@@ -136,16 +136,20 @@ static void bind_old_libm(struct text *text, const struct table *names) {
     }
 }
 
+static bool mentions_either_width(struct context *context, const struct table *names,
+                                  const char *function) {
+    return mentions(names, function) || mentions(names, format(context, "%sf", function));
+}
+
 // Reading <math.h> is a tenth of the C compiler's time for a typical kernel.
 static bool needs_math(struct context *context, const struct table *names) {
-    static const char *const others[] = {"INFINITY", "NAN", "isnan", "fabs",
-                                         "fmod",     "pow", "log1p"};
-    for (size_t i = 0; i < OP_COUNT + COUNT_OF(others); i++) {
-        const struct operation_info *info = i < OP_COUNT ? operation_info((enum operation)i) : NULL;
-        const char *name = !info ? others[i - OP_COUNT] : info->function ? info->name : NULL;
-        if (name && (mentions(names, name) || mentions(names, format(context, "%sf", name))))
+    static const char *const others[] = {"INFINITY", "NAN", "isnan", "fabs", "fmod", "log1p"};
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (mentions_either_width(context, names, others[i]))
             return true;
-    }
+    for (enum operation operation = OP_NONE + 1; operation < OP_COUNT; operation++)
+        if (mentions_either_width(context, names, operation_info(operation)->name))
+            return true;
     return false;
 }
 
