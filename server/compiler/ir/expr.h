@@ -91,6 +91,8 @@ const struct expr *expr_substitute(const struct expr *expr, int first,
 // Undoes the splitting of an index: turns `n * (x / n) + x % n` back into `x`.
 const struct expr *expr_recombine(const struct expr *expr);
 
+// The quotient of two numbers as expr_div has it: rounded down, and 0 for a divisor of 0.
+int64_t floor_divide(int64_t a, int64_t b);
 // The value with variable i at variables[i], and each symbol at its upper bound.
 int64_t expr_evaluate(const struct expr *expr, const int64_t *variables);
 

@@ -38,7 +38,5 @@ const struct expr *expr_cofactor(const struct expr *expr, const struct expr *ato
 
 // Sets `low` and `high` from the operands'.
 void expr_bound(struct expr *expr);
-// Rounds down; 0 for a divisor that isn't positive.
-int64_t floor_divide(int64_t a, int64_t b);
 
 #endif

@@ -120,6 +120,11 @@ const struct attribute *attribute_find(const struct attributes *attributes, cons
     return NULL;
 }
 
+int64_t int_attribute_or(const struct node *node, const char *name, int64_t fallback) {
+    const struct attribute *attribute = attribute_find(&node->onnx->attributes, name);
+    return attribute ? attribute->ints.at[0] : fallback;
+}
+
 static const char *quoted_name(struct context *context, const char *name) {
     return name && *name ? format(context, " '%s'", printable(context, name)) : "";
 }

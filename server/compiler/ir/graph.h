@@ -243,6 +243,8 @@ const struct expr *product_depth(struct context *context, const struct node *nod
 const struct expr *reduced_count(struct context *context, const struct node *node);
 const char *node_kind_name(enum node_kind kind);
 const struct attribute *attribute_find(const struct attributes *attributes, const char *name);
+// Of an operator that may lack it.
+int64_t int_attribute_or(const struct node *node, const char *name, int64_t fallback);
 
 // Until blame_end, messages name the operator that `node` is or came from, and list its inputs.
 void blame_node(struct context *context, struct blame *blame, const struct node *node);

@@ -43,11 +43,6 @@ static struct value *input_at(const struct node *node, size_t index) {
     return index < node->inputs.count ? node->inputs.at[index] : NULL;
 }
 
-static int64_t int_or_zero(const struct node *node, const char *name) {
-    const struct attribute *attribute = attribute_find(&node->onnx->attributes, name);
-    return attribute ? attribute->ints.at[0] : 0;
-}
-
 static bool is_one_constant(const struct value *value) {
     return value->is_folded && shape_max_count(value->shape) == 1;
 }
@@ -59,14 +54,14 @@ static struct quantizer read_quantizer(struct context *context, const struct nod
     struct value *scale = quantizer.scale, *zero_point = quantizer.zero_point;
     if (reals->dtype != DTYPE_FLOAT || !dtype_is(integers->dtype, CLASS_INTEGER) ||
         scale->dtype != DTYPE_FLOAT || !scale->is_folded ||
-        (zero_point && !zero_point->is_folded) || int_or_zero(node, "block_size") ||
-        int_or_zero(node, "precision"))
+        (zero_point && !zero_point->is_folded) || int_attribute_or(node, "block_size", 0) ||
+        int_attribute_or(node, "precision", 0))
         return (struct quantizer){0};
     if (is_one_constant(scale) && (!zero_point || is_one_constant(zero_point))) {
         double size = only_element(context, scale).real;
         return size > 0 && isfinite(size) ? quantizer : (struct quantizer){0};
     }
-    int64_t axis = int_or_zero(node, "axis");
+    int64_t axis = int_attribute_or(node, "axis", 0);
     quantizer.axis = (int)(axis < 0 ? axis + reals->shape.rank : axis);
     return quantizer;
 }

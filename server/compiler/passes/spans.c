@@ -51,10 +51,6 @@ static struct span span_of_sum(const struct expr *sum, const struct part *part) 
     return is_modest(total.step, total.step) && is_modest(total.low, total.high) ? total : whole;
 }
 
-static int64_t round_down(int64_t number, int64_t divisor) {
-    return number / divisor - (number % divisor < 0);
-}
-
 static struct span span_of(const struct expr *index, const struct part *part) {
     if (!index->has_variables || !is_modest(index->constant, index->constant))
         return fixed_span(index);
@@ -68,8 +64,8 @@ static struct span span_of(const struct expr *index, const struct part *part) {
     int64_t divisor = index->right->constant;
     if (span.task_axis == WHOLE_AXIS || span.step % divisor != 0)
         return fixed_span(index);
-    return (struct span){span.task_axis, span.step / divisor, round_down(span.low, divisor),
-                         round_down(span.high, divisor)};
+    return (struct span){span.task_axis, span.step / divisor, floor_divide(span.low, divisor),
+                         floor_divide(span.high, divisor)};
 }
 
 struct part whole_part(void) {

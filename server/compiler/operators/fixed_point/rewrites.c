@@ -55,11 +55,6 @@ static struct value *input_or_null(const struct node *node, size_t index) {
     return index < node->inputs.count ? node->inputs.at[index] : NULL;
 }
 
-static int64_t int_or(const struct node *node, const char *name, int64_t fallback) {
-    const struct attribute *attribute = attribute_find(&node->onnx->attributes, name);
-    return attribute ? attribute->ints.at[0] : fallback;
-}
-
 // It has no scale unless constants give one pair, or a pair for each position along `axis`.
 static struct quantizer quantizer_at(const struct node *node, size_t index, int axis) {
     struct value *scale = input_or_null(node, index), *zero_point = input_or_null(node, index + 1);
@@ -77,7 +72,7 @@ static struct quantizer quantizer_at(const struct node *node, size_t index, int 
 // The axis along which the second operand may have several scales, or -1.
 static int column_axis(const struct node *node, const struct spelling *spelling) {
     int rank = node->inputs.at[3]->shape.rank;
-    if (string_equal(spelling->plain_type, "Conv") || int_or(node, "transB", 0))
+    if (string_equal(spelling->plain_type, "Conv") || int_attribute_or(node, "transB", 0))
         return 0;
     bool is_product = spelling->bias != NO_BIAS || string_equal(spelling->plain_type, "MatMul");
     return is_product && rank > 1 ? rank - 1 : -1;
@@ -96,7 +91,7 @@ static struct quantizer bias_quantizer(struct builder *b, const struct quantizer
 
 static void become_plain(struct context *context, struct node *node, const char *type) {
     struct attributes given = node->onnx->attributes;
-    int64_t opset = int_or(node, "opset", 13) < 13 ? 11 : 13;
+    int64_t opset = int_attribute_or(node, "opset", 13) < 13 ? 11 : 13;
     node->onnx = duplicate(context, node->onnx, 1, sizeof *node->onnx);
     node->onnx->domain = "";
     node->onnx->type = type;
@@ -147,7 +142,7 @@ void respell_qlinear_operator(struct builder *b, struct node *node) {
         return;
     const struct attribute *alpha = attribute_find(&node->onnx->attributes, "alpha");
     bool scales_bias = alpha && spelling->bias != NO_BIAS && alpha->floats.at[0] != 1;
-    if (!scales_bias && !int_or(node, "channels_last", 0) &&
+    if (!scales_bias && !int_attribute_or(node, "channels_last", 0) &&
         dtype_is(node->outputs.at[0]->dtype, CLASS_INTEGER))
         respell(b, node, spelling);
 }
