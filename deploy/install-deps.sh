@@ -8,7 +8,7 @@ set -euo pipefail
 packages=(
     binutils gcc libc6-dev meson ninja-build pkgconf
     libnanopb-dev libprotobuf-dev nanopb protobuf-compiler
-    libnghttp2-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev
+    libcurl4-openssl-dev libnghttp2-dev libsqlite3-dev libssl-dev libuv1-dev libxxhash-dev
     "$@"
 )
 [[ ${1:-} != --only ]] || packages=("${@:2}")

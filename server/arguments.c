@@ -92,7 +92,9 @@ static bool read_flags(struct arguments *arguments, const struct option *options
         else if (option >= FIRST_SETTING)
             problem = settings_set(&arguments->settings, (size_t)option - FIRST_SETTING, value, "");
         if (problem) {
-            fprintf(stderr, "kilnd: --%s '%s': %s\n", options[index].name, value, problem);
+            bool may_be_secret = strstr(value, "://") && strpbrk(value, "@?");
+            fprintf(stderr, "kilnd: --%s '%s': %s\n", options[index].name,
+                    may_be_secret ? "..." : value, problem);
             return false;
         }
     }

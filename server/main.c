@@ -21,6 +21,8 @@ struct daemon {
     struct access access;
     struct folder folder;
     struct cache *cache;
+    struct location shared_location;
+    struct shared_cache *shared;
     uv_loop_t loop;
     struct service service;
     struct server server;
@@ -72,6 +74,7 @@ static bool open_service(struct daemon *daemon) {
     struct service_settings settings = {
         .folder = &daemon->folder,
         .cache = daemon->cache,
+        .shared = daemon->shared,
         .workers = (size_t)given->workers,
         .compiler = absolute_compiler(daemon),
         .search_path = search_path ? search_path : "/usr/local/bin:/usr/bin:/bin",
@@ -146,6 +149,25 @@ static void report_cache_trouble(const char *text) {
     log_event(LEVEL_ERROR, text, NULL);
 }
 
+static void report_shared_trouble(const char *text) {
+    log_event(LEVEL_WARNING, text, NULL);
+}
+
+static bool open_shared_cache(struct daemon *daemon) {
+    const struct settings *given = &daemon->arguments.settings;
+    if (!given->shared_url[0])
+        return true;
+    log_line(LEVEL_INFO, "the shared cache is at %s", daemon->shared_location.url);
+    daemon->shared = shared_open(&(struct shared_settings){
+        .location = &daemon->shared_location,
+        .folder = &daemon->folder,
+        .mode = (enum shared_mode)given->shared_mode,
+        .timeout = given->shared_timeout,
+        .report = report_shared_trouble,
+    });
+    return daemon->shared != NULL;
+}
+
 static enum exit_status run(struct daemon *daemon) {
     const struct settings *settings = &daemon->arguments.settings;
     struct storage_error error;
@@ -158,7 +180,8 @@ static enum exit_status run(struct daemon *daemon) {
         folder_close(&daemon->folder);
         return result == FOLDER_BUSY ? EXIT_BUSY : EXIT_BROKEN;
     }
-    enum exit_status status = serve(daemon);
+    enum exit_status status = open_shared_cache(daemon) ? serve(daemon) : fail_to_start();
+    shared_close(daemon->shared);
     cache_close(daemon->cache);
     folder_close(&daemon->folder);
     if (status == EXIT_DONE)
@@ -183,12 +206,20 @@ static bool check_exposure(const struct settings *settings, struct failure *fail
     return true;
 }
 
+static bool locate_shared_cache(struct daemon *daemon, struct failure *failure) {
+    const char *url = daemon->arguments.settings.shared_url;
+    struct storage_error error;
+    return !url[0] || location_resolve(&daemon->shared_location, url, &error) ||
+           fail(failure, GRPC_INVALID_ARGUMENT, "--shared-cache: %s", error.text);
+}
+
 static bool prepare(struct daemon *daemon) {
     const struct settings *settings = &daemon->arguments.settings;
     struct failure failure = {0};
     log_configure((enum log_format)settings->log_format, (enum log_level)settings->log_level);
     daemon->access.settings = &settings->access;
-    if (check_exposure(settings, &failure) && access_load(&daemon->access, &failure))
+    if (check_exposure(settings, &failure) && locate_shared_cache(daemon, &failure) &&
+        access_load(&daemon->access, &failure))
         return true;
     fprintf(stderr, "kilnd: %s\n", failure.text);
     return false;

@@ -11,7 +11,7 @@
 
 enum { MAX_WORKERS = 1024, HELP_COLUMN = 30 };
 
-enum kind { ADDRESS, PATH, PROGRAM, COUNT, SIZE, TIME, CHOICE, SWITCH };
+enum kind { ADDRESS, URL, PATH, PROGRAM, COUNT, SIZE, TIME, CHOICE, SWITCH };
 
 struct setting {
     const char *name;
@@ -39,6 +39,14 @@ static const struct setting table[] = {
      1},
     {SETTING("drain-delay", TIME, server.drain_delay,
              "after SIGTERM, serve this long while reporting NOT_SERVING (0)")},
+
+    {SETTING("shared-cache", URL, shared_url, "s3://BUCKET/PREFIX, or an HTTP cache's URL"),
+     .heading = "Sharing"},
+    {SETTING("shared-cache-mode", CHOICE, shared_mode, "whether to add to it (read-write)"),
+     .choices = "read-write|read-only"},
+    {SETTING("shared-cache-timeout", TIME, shared_timeout,
+             "how long it may keep a request waiting (5s)"),
+     1},
 
     {SETTING("tokens", PATH, access.tokens, "the file of tokens, namespaces and rights"),
      .heading = "Access"},
@@ -102,6 +110,7 @@ void settings_init(struct settings *settings) {
         .cache_size = UINT64_C(10) << 30,
         .workers = cores < MAX_WORKERS ? cores : MAX_WORKERS,
         .log_level = LEVEL_INFO,
+        .shared_timeout = 5,
         .limits = {.queue = 1024,
                    .model_size = memory / 4 * 3,
                    .upload_memory = memory / 2,
@@ -133,6 +142,11 @@ static const char *set_address(struct address_list *list, bool is_first, const c
     const char *fault = address_parse(value, address);
     bool is_too_long = !fault && address->is_unix && strlen(address->path) > MAX_SOCKET_PATH;
     return is_too_long ? "a socket's path can have at most 107 bytes" : fault;
+}
+
+static const char *set_url(char url[LOCATION_URL_SIZE], const char *value) {
+    snprintf(url, LOCATION_URL_SIZE, "%s", value);
+    return *value ? location_check(value) : NULL;
 }
 
 static const char *set_path(const struct setting *setting, char *path, const char *value,
@@ -178,6 +192,7 @@ const char *settings_set(struct settings *settings, size_t index, const char *va
     settings->is_given[index] = true;
     switch (setting->kind) {
     case ADDRESS: return set_address(place, is_first, value);
+    case URL: return set_url(place, value);
     case PATH:
     case PROGRAM: return set_path(setting, place, value, folder);
     case CHOICE:
@@ -244,7 +259,8 @@ const char *settings_check(const struct settings *settings) {
 }
 
 void settings_print_help(FILE *stream) {
-    static const char *const values[] = {"ADDRESS", "PATH", "PROGRAM", "N", "SIZE", "TIME", "", ""};
+    static const char *const values[] = {"ADDRESS", "URL",  "PATH", "PROGRAM", "N",
+                                         "SIZE",    "TIME", "",     ""};
     for (const struct setting *setting = table; setting < table + SETTING_COUNT; setting++) {
         if (setting->heading)
             fprintf(stream, "\n%s:\n", setting->heading);

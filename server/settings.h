@@ -21,6 +21,8 @@ struct settings {
     uint64_t cache_size, workers;
     uint64_t sandbox, log_format, log_level; // their enums
     uint64_t allow_unauthenticated;
+    char shared_url[LOCATION_URL_SIZE]; // empty for none
+    uint64_t shared_mode, shared_timeout;
     struct access_settings access;
     struct job_limits limits;
     struct server_settings server;

@@ -31,6 +31,11 @@ struct digest chunk_checksum(const struct digest *key, uint64_t offset, const vo
     return digester_finish(&digester);
 }
 
+const char *cache_kind_name(enum cache_kind kind) {
+    static const char *const names[CACHE_KIND_COUNT] = {"artifact", "kernel", "graph-hash"};
+    return names[kind];
+}
+
 size_t cache_chunk_size(uint64_t contents_size, uint64_t offset) {
     uint64_t rest = contents_size - offset;
     return rest < CACHE_CHUNK_SIZE ? (size_t)rest : CACHE_CHUNK_SIZE;

@@ -19,6 +19,8 @@ enum { CACHE_CHUNK_SIZE = 1 << 20, CACHE_NAMESPACE_SIZE = 64 };
 // These numbers are in the database.
 enum cache_kind { CACHE_ARTIFACT, CACHE_KERNEL, CACHE_GRAPH_HASH, CACHE_KIND_COUNT };
 
+const char *cache_kind_name(enum cache_kind kind);
+
 struct cache_address {
     const char *namespace; // not empty, and shorter than CACHE_NAMESPACE_SIZE
     enum cache_kind kind;

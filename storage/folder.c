@@ -154,3 +154,15 @@ void folder_remove_scratch(const char *path) {
     if (nftw(path, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS) != 0)
         rmdir(path); // with no descriptor to list it, there was probably none to fill it either
 }
+
+int folder_make_file(const struct folder *folder, uint64_t size, struct storage_error *error) {
+    char scratch[SCRATCH_PATH_SIZE], path[PATH_MAX];
+    if (!folder_make_scratch(folder, size, scratch, error))
+        return -1;
+    snprintf(path, sizeof path, "%s/file", scratch);
+    int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0)
+        storage_fail(error, "can't create a file in '%s': %m", folder->path);
+    folder_remove_scratch(scratch);
+    return file;
+}

@@ -40,5 +40,7 @@ void folder_note_address(const struct folder *folder, const char *address);
 bool folder_make_scratch(const struct folder *folder, uint64_t size, char path[SCRATCH_PATH_SIZE],
                          struct storage_error *error);
 void folder_remove_scratch(const char *path);
+// Opens a nameless file in the same place, to write and read. Returns -1 on failure.
+int folder_make_file(const struct folder *folder, uint64_t size, struct storage_error *error);
 
 #endif

@@ -33,7 +33,7 @@ static void print_section(const kiln_list *stats, const char *table, const char 
 
 // A request that shared a compile was spared one too, but it had to wait like a miss.
 static double measure_hit_rate(const kiln_list *stats) {
-    uint64_t hits = number_named(stats, "hits");
+    uint64_t hits = number_named(stats, "hits") + number_named(stats, "shared_hits");
     uint64_t answered = hits + number_named(stats, "misses") + number_named(stats, "joined");
     return answered ? (double)hits / (double)answered : 0;
 }

@@ -103,6 +103,24 @@ static bool find_compiler(const char *name, char compiler[PATH_MAX]) {
     }
 }
 
+static bool has_prefix(const char *text, const char *prefix) {
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+// A daemon keeps the environment that it started with, so renewed credentials need a new one. The
+// variables may come in any order.
+static struct digest digest_sharing(void) {
+    struct digest sum = {0};
+    for (char **entry = environ; variable("KILN_SHARED_CACHE", NULL) && *entry; entry++) {
+        if (!has_prefix(*entry, "KILN_SHARED_CACHE") && !has_prefix(*entry, "AWS_"))
+            continue;
+        struct digest own = digest_of(*entry, strlen(*entry));
+        for (size_t i = 0; i < DIGEST_SIZE; i++)
+            sum.bytes[i] ^= own.bytes[i];
+    }
+    return sum;
+}
+
 static void name_socket(struct launch *launch, const struct stat *program,
                         const char *compiler_name) {
     char real_compiler[PATH_MAX], hex[DIGEST_HEX_SIZE];
@@ -117,6 +135,8 @@ static void name_socket(struct launch *launch, const struct stat *program,
     digester_add_string(&digester, launch->compiler);
     digester_add_string(&digester,
                         realpath(launch->compiler, real_compiler) ? real_compiler : compiler_name);
+    struct digest sharing = digest_sharing();
+    digester_add(&digester, &sharing, sizeof sharing);
     struct digest identity = digester_finish(&digester);
     snprintf(launch->socket, sizeof launch->socket, "%.16s.sock", digest_to_hex(&identity, hex));
 }
@@ -168,6 +188,9 @@ static int spawn_with(const struct launch *launch, const posix_spawn_file_action
         {"--cache-dir", launch->cache},
         {"--cache-size", launch->cache_size},
         {"--cc", launch->compiler[0] ? launch->compiler : NULL},
+        {"--shared-cache", variable("KILN_SHARED_CACHE", NULL)},
+        {"--shared-cache-mode", variable("KILN_SHARED_CACHE_MODE", NULL)},
+        {"--shared-cache-timeout", variable("KILN_SHARED_CACHE_TIMEOUT", NULL)},
         {"--idle-exit",
          launch->is_temporary ? temporary_idle_seconds : variable("KILN_IDLE_SECONDS", "600")},
         {"--ready-fd", ready},

@@ -39,6 +39,7 @@ static const char *cache_name(kiln_v1_CompileResponse_Artifact_Cache cache) {
     case kiln_v1_CompileResponse_Artifact_Cache_HIT: return "hit";
     case kiln_v1_CompileResponse_Artifact_Cache_MISS: return "miss";
     case kiln_v1_CompileResponse_Artifact_Cache_JOINED: return "joined";
+    case kiln_v1_CompileResponse_Artifact_Cache_SHARED: return "shared";
     default: return "unknown";
     }
 }

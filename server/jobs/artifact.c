@@ -1,4 +1,4 @@
-// Gathers an artifact from built files or from the cache, and reads it back.
+// Gathers an artifact from built files or from a cache, and reads it back.
 #include "server/jobs/artifact.h"
 
 #include "server/jobs/scratch.h"
@@ -88,6 +88,21 @@ struct artifact *artifact_find(struct service *service, const struct cache_addre
     return NULL;
 }
 
+struct artifact *artifact_adopt(struct shared_entry *entry) {
+    struct artifact *artifact = new_artifact();
+    if (!artifact || !decode_manifest(artifact, entry->record, entry->record_size) ||
+        artifact->size != entry->size) {
+        artifact_release(artifact);
+        return NULL;
+    }
+    artifact->is_fetched = true;
+    artifact->record = entry->record;
+    artifact->record_size = entry->record_size;
+    artifact->descriptors[0] = entry->contents;
+    *entry = (struct shared_entry){.contents = -1};
+    return artifact;
+}
+
 static bool fail_to_read(struct failure *failure) {
     return fail(failure, GRPC_INTERNAL, "the daemon can't read what it has built: %m");
 }
@@ -138,6 +153,8 @@ struct artifact *artifact_collect(const char *folder, kiln_v1_CompileResponse_Ar
 
 static bool read_files(const void *user, uint64_t offset, uint8_t *bytes, size_t size) {
     const struct artifact *artifact = user;
+    if (artifact->is_fetched)
+        return scratch_read(artifact->descriptors[0], offset, bytes, size);
     for (size_t i = 0; i < artifact->file_count && size > 0; i++) {
         uint64_t file_size = artifact->files[i].size;
         if (offset >= file_size) {
@@ -154,11 +171,25 @@ static bool read_files(const void *user, uint64_t offset, uint8_t *bytes, size_t
     return true;
 }
 
+static struct cache_source as_source(const struct artifact *artifact) {
+    return (struct cache_source){artifact->record, artifact->record_size, artifact->size,
+                                 read_files, .user = artifact};
+}
+
 void artifact_store(struct artifact *artifact, struct service *service,
                     const struct cache_address *address) {
-    struct cache_source source = {artifact->record, artifact->record_size, artifact->size,
-                                  read_files, .user = artifact};
+    struct cache_source source = as_source(artifact);
     service_store(service, address, &source);
+}
+
+static void release_source(const void *artifact) {
+    artifact_release((struct artifact *)artifact);
+}
+
+void artifact_share(struct artifact *artifact, struct service *service,
+                    const struct cache_address *address) {
+    struct cache_source source = as_source(artifact_retain(artifact));
+    service_share(service, address, &source, release_source);
 }
 
 bool artifact_read(const struct artifact *artifact, uint64_t offset, uint8_t *bytes,

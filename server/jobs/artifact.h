@@ -1,8 +1,8 @@
 // A finished artifact: a manifest, and the contents of its files, laid end to end.
 //
-// One from the cache stays pinned while it has references. One that was just built reads from its
-// open files, so it can be delivered even if the cache has no room. Any thread may call; only
-// artifact_retain and artifact_release are for the loop.
+// One from the cache stays pinned while it has references. One that was just built or fetched
+// reads from open files, so it can be delivered even if the cache has no room. Any thread may call;
+// the loop only artifact_retain and artifact_release.
 #ifndef KILN_JOBS_ARTIFACT_H
 #define KILN_JOBS_ARTIFACT_H
 
@@ -22,19 +22,24 @@ struct artifact {
     struct cache_entry *entry; // or else:
     uint8_t *record;
     size_t record_size;
-    int descriptors[ARTIFACT_MAX_FILES];
+    int descriptors[ARTIFACT_MAX_FILES]; // one for each file, or if it was fetched one for all
+    bool is_fetched;
 };
 
-// Both return one reference, or NULL. The manifest's files, made with WIRE_LIST, give only roles
+// These return one reference, or NULL. The manifest's files, made with WIRE_LIST, give only roles
 // and names. They are in `folder`, which may be removed afterwards.
 struct artifact *artifact_find(struct service *service, const struct cache_address *address);
 struct artifact *artifact_collect(const char *folder, kiln_v1_CompileResponse_Artifact manifest,
                                   struct wire_bytes warnings, struct failure *failure);
+struct artifact *artifact_adopt(struct shared_entry *entry);
 
 struct artifact *artifact_retain(struct artifact *artifact);
 void artifact_release(struct artifact *artifact);
 
+// Neither is for one from the daemon's own cache.
 void artifact_store(struct artifact *artifact, struct service *service,
+                    const struct cache_address *address);
+void artifact_share(struct artifact *artifact, struct service *service,
                     const struct cache_address *address);
 
 // Reads the block at `offset`, a multiple of CACHE_CHUNK_SIZE, into cache_chunk_size bytes.

@@ -138,6 +138,7 @@ struct artifact *build_artifact(struct build *build) {
     if (artifact) {
         struct cache_address address = order_address(build->order);
         reporter_progress(&build->reporter, "store", 0, 0);
+        artifact_share(artifact, service, &address);
         artifact_store(artifact, service, &address);
     }
     return artifact;

@@ -1,23 +1,22 @@
-// Compiles a build's translation units in parallel, and caches those of its kernels.
+// Compiles a build's translation units in parallel, except the kernels that a cache has.
 #include "server/jobs/objects.h"
 
-#include "server/jobs/log.h"
+#include "server/jobs/kernels.h"
 #include "server/jobs/scratch.h"
 #include "server/jobs/tools.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #define ENTRY_OBJECT "kiln-entry.o"
 #define WEIGHTS_OBJECT "kiln-weights.o"
 
-enum { UNIT_NAME_SIZE = 80, GENERATED_UNITS = 2 };
+enum { GENERATED_UNITS = 2 };
 
 struct unit {
     const struct compiler_kernel *kernel; // null for the entry file and the weights
     const char *const *flags;
-    struct cache_address address;
-    char source[UNIT_NAME_SIZE], object[UNIT_NAME_SIZE];
+    struct digest key;
+    char source[KERNEL_FILE_NAME_SIZE], object[KERNEL_FILE_NAME_SIZE];
 };
 
 struct compile {
@@ -35,25 +34,11 @@ struct batch {
     struct unit units[];
 };
 
-// An object file records its source's name, so the name must follow from the key.
 static void describe_kernel(struct unit *unit, const struct order *order,
                             const struct compiler_kernel *kernel) {
-    struct digester digester;
-    digester_start(&digester);
-    digester_add_string(&digester, "kiln kernel");
-    digester_add(&digester, &order->toolchain->identity, DIGEST_SIZE);
-    digester_add_field(&digester, kernel->text, kernel->size);
-    for (const char *const *flag = kernel->flags; *flag; flag++)
-        digester_add_string(&digester, *flag);
-    *unit = (struct unit){
-        .kernel = kernel,
-        .flags = kernel->flags,
-        .address = {order->namespace, CACHE_KERNEL, digester_finish(&digester)},
-    };
-    char hex[DIGEST_HEX_SIZE];
-    digest_to_hex(&unit->address.key, hex);
-    snprintf(unit->source, sizeof unit->source, "kiln-%s.c", hex);
-    snprintf(unit->object, sizeof unit->object, "kiln-%s.o", hex);
+    *unit = (struct unit){kernel, kernel->flags, .key = kernel_key(order, kernel)};
+    kernel_file_name(&unit->key, "c", unit->source);
+    kernel_file_name(&unit->key, "o", unit->object);
 }
 
 static bool write_object_list(const struct batch *batch) {
@@ -66,43 +51,10 @@ static bool write_object_list(const struct batch *batch) {
     return file && scratch_finish(file, failure);
 }
 
-static bool write_file(struct build *build, const char *name, const void *bytes, size_t size) {
-    FILE *file = scratch_create(build->folder, name, &build->reporter.failure);
-    if (file)
-        fwrite(bytes, 1, size, file);
-    return file && scratch_finish(file, &build->reporter.failure);
-}
-
-// Returns the contents for the caller to free, or NULL.
-static uint8_t *read_entry(struct cache_entry *entry) {
-    uint8_t *bytes = malloc(entry->size);
-    struct storage_error error;
-    for (uint64_t offset = 0; bytes && offset < entry->size; offset += CACHE_CHUNK_SIZE) {
-        if (!cache_read(entry, offset, bytes + offset, &error)) {
-            log_line(LEVEL_ERROR, "can't read the cache: %s", error.text);
-            free(bytes);
-            return NULL;
-        }
-    }
-    return bytes;
-}
-
-static bool restore_kernel(struct build *build, const struct unit *unit) {
-    struct cache_entry *entry = service_find(build->order->service, &unit->address);
-    uint8_t *bytes = entry ? read_entry(entry) : NULL;
-    bool restored = bytes && write_file(build, unit->object, bytes, entry->size);
-    free(bytes);
-    cache_release(entry);
-    build->kernels_reused += restored;
-    order_count(build->order, COUNT_KERNELS_REUSED, restored);
-    return restored;
-}
-
-// Leaves in the batch only the units that need compiling.
-static void restore_kernels(struct batch *batch) {
+static void drop_restored(struct batch *batch) {
     size_t kept = 0;
-    for (size_t i = 0; i < batch->count && reporter_proceed(&batch->build->reporter); i++)
-        if (!restore_kernel(batch->build, &batch->units[i]))
+    for (size_t i = 0; i < batch->count; i++)
+        if (!kernel_is_restored(batch->build, &batch->units[i].key))
             batch->units[kept++] = batch->units[i];
     batch->count = kept;
 }
@@ -117,24 +69,9 @@ static int longest_first(const void *first, const void *second) {
     return (unit_length(first) < unit_length(second)) - (unit_length(first) > unit_length(second));
 }
 
-static bool read_object(const void *descriptor, uint64_t offset, uint8_t *bytes, size_t size) {
-    return scratch_read(*(const int *)descriptor, offset, bytes, size);
-}
-
-static void store_kernel(struct build *build, const struct unit *unit) {
-    int descriptor;
-    struct cache_source source = {.read = read_object, .user = &descriptor};
-    descriptor = scratch_open(build->folder, unit->object, &source.size, &build->reporter.failure);
-    if (descriptor < 0)
-        return;
-    service_store(build->order->service, &unit->address, &source);
-    close(descriptor);
-    build->kernels_compiled++;
-    order_count(build->order, COUNT_KERNELS_COMPILED, 1);
-}
-
 static struct process *start_unit(struct build *build, const struct unit *unit) {
-    if (unit->kernel && !write_file(build, unit->source, unit->kernel->text, unit->kernel->size))
+    if (unit->kernel && !scratch_write(build->folder, unit->source, unit->kernel->text,
+                                       unit->kernel->size, &build->reporter.failure))
         return NULL;
     struct compile *compile = malloc(sizeof *compile);
     if (!compile) {
@@ -180,7 +117,7 @@ static void finish_ended(struct batch *batch) {
         if (compile->process.pid != 0)
             continue;
         if (tool_check(build, &compile->process, TOOL_CC) && compile->unit->kernel)
-            store_kernel(build, compile->unit);
+            kernel_store(build, &compile->unit->key);
         retire(batch, i);
         batch->finished++;
         if (batch->own_slots > 0)
@@ -205,9 +142,10 @@ static bool open_batch(struct build *build) {
                         &build->product.kernels[batch->count]);
     if (!write_object_list(batch))
         return false;
-    restore_kernels(batch);
+    kernels_restore(build);
+    drop_restored(batch);
     sort_waiting(batch);
-    return true;
+    return reporter_proceed(&build->reporter);
 }
 
 bool advance_objects(struct build *build) {

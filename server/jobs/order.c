@@ -97,7 +97,7 @@ static void digest_files(struct digester *digester, const struct inputs *inputs,
     }
 }
 
-static struct cache_address graph_hash_address(const struct order *order) {
+struct cache_address order_graph_hash_address(const struct order *order) {
     struct digest compiler = compiler_identity();
     struct digester digester;
     digester_start(&digester);
@@ -112,7 +112,8 @@ static struct cache_address graph_hash_address(const struct order *order) {
 void order_recall(struct order *order) {
     if (!order->inputs.have_digests)
         return;
-    struct cache_address address = graph_hash_address(order);
+    struct cache_address address = order_graph_hash_address(order);
+    cache_release(order->recalled);
     order->recalled = service_find(order->service, &address);
     order->has_graph_hash = order->recalled && order->recalled->record_size >= DIGEST_SIZE;
     if (order->has_graph_hash)
@@ -129,14 +130,15 @@ struct wire_bytes order_recalled_warnings(const struct order *order) {
 // The record is the graph hash, and then the import's warnings. A hit may follow, so this doesn't
 // wait for the cache's writer.
 static void remember_import(const struct order *order, struct wire_bytes warnings) {
-    struct cache_address address = graph_hash_address(order);
-    uint8_t *record = malloc(DIGEST_SIZE + warnings.size);
+    struct cache_address address = order_graph_hash_address(order);
+    size_t size = DIGEST_SIZE + warnings.size;
+    uint8_t *record = malloc(size);
     if (!record)
         return;
     memcpy(record, &order->graph_hash, DIGEST_SIZE);
     memcpy(record + DIGEST_SIZE, warnings.data, warnings.size);
-    cache_store_later(order->service->settings.cache, &address, record,
-                      DIGEST_SIZE + warnings.size);
+    cache_store_later(order->service->settings.cache, &address, record, size);
+    service_share(order->service, &address, &(struct cache_source){.record = record, size}, NULL);
     free(record);
 }
 

@@ -23,8 +23,9 @@ struct order {
     struct toolchain *toolchain; // null for C source
     struct digest graph_hash, key;
     bool has_graph_hash, has_key, is_imported;
-    bool met_damage;              // in the cached artifact, which may still be there
-    struct cache_entry *recalled; // what the cache knows of these files, or null
+    bool met_damage;                    // in the cached artifact, which may still be there
+    struct cache_entry *recalled;       // what the cache knows of these files, or null
+    bool has_fetched[CACHE_KIND_COUNT]; // what the shared cache has been asked for
 
     struct task disposal;
 };
@@ -48,7 +49,7 @@ bool order_open(struct order *order, struct reporter *reporter);
 bool order_configure(struct order *order, struct reporter *reporter);
 // Sets the graph hash if the cache knows these files.
 void order_recall(struct order *order);
-// Verifies and imports the uploaded files, sets the graph hash, and tells the cache.
+// Verifies and imports the uploaded files, sets the graph hash, and tells the caches.
 bool order_import(struct order *order, struct reporter *reporter);
 // Verifies the uploaded files, and reports every obstacle to compiling them.
 void order_check(struct order *order, struct reporter *reporter);
@@ -61,6 +62,8 @@ void order_write(struct order *order, struct reporter *reporter, enum compiler_d
 // and `may_probe` is false, it does nothing.
 void order_make_key(struct order *order, bool may_probe, struct reporter *reporter);
 
+// The first needs the files' digests, and the second the key.
+struct cache_address order_graph_hash_address(const struct order *order);
 struct cache_address order_address(const struct order *order);
 
 #endif

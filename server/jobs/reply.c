@@ -1,6 +1,8 @@
 // Sends a request's messages, and its answer as fast as the client takes it.
 #include "server/jobs/request_state.h"
 
+#include <stdio.h>
+
 // Messages.
 
 static void note_headline(struct request *request, struct wire_bytes text) {
@@ -42,6 +44,16 @@ void reply_with_warnings(struct request *request, struct wire_bytes warnings) {
         reply_with_diagnostic(request, kiln_v1_CompileResponse_Diagnostic_Severity_WARNING,
                               (struct wire_bytes){warnings.data + at, size});
     }
+}
+
+void reply_with_shared_trouble(struct request *request, const char *trouble) {
+    char text[FAILURE_TEXT_SIZE];
+    snprintf(text, sizeof text, "going on without the shared cache: %s", trouble);
+    if (!request->has_heard_of_trouble)
+        reply_with_diagnostic(
+            request, kiln_v1_CompileResponse_Diagnostic_Severity_WARNING,
+            (struct wire_bytes){(uint8_t *)text, valid_text_length(text, strlen(text))});
+    request->has_heard_of_trouble = true;
 }
 
 // Answers.
@@ -105,7 +117,7 @@ void request_resume(struct request *request) {
 
 void reply_with_artifact(struct request *request, uint64_t kernels_compiled,
                          uint64_t kernels_reused) {
-    if (request->delivery.artifact->entry)
+    if (request->delivery.artifact->entry || request->delivery.artifact->is_fetched)
         reply_with_warnings(request, request->delivery.artifact->warnings);
     kiln_v1_CompileResponse message = {
         .which_kind = kiln_v1_CompileResponse_artifact_tag,

@@ -27,6 +27,7 @@ static void discard_order(struct request *request) {
 // Lets go of everything. What a running task still owns goes when that task is done.
 static void wind_up(struct request *request) {
     request->phase = FINISHED;
+    fetch_leave(&request->fetch_waiter);
     job_leave(&request->waiter);
     if (request->pool) {
         request->reporter.cancelled = true;
@@ -121,14 +122,22 @@ static void find_artifact(struct request *request, bool may_probe) {
     }
 }
 
-static void run_lookup(struct task *task) {
+static bool has_use_for_cache(const struct request *request) {
+    return request->kind == REQUEST_COMPILE || request->kind == REQUEST_HASH;
+}
+
+static void run_recall(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
-    if (!order_open(request->order, &request->reporter) || wants_document(request) ||
-        !order_configure(request->order, &request->reporter))
-        return;
-    if (!request->order->dump && request->kind != REQUEST_CHECK && request->kind != REQUEST_ANALYZE)
+    if (!request->order->dump && has_use_for_cache(request))
         order_recall(request->order);
     find_artifact(request, false);
+}
+
+static void run_lookup(struct task *task) {
+    struct request *request = CONTAINER_OF(task, struct request, task);
+    if (order_open(request->order, &request->reporter) && !wants_document(request) &&
+        order_configure(request->order, &request->reporter))
+        run_recall(task);
 }
 
 static void run_probing_lookup(struct task *task) {
@@ -175,8 +184,10 @@ static void job_done(struct waiter *waiter, const struct job_result *result) {
 // Deciding.
 
 static void answer_from_cache(struct request *request) {
-    request->outcome = kiln_v1_CompileResponse_Artifact_Cache_HIT;
-    count(request, COUNT_HITS);
+    bool is_fetched = request->delivery.artifact->is_fetched;
+    request->outcome = is_fetched ? kiln_v1_CompileResponse_Artifact_Cache_SHARED
+                                  : kiln_v1_CompileResponse_Artifact_Cache_HIT;
+    count(request, is_fetched ? COUNT_SHARED_HITS : COUNT_HITS);
     reply_with_warnings(request, order_recalled_warnings(request->order));
     discard_order(request);
     reply_with_artifact(request, 0, 0);
@@ -259,7 +270,7 @@ static void await_upload(struct request *request) {
         request_fail(request, &request->reporter.failure);
 }
 
-// Takes the cheapest way on from what is known, after a lookup and again after an import.
+// Takes the cheapest way on from what is known, after each lookup, fetch and import.
 static void decide(struct request *request) {
     const struct order *order = request->order;
     if (order->has_graph_hash && request->kind == REQUEST_HASH)
@@ -270,10 +281,28 @@ static void decide(struct request *request) {
         answer_from_cache(request);
     else if (order->has_key && job_join(order, &request->waiter))
         wait_as_joiner(request);
+    else if (has_use_for_cache(request) && fetch_await(request->order, &request->fetch_waiter))
+        reply_with_progress(request, "fetch");
     else if (order->is_imported)
         start_job(request);
     else
         await_upload(request);
+}
+
+static void fetch_done(struct fetch_waiter *waiter, struct artifact *artifact,
+                       const char *trouble) {
+    struct request *request = CONTAINER_OF(waiter, struct request, fetch_waiter);
+    if (trouble)
+        reply_with_shared_trouble(request, trouble);
+    if (!request->order->has_key) {
+        request_submit(request, request->service->readers, run_recall, decide);
+        return;
+    }
+    if (artifact)
+        delivery_set_artifact(&request->delivery, artifact_retain(artifact));
+    else
+        count(request, COUNT_SHARED_MISSES);
+    decide(request);
 }
 
 // Receiving.
@@ -338,6 +367,7 @@ struct request *request_open(struct service *service, enum request_kind kind,
         .requester = *requester,
         .peer = *peer,
         .reporter = {.mailbox = &service->mailbox, .receive = hear_own_task},
+        .fetch_waiter.done = fetch_done,
         .waiter = {.hear = hear_job, .done = job_done},
     };
     count(request, COUNT_REQUESTS);

@@ -3,6 +3,7 @@
 #define KILN_JOBS_REQUEST_STATE_H
 
 #include "server/jobs/delivery.h"
+#include "server/jobs/fetch.h"
 #include "server/jobs/job.h"
 #include "server/jobs/report.h"
 #include "server/jobs/request.h"
@@ -31,6 +32,8 @@ struct request {
     struct report_reader report;
     struct wire_bytes document; // what is left to send of it
 
+    struct fetch_waiter fetch_waiter;
+    bool has_heard_of_trouble; // with the shared cache
     struct waiter waiter;
     kiln_v1_CompileResponse_Artifact_Cache outcome;
 };
@@ -52,6 +55,8 @@ void reply_with_diagnostic(struct request *request,
                            struct wire_bytes text);
 // `warnings` are as reporter_warnings gives them.
 void reply_with_warnings(struct request *request, struct wire_bytes warnings);
+// It warns once, however often it is called.
+void reply_with_shared_trouble(struct request *request, const char *trouble);
 
 // These end the request, once all is sent.
 void reply_with_hash(struct request *request);

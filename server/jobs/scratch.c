@@ -31,6 +31,19 @@ bool scratch_finish(FILE *file, struct failure *failure) {
     return (fclose(file) == 0 || scratch_fail(failure)) && written;
 }
 
+bool scratch_write(const char *folder, const char *name, const void *bytes, size_t size,
+                   struct failure *failure) {
+    FILE *file = scratch_create(folder, name, failure);
+    if (file)
+        fwrite(bytes, 1, size, file);
+    return file && scratch_finish(file, failure);
+}
+
+bool scratch_exists(const char *folder, const char *name) {
+    char path[PATH_MAX];
+    return join_path(path, folder, name) && access(path, F_OK) == 0;
+}
+
 int scratch_open(const char *folder, const char *name, uint64_t *size, struct failure *failure) {
     char path[PATH_MAX];
     struct stat status;

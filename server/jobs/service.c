@@ -9,6 +9,7 @@
 
 enum {
     READER_THREADS = 4,
+    FETCHER_THREADS = 16, // they mostly wait
     KEEPER_THREADS = 2,
     MIN_IMPORTER_THREADS = 4,
     MAINTENANCE_MILLISECONDS = 2000
@@ -59,10 +60,11 @@ bool service_open(struct service *service, uv_loop_t *loop,
         &service->mailbox, workers > MIN_IMPORTER_THREADS ? workers : MIN_IMPORTER_THREADS);
     service->workers = pool_start(&service->mailbox, workers);
     service->inspectors = pool_start(&service->mailbox, workers);
+    service->fetchers = pool_start(&service->mailbox, settings->shared ? FETCHER_THREADS : 0);
     service->keepers = pool_start(&service->mailbox, KEEPER_THREADS);
     service->janitor = pool_start(&service->mailbox, 1);
     return service->readers && service->importers && service->workers && service->inspectors &&
-           service->keepers && service->janitor &&
+           service->fetchers && service->keepers && service->janitor &&
            uv_timer_start(&service->maintenance_timer, start_maintenance, MAINTENANCE_MILLISECONDS,
                           MAINTENANCE_MILLISECONDS) == 0;
 }
@@ -74,6 +76,7 @@ void service_close(struct service *service) {
     pool_stop(service->importers);
     pool_stop(service->inspectors);
     pool_stop(service->workers);
+    pool_stop(service->fetchers);
     pool_stop(service->keepers);
     pool_stop(service->janitor);
     for (struct tenant *tenant = SLIST_FIRST(&service->tenants), *next; tenant; tenant = next) {
@@ -177,4 +180,12 @@ void service_store(struct service *service, const struct cache_address *address,
         log_line(LEVEL_WARNING, "not storing %.16s: %s", digest_to_hex(&address->key, hex),
                  error.text);
     }
+}
+
+void service_share(struct service *service, const struct cache_address *address,
+                   const struct cache_source *source, void (*release)(const void *user)) {
+    if (service->settings.shared)
+        shared_publish(service->settings.shared, address, source, release);
+    else if (release)
+        release(source->user);
 }

@@ -11,11 +11,13 @@
 #include "server/jobs/pool.h"
 #include "server/jobs/sandbox.h"
 #include "server/jobs/tenant.h"
+#include "storage/shared/shared.h"
 
 // The strings and pointers are borrowed until service_close.
 struct service_settings {
     const struct folder *folder;
     struct cache *cache;
+    struct shared_cache *shared; // or null
     size_t workers;
     const char *compiler;    // an absolute path, or a name on the search path
     const char *search_path; // as in PATH
@@ -27,10 +29,11 @@ struct service {
     struct service_settings settings; // constant, so any thread may read them
     struct mailbox mailbox;
     // Separate threads for each, so that a hit waits for no import, and neither for a compile, an
-    // analysis or the care of the cache.
-    struct pool *readers, *importers, *inspectors, *workers, *keepers, *janitor;
+    // analysis, the shared cache or the care of the daemon's own.
+    struct pool *readers, *importers, *inspectors, *workers, *fetchers, *keepers, *janitor;
     struct budget budget;
 
+    LIST_HEAD(, fetch) fetches;
     TAILQ_HEAD(, job) jobs;
     struct lane queue;
     size_t dispatched;            // the jobs that have left the queue for the workers
@@ -77,5 +80,8 @@ struct toolchain *service_probe_toolchain(struct service *service,
 struct cache_entry *service_find(struct service *service, const struct cache_address *address);
 void service_store(struct service *service, const struct cache_address *address,
                    const struct cache_source *source);
+// As shared_publish, if there is a shared cache.
+void service_share(struct service *service, const struct cache_address *address,
+                   const struct cache_source *source, void (*release)(const void *user));
 
 #endif

@@ -29,8 +29,6 @@ struct chore {
     uint8_t block[]; // for a backup
 };
 
-static const char *const kind_names[CACHE_KIND_COUNT] = {"artifact", "kernel", "graph-hash"};
-
 // Running.
 
 static void free_chore(struct chore *chore) {
@@ -101,7 +99,7 @@ static void send_page(struct chore *chore) {
         bool is_known = item->kind >= 0 && item->kind < CACHE_KIND_COUNT;
         entries[i] = (kiln_v1_Page_Entry){
             .namespace = wire_string(is_plain_name(item->namespace) ? item->namespace : "?"),
-            .kind = wire_string(is_known ? kind_names[item->kind] : "?"),
+            .kind = wire_string(is_known ? cache_kind_name(item->kind) : "?"),
             .key = {item->key.bytes, DIGEST_SIZE},
             .bytes = item->bytes,
             .last_used = (uint64_t)item->used / 1000000,
@@ -174,7 +172,7 @@ static bool choose_scope(struct chore *chore, const kiln_v1_Scope *asked, struct
             return fail(failure, GRPC_INVALID_ARGUMENT, "that is not a namespace's name");
     }
     for (int kind = 0; kind < CACHE_KIND_COUNT; kind++)
-        if (wire_equals(asked->kind, kind_names[kind]))
+        if (wire_equals(asked->kind, cache_kind_name(kind)))
             chore->scope.kind = kind;
     return asked->kind.size == 0 || chore->scope.kind != CACHE_ANY_KIND ||
            fail(failure, GRPC_INVALID_ARGUMENT, "the kind must be artifact, kernel or graph-hash");

@@ -7,9 +7,13 @@
 enum { MAX_TARGETS = 64 };
 
 static void note_artifact(struct call *call, const kiln_v1_CompileResponse_Artifact *artifact) {
-    call->outcome = artifact->cache == kiln_v1_CompileResponse_Artifact_Cache_HIT    ? "hit"
-                    : artifact->cache == kiln_v1_CompileResponse_Artifact_Cache_MISS ? "miss"
-                                                                                     : "joined";
+    static const char *const outcomes[] = {
+        [kiln_v1_CompileResponse_Artifact_Cache_HIT] = "hit",
+        [kiln_v1_CompileResponse_Artifact_Cache_MISS] = "miss",
+        [kiln_v1_CompileResponse_Artifact_Cache_JOINED] = "joined",
+        [kiln_v1_CompileResponse_Artifact_Cache_SHARED] = "shared",
+    };
+    call->outcome = outcomes[artifact->cache];
     if (artifact->key.size == DIGEST_SIZE)
         memcpy(&call->key, artifact->key.data, DIGEST_SIZE);
 }

@@ -8,6 +8,7 @@ enum { MAX_LISTED_JOBS = 100 };
 
 static size_t measure_daemon(const struct server *server, struct measure *measures) {
     struct cache_condition cache = cache_examine(server->service->settings.cache);
+    struct shared_condition shared = shared_examine(server->service->settings.shared);
     const struct measure list[] = {
         {"connections", GAUGE, server->connection_count, "Open connections."},
         {"upload_memory_bytes", GAUGE, server->service->upload_memory, "Uploads held in memory."},
@@ -15,6 +16,11 @@ static size_t measure_daemon(const struct server *server, struct measure *measur
         {"damaged_databases", COUNTER, cache.damaged_files, "Databases that were set aside."},
         {"failed_stores", COUNTER, server->service->failed_stores, "Entries that weren't stored."},
         {"cache_offline", GAUGE, cache.is_offline, "1 while the database can't be opened."},
+        {"shared_errors", COUNTER, shared.errors, "Transfers that the shared cache failed."},
+        {"shared_writes", COUNTER, shared.writes, "Entries written to the shared cache."},
+        {"shared_writes_pending", GAUGE, shared.pending_writes, "Entries waiting to be."},
+        {"shared_writes_dropped", COUNTER, shared.dropped_writes, "Entries that never were."},
+        {"shared_offline", GAUGE, shared.is_offline, "1 if its latest read got no answer."},
         {"failed_reloads", COUNTER, server->failed_reloads, "Reloads that met a faulty file."},
         {"dropped_log_lines", COUNTER, log_dropped_lines(), "Lines that the log had no room for."},
     };
@@ -33,6 +39,9 @@ size_t take_measures(const struct server *server, const struct tenant *tenant,
         {"hits", COUNTER, counts[COUNT_HITS], "Calls answered from the cache."},
         {"misses", COUNTER, counts[COUNT_MISSES], "Calls that started a compile."},
         {"joined", COUNTER, counts[COUNT_JOINED], "Calls that shared a compile."},
+        {"shared_hits", COUNTER, counts[COUNT_SHARED_HITS],
+         "Calls that the shared cache answered."},
+        {"shared_misses", COUNTER, counts[COUNT_SHARED_MISSES], "Calls that it could not."},
         {"failures", COUNTER, counts[COUNT_FAILURES], "Calls that ended in an error."},
         {"cancellations", COUNTER, counts[COUNT_CANCELLATIONS], "Calls given up or timed out."},
         {"rejections", COUNTER, counts[COUNT_REJECTIONS], "Calls told to try again later."},

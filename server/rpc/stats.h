@@ -4,7 +4,7 @@
 
 #include "server/rpc/call.h"
 
-enum { MAX_MEASURES = 40 };
+enum { MAX_MEASURES = 48 };
 
 enum measure_kind { COUNTER, GAUGE };
 

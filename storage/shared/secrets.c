@@ -1,0 +1,122 @@
+// Reads AWS credentials from the environment, or from a profile in the credentials file.
+#include "storage/shared/secrets.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+// The file has the variables' names, in any case.
+static const struct field {
+    const char *name;
+    size_t offset, size;
+} fields[] = {
+    {"AWS_ACCESS_KEY_ID", offsetof(struct aws_credentials, key_id), AWS_KEY_SIZE},
+    {"AWS_SECRET_ACCESS_KEY", offsetof(struct aws_credentials, secret), AWS_KEY_SIZE},
+    {"AWS_SESSION_TOKEN", offsetof(struct aws_credentials, token), AWS_TOKEN_SIZE},
+};
+
+enum { FIELD_COUNT = sizeof fields / sizeof *fields };
+
+const char *variable_value(const char *name) {
+    const char *value = getenv(name);
+    return value && value[0] ? value : NULL;
+}
+
+bool fits_in_header(const char *value) {
+    while (*value > ' ' && *value <= '~')
+        value++;
+    return !*value;
+}
+
+static bool set_field(struct aws_credentials *credentials, const struct field *field,
+                      const char *value, const char *origin, struct storage_error *error) {
+    if (strlen(value) >= field->size || !fits_in_header(value))
+        return storage_fail(error, "%s in %s is too long, or has a space or a line's end in it",
+                            field->name, origin);
+    memcpy((char *)credentials + field->offset, value, strlen(value) + 1);
+    return true;
+}
+
+static bool check_whole(const struct aws_credentials *credentials, const char *origin,
+                        struct storage_error *error) {
+    return !credentials->key_id[0] == !credentials->secret[0] ||
+           storage_fail(error, "%s has only one of %s and %s", origin, fields[0].name,
+                        fields[1].name);
+}
+
+static bool read_variables(struct aws_credentials *credentials, struct storage_error *error) {
+    static const char origin[] = "the environment";
+    for (const struct field *field = fields; field < fields + FIELD_COUNT; field++) {
+        const char *value = variable_value(field->name);
+        if (!set_field(credentials, field, value ? value : "", origin, error))
+            return false;
+    }
+    return check_whole(credentials, origin, error);
+}
+
+bool aws_check_variables(struct storage_error *error) {
+    struct aws_credentials credentials;
+    return read_variables(&credentials, error);
+}
+
+// The file. It is INI, but inih, as most systems build it, cuts a line short of a session token.
+
+static char *strip(char *text) {
+    static const char spaces[] = " \t\r\n", byte_order_mark[] = "\xef\xbb\xbf";
+    for (size_t size = strlen(text); size > 0 && strchr(spaces, text[size - 1]);)
+        text[--size] = '\0';
+    text += strncmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
+    return text + strspn(text, spaces);
+}
+
+static bool read_assignment(struct aws_credentials *credentials, char *line,
+                            struct storage_error *error) {
+    const char *name = strip(strsep(&line, "=:"));
+    for (const struct field *field = fields; line && field < fields + FIELD_COUNT; field++)
+        if (strcasecmp(name, field->name) == 0)
+            return set_field(credentials, field, strip(line), "the credentials file", error);
+    return true;
+}
+
+static bool read_sections(struct aws_credentials *credentials, FILE *file, const char *profile,
+                          struct storage_error *error) {
+    char buffer[2 * AWS_TOKEN_SIZE];
+    for (bool is_within = false; fgets(buffer, sizeof buffer, file);) {
+        char *line = strip(buffer);
+        if (*line == '[') {
+            line++;
+            is_within = strcmp(strip(strsep(&line, "]")), profile) == 0;
+        } else if (is_within && !read_assignment(credentials, line, error)) {
+            return false;
+        }
+    }
+    return check_whole(credentials, "the profile", error);
+}
+
+bool aws_read_profile(struct aws_credentials *credentials, const char *path, const char *profile,
+                      struct storage_error *error) {
+    credentials->key_id[0] = credentials->secret[0] = credentials->token[0] = '\0';
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno == ENOENT || storage_fail(error, "can't read the credentials file: %m");
+    bool done = read_sections(credentials, file, profile, error);
+    fclose(file);
+    return done;
+}
+
+bool aws_find_credentials(struct aws_credentials *credentials, struct storage_error *error) {
+    const char *named = variable_value("AWS_SHARED_CREDENTIALS_FILE"),
+               *profile = variable_value("AWS_PROFILE"), *home = variable_value("HOME");
+    if (!read_variables(credentials, error))
+        return false;
+    if (credentials->key_id[0] || (!named && !home))
+        return true;
+    char usual[PATH_MAX];
+    snprintf(usual, sizeof usual, "%s/.aws/credentials", home ? home : "");
+    return aws_read_profile(credentials, named ? named : usual, profile ? profile : "default",
+                            error);
+}
