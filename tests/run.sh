@@ -43,6 +43,7 @@ test_build() {
     deploy/install-deps.sh gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
     deploy/install-deps.sh ccache nghttp2-client openssl
     prepare_program nghttp2-server usr/sbin/nghttpd
+    prepare_program nginx usr/sbin/nginx
     prepare_program prometheus usr/bin/promtool
     prepare_grpcurl
     prepare_build "$name" "$@"

@@ -139,7 +139,7 @@ void kiln_result_free(kiln_result *result);
 
 const char *kiln_result_key(const kiln_result *result);
 const char *kiln_result_graph_hash(const kiln_result *result);
-const char *kiln_result_cache(const kiln_result *result); /* "hit", "miss" or "joined" */
+const char *kiln_result_cache(const kiln_result *result); /* "hit", "shared", "miss", "joined" */
 uint64_t kiln_result_uploaded_bytes(const kiln_result *result);
 uint64_t kiln_result_downloaded_bytes(const kiln_result *result);
 uint64_t kiln_result_kernels_compiled(const kiln_result *result);

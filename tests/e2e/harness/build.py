@@ -25,8 +25,10 @@ _SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|FATAL): \w+Sanitizer|:\d+: runti
 
 
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
-    """Return a child's environment, without the developer's own kiln settings."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith("KILN_")}
+    """Return a child's environment, without the developer's own settings and credentials."""
+    inherited = {
+        name: value for name, value in os.environ.items() if not name.startswith(("KILN_", "AWS_"))
+    }
     return {**inherited, **_SANITIZER_OPTIONS, **(extra or {})}
 
 
