@@ -12,8 +12,8 @@ struct arguments {
 
 enum arguments_result { ARGUMENTS_SERVE, ARGUMENTS_ANSWERED, ARGUMENTS_WRONG };
 
-// Reads the configuration file too. Prints the help, the version or what is wrong, as the case may
-// be.
+// Reads the configuration file too. Unless the daemon is to serve, it prints the answer or the
+// fault.
 enum arguments_result arguments_parse(struct arguments *arguments, int count, char **words);
 
 #endif

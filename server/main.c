@@ -1,6 +1,6 @@
 // kilnd: takes the cache, serves until told to stop, and lets go of everything in reverse.
 #include "server/arguments.h"
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 #include "server/rpc/connection.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/metrics.h"
@@ -76,9 +76,9 @@ static bool open_service(struct daemon *daemon) {
         .cache = daemon->cache,
         .shared = daemon->shared,
         .workers = (size_t)given->workers,
-        .compiler = absolute_compiler(daemon),
-        .search_path = search_path ? search_path : "/usr/local/bin:/usr/bin:/bin",
-        .sandbox = (enum sandbox_mode)given->sandbox,
+        .toolchain.compiler = absolute_compiler(daemon),
+        .toolchain.search_path = search_path ? search_path : "/usr/local/bin:/usr/bin:/bin",
+        .toolchain.sandbox = (enum sandbox_mode)given->sandbox,
         .limits = given->limits,
     };
     return service_open(&daemon->service, &daemon->loop, &settings);

@@ -2,8 +2,8 @@
 #include "server/settings.h"
 
 #include "proto/quantity.h"
-#include "server/access/lines.h"
-#include "server/jobs/log.h"
+#include "server/base/lines.h"
+#include "server/base/log.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

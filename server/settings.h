@@ -1,5 +1,4 @@
-// All that can be set about kilnd. Each setting is both a flag and a line of the configuration
-// file.
+// kilnd's settings. Each is both a flag and a line of the configuration file.
 #ifndef KILN_SERVER_SETTINGS_H
 #define KILN_SERVER_SETTINGS_H
 

@@ -3,6 +3,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <xxhash.h>
 
 struct digest record_checksum(const struct cache_address *address, uint64_t size,
@@ -34,6 +35,11 @@ struct digest chunk_checksum(const struct digest *key, uint64_t offset, const vo
 const char *cache_kind_name(enum cache_kind kind) {
     static const char *const names[CACHE_KIND_COUNT] = {"artifact", "kernel", "graph-hash"};
     return names[kind];
+}
+
+bool cache_address_equal(const struct cache_address *a, const struct cache_address *b) {
+    return digest_equal(&a->key, &b->key) && a->kind == b->kind &&
+           strcmp(a->namespace, b->namespace) == 0;
 }
 
 size_t cache_chunk_size(uint64_t contents_size, uint64_t offset) {

@@ -27,6 +27,8 @@ struct cache_address {
     struct digest key;
 };
 
+bool cache_address_equal(const struct cache_address *a, const struct cache_address *b);
+
 struct cache;
 
 // An entry that was found. It is safe from eviction until cache_release.

@@ -18,9 +18,7 @@ struct memo {
 static const struct memo *find_memo(const struct cache *cache,
                                     const struct cache_address *address) {
     const struct memo *memo = STAILQ_FIRST(&cache->memos);
-    while (memo && !(digest_equal(&memo->address.key, &address->key) &&
-                     memo->address.kind == address->kind &&
-                     strcmp(memo->namespace, address->namespace) == 0))
+    while (memo && !cache_address_equal(&memo->address, address))
         memo = STAILQ_NEXT(memo, link);
     return memo;
 }

@@ -1,5 +1,4 @@
-// Finds entries and reads their chunks, each in a transaction of its own so that the log stays
-// short.
+// Finds entries and reads their chunks, each in its own transaction so that the log stays short.
 #include "storage/cache_state.h"
 
 #include <stdlib.h>

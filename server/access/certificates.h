@@ -3,7 +3,7 @@
 #define KILN_ACCESS_CERTIFICATES_H
 
 #include "proto/tls.h"
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 
 // Reads PEM files. With `client_authorities`, which may be empty, every client must show a
 // certificate from one of them. Returns NULL on failure.

@@ -1,7 +1,7 @@
 // Reads lines of the form NAME NAMESPACE RIGHT CREDENTIAL. Only digests of tokens are kept.
 #include "server/access/credentials.h"
 
-#include "server/access/lines.h"
+#include "server/base/lines.h"
 
 #include <ctype.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef KILN_ACCESS_CREDENTIALS_H
 #define KILN_ACCESS_CREDENTIALS_H
 
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 #include "storage/cache.h"
 
 #define DEFAULT_NAMESPACE "default"

@@ -1,7 +1,7 @@
 // Gathers an artifact from built files or from a cache, and reads it back.
 #include "server/jobs/artifact.h"
 
-#include "server/jobs/scratch.h"
+#include "server/base/scratch.h"
 
 #include <pb_encode.h>
 #include <stdlib.h>
@@ -107,20 +107,6 @@ static bool fail_to_read(struct failure *failure) {
     return fail(failure, GRPC_INTERNAL, "the daemon can't read what it has built: %m");
 }
 
-static bool digest_file(int descriptor, uint64_t size, struct digest *digest) {
-    uint8_t bytes[64 << 10];
-    struct digester digester;
-    digester_start(&digester);
-    for (uint64_t offset = 0; offset < size; offset += sizeof bytes) {
-        size_t part = size - offset < sizeof bytes ? (size_t)(size - offset) : sizeof bytes;
-        if (!scratch_read(descriptor, offset, bytes, part))
-            return false;
-        digester_add(&digester, bytes, part);
-    }
-    *digest = digester_finish(&digester);
-    return true;
-}
-
 static bool open_files(struct artifact *artifact, const char *folder,
                        kiln_v1_CompileResponse_Artifact manifest, struct wire_bytes warnings,
                        struct failure *failure) {
@@ -134,7 +120,7 @@ static bool open_files(struct artifact *artifact, const char *folder,
         artifact->descriptors[i] = scratch_open(folder, name, &files[i].size, failure);
         if (artifact->descriptors[i] < 0)
             return false;
-        if (!digest_file(artifact->descriptors[i], files[i].size, &digests[i]))
+        if (!scratch_digest(artifact->descriptors[i], &digests[i]))
             return fail_to_read(failure);
     }
     manifest.files = WIRE_LIST(files, manifest.files.count);

@@ -1,9 +1,9 @@
 // Runs the steps of a compile: generate C, compile it, link, store.
 #include "server/jobs/build.h"
 
+#include "server/base/scratch.h"
 #include "server/jobs/link.h"
 #include "server/jobs/objects.h"
-#include "server/jobs/scratch.h"
 
 enum { LARGE_WEIGHTS = 1 << 20 };
 enum { MAX_FORM_FILES = 3 };
@@ -125,13 +125,10 @@ static struct artifact *make(struct build *build) {
 
 struct artifact *build_artifact(struct build *build) {
     struct service *service = build->order->service;
-    struct storage_error error;
-    if (!folder_make_scratch(service->settings.folder,
+    if (!scratch_make_folder(service->settings.folder,
                              SCRATCH_PER_BYTE * build->order->inputs.received, build->folder,
-                             &error)) {
-        fail(&build->reporter.failure, GRPC_INTERNAL, "the daemon %s", error.text);
+                             &build->reporter.failure))
         return NULL;
-    }
     struct artifact *artifact = make(build);
     discard_objects(build);
     folder_remove_scratch(build->folder);

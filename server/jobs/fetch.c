@@ -79,12 +79,6 @@ static struct fetch *start_fetch(const struct order *order, const struct cache_a
     return fetch;
 }
 
-static bool can_join(const struct fetch *fetch, const struct cache_address *address) {
-    return !fetch->cancelled && fetch->address.kind == address->kind &&
-           digest_equal(&fetch->address.key, &address->key) &&
-           strcmp(fetch->address.namespace, address->namespace) == 0;
-}
-
 bool fetch_await(struct order *order, struct fetch_waiter *waiter) {
     enum cache_kind kind = order->has_key ? CACHE_ARTIFACT : CACHE_GRAPH_HASH;
     if (!order->service->settings.shared || order->dump || order->has_fetched[kind] ||
@@ -94,7 +88,7 @@ bool fetch_await(struct order *order, struct fetch_waiter *waiter) {
     struct cache_address address =
         order->has_key ? order_address(order) : order_graph_hash_address(order);
     struct fetch *fetch = LIST_FIRST(&order->service->fetches);
-    while (fetch && !can_join(fetch, &address))
+    while (fetch && (fetch->cancelled || !cache_address_equal(&fetch->address, &address)))
         fetch = LIST_NEXT(fetch, link);
     waiter->fetch = fetch ? fetch : start_fetch(order, &address);
     if (waiter->fetch)

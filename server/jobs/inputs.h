@@ -5,8 +5,8 @@
 #define KILN_JOBS_INPUTS_H
 
 #include "proto/kiln.pb.h"
+#include "server/base/failure.h"
 #include "server/compiler/compiler.h"
-#include "server/jobs/failure.h"
 
 enum { MAX_INPUT_FILES = 1 << 16, MAX_OPTIONS = 1 << 12 };
 

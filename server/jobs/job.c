@@ -1,8 +1,8 @@
 // Queues compiles fairly, and shares each among the requests that want its key.
 #include "server/jobs/job.h"
 
+#include "server/base/log.h"
 #include "server/jobs/build.h"
-#include "server/jobs/log.h"
 
 #include <stdlib.h>
 

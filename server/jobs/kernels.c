@@ -1,8 +1,8 @@
 // Takes compiled kernels from the daemon's cache and the shared one, and adds new ones to both.
 #include "server/jobs/kernels.h"
 
-#include "server/jobs/log.h"
-#include "server/jobs/scratch.h"
+#include "server/base/log.h"
+#include "server/base/scratch.h"
 
 #include <stdlib.h>
 #include <unistd.h>

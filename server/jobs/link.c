@@ -1,8 +1,8 @@
 // Links shared objects and archives that export only the model's own symbols.
 #include "server/jobs/link.h"
 
+#include "server/base/scratch.h"
 #include "server/jobs/objects.h"
-#include "server/jobs/scratch.h"
 #include "server/jobs/tools.h"
 
 #define EXPORTS_FILE "kiln-exports.txt"

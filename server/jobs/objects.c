@@ -1,8 +1,8 @@
 // Compiles a build's translation units in parallel, except the kernels that a cache has.
 #include "server/jobs/objects.h"
 
+#include "server/base/scratch.h"
 #include "server/jobs/kernels.h"
-#include "server/jobs/scratch.h"
 #include "server/jobs/tools.h"
 
 #include <stdlib.h>

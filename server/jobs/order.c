@@ -142,8 +142,11 @@ static void remember_import(const struct order *order, struct wire_bytes warning
     free(record);
 }
 
-static bool list_compiler_files(struct order *order, struct failure *failure) {
+// Verifies the uploaded files, and lists them for the compiler.
+static bool accept_files(struct order *order, struct failure *failure) {
     const struct inputs *inputs = &order->inputs;
+    if (!inputs_verify(&order->inputs, failure))
+        return false;
     order->compiler_files = calloc(inputs->file_count, sizeof *order->compiler_files);
     if (!order->compiler_files)
         return fail_for_memory(failure);
@@ -160,8 +163,7 @@ bool order_import(struct order *order, struct reporter *reporter) {
     cache_release(order->recalled);
     order->recalled = NULL;
     reporter_forget_warnings(reporter); // those about the options
-    if (!inputs_verify(&order->inputs, &reporter->failure) ||
-        !list_compiler_files(order, &reporter->failure) ||
+    if (!accept_files(order, &reporter->failure) ||
         !reporter_accept(reporter, compiler_load(order->compilation, order->compiler_files,
                                                  order->inputs.file_count, &order->graph_hash)))
         return false;
@@ -171,15 +173,13 @@ bool order_import(struct order *order, struct reporter *reporter) {
 }
 
 void order_check(struct order *order, struct reporter *reporter) {
-    if (inputs_verify(&order->inputs, &reporter->failure) &&
-        list_compiler_files(order, &reporter->failure))
+    if (accept_files(order, &reporter->failure))
         reporter_accept(reporter, compiler_check(order->compilation, order->compiler_files,
                                                  order->inputs.file_count));
 }
 
 void order_analyze(struct order *order, struct reporter *reporter, struct compiler_report *report) {
-    if (inputs_verify(&order->inputs, &reporter->failure) &&
-        list_compiler_files(order, &reporter->failure))
+    if (accept_files(order, &reporter->failure))
         reporter_accept(reporter,
                         compiler_analyze(order->compilation, order->compiler_files,
                                          order->inputs.file_count, order->analyses, report));
@@ -188,8 +188,7 @@ void order_analyze(struct order *order, struct reporter *reporter, struct compil
 void order_write(struct order *order, struct reporter *reporter, enum compiler_document document,
                  struct wire_bytes *contents) {
     const struct inputs *inputs = &order->inputs;
-    if (inputs_verify(&order->inputs, &reporter->failure) &&
-        list_compiler_files(order, &reporter->failure))
+    if (accept_files(order, &reporter->failure))
         reporter_accept(reporter,
                         compiler_write(order->compilation, document, inputs->options,
                                        inputs->option_count, order->compiler_files,
@@ -199,9 +198,9 @@ void order_write(struct order *order, struct reporter *reporter, enum compiler_d
 static bool choose_toolchain(struct order *order, bool may_probe, struct failure *failure) {
     toolchain_release(order->toolchain);
     enum compiler_architecture architecture = order->settings.architecture;
-    order->toolchain = service_known_toolchain(order->service, architecture);
+    order->toolchain = toolchains_recall(&order->service->toolchains, architecture);
     if (!order->toolchain && may_probe)
-        order->toolchain = service_probe_toolchain(order->service, architecture, failure);
+        order->toolchain = toolchains_probe(&order->service->toolchains, architecture, failure);
     return order->toolchain != NULL;
 }
 

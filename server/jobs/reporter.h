@@ -3,9 +3,9 @@
 #define KILN_JOBS_REPORTER_H
 
 #include "proto/kiln.pb.h"
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
+#include "server/base/pool.h"
 #include "server/jobs/limits.h"
-#include "server/jobs/pool.h"
 
 #include <stdatomic.h>
 

@@ -1,5 +1,5 @@
 // Takes a request through its phases: look up, upload, import, wait for a job, deliver.
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 #include "server/jobs/request_state.h"
 
 #include <stdlib.h>

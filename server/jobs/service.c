@@ -1,7 +1,7 @@
-// Starts and stops what requests share, and keeps the cache and the toolchain up to date.
+// Starts and stops what requests share, and keeps the cache up to date.
 #include "server/jobs/service.h"
 
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 
 #include <malloc.h>
 #include <stdio.h>
@@ -42,12 +42,11 @@ bool service_open(struct service *service, uv_loop_t *loop,
     *service = (struct service){
         .settings = *settings,
         .budget = BUDGET_OF(settings->workers),
-        .toolchain_lock = PTHREAD_MUTEX_INITIALIZER,
-        .probe_lock = PTHREAD_MUTEX_INITIALIZER,
         .maintenance = {.run = maintain, .done = end_maintenance},
     };
     TAILQ_INIT(&service->jobs);
     lanes_init(&service->queue);
+    toolchains_open(&service->toolchains, &settings->toolchain, settings->folder);
     if (!mailbox_open(&service->mailbox, loop))
         return false;
     uv_timer_init(loop, &service->maintenance_timer);
@@ -83,8 +82,7 @@ void service_close(struct service *service) {
         next = SLIST_NEXT(tenant, link);
         free(tenant);
     }
-    for (size_t i = 0; i < COMPILER_ARCHITECTURE_COUNT; i++)
-        toolchain_release(service->toolchains[i]);
+    toolchains_close(&service->toolchains);
     uv_close((uv_handle_t *)&service->maintenance_timer, NULL);
     mailbox_close(&service->mailbox);
 }
@@ -111,56 +109,6 @@ void service_sum_counters(const struct service *service, const struct tenant *te
 
 bool service_is_busy(const struct service *service) {
     return service->mailbox.unfinished > (size_t)service->is_maintaining;
-}
-
-static struct toolchain **toolchain_slot(struct service *service,
-                                         enum compiler_architecture architecture) {
-    bool is_cross = toolchain_cross_compiler(architecture) != NULL;
-    return &service->toolchains[is_cross ? architecture : COMPILER_ANY_ARCHITECTURE];
-}
-
-struct toolchain *service_known_toolchain(struct service *service,
-                                          enum compiler_architecture architecture) {
-    pthread_mutex_lock(&service->toolchain_lock);
-    struct toolchain *toolchain = toolchain_retain(*toolchain_slot(service, architecture));
-    pthread_mutex_unlock(&service->toolchain_lock);
-    if (toolchain && toolchain_seems_current(toolchain))
-        return toolchain;
-    toolchain_release(toolchain);
-    return NULL;
-}
-
-static void adopt_toolchain(struct service *service, struct toolchain **slot,
-                            struct toolchain *toolchain) {
-    char hex[DIGEST_HEX_SIZE];
-    log_line(LEVEL_INFO, "the C compiler is %s, in toolchain %.16s%s", toolchain->programs[TOOL_CC],
-             digest_to_hex(&toolchain->identity, hex),
-             toolchain->is_confined ? ", and runs in a sandbox" : "");
-    pthread_mutex_lock(&service->toolchain_lock);
-    toolchain_release(*slot);
-    *slot = toolchain_retain(toolchain);
-    pthread_mutex_unlock(&service->toolchain_lock);
-}
-
-struct toolchain *service_probe_toolchain(struct service *service,
-                                          enum compiler_architecture architecture,
-                                          struct failure *failure) {
-    const struct service_settings *settings = &service->settings;
-    pthread_mutex_lock(&service->probe_lock);
-    struct toolchain *toolchain = service_known_toolchain(service, architecture);
-    if (!toolchain) {
-        const char *cross = toolchain_cross_compiler(architecture);
-        toolchain = toolchain_probe(cross ? cross : settings->compiler, settings->search_path,
-                                    settings->folder, failure);
-        if (toolchain && !sandbox_adopt(toolchain, settings->sandbox, settings->folder, failure)) {
-            toolchain_release(toolchain);
-            toolchain = NULL;
-        }
-        if (toolchain)
-            adopt_toolchain(service, toolchain_slot(service, architecture), toolchain);
-    }
-    pthread_mutex_unlock(&service->probe_lock);
-    return toolchain;
 }
 
 struct cache_entry *service_find(struct service *service, const struct cache_address *address) {

@@ -4,13 +4,13 @@
 #ifndef KILN_JOBS_SERVICE_H
 #define KILN_JOBS_SERVICE_H
 
+#include "server/base/histogram.h"
+#include "server/base/pool.h"
 #include "server/jobs/budget.h"
-#include "server/jobs/histogram.h"
 #include "server/jobs/lanes.h"
 #include "server/jobs/limits.h"
-#include "server/jobs/pool.h"
-#include "server/jobs/sandbox.h"
 #include "server/jobs/tenant.h"
+#include "server/toolchain/toolchains.h"
 #include "storage/shared/shared.h"
 
 // The strings and pointers are borrowed until service_close.
@@ -19,9 +19,7 @@ struct service_settings {
     struct cache *cache;
     struct shared_cache *shared; // or null
     size_t workers;
-    const char *compiler;    // an absolute path, or a name on the search path
-    const char *search_path; // as in PATH
-    enum sandbox_mode sandbox;
+    struct toolchain_settings toolchain;
     struct job_limits limits;
 };
 
@@ -45,8 +43,7 @@ struct service {
     struct histogram hit_times, queue_times, compile_times;
     atomic_uint_least64_t failed_stores;
 
-    pthread_mutex_t toolchain_lock, probe_lock;
-    struct toolchain *toolchains[COMPILER_ARCHITECTURE_COUNT]; // the daemon's own, then cross ones
+    struct toolchains toolchains; // for the pools' threads
 
     uv_timer_t maintenance_timer;
     struct task maintenance;
@@ -68,15 +65,7 @@ void service_sum_counters(const struct service *service, const struct tenant *te
 // Whether a thread is at work, or work is waiting for one.
 bool service_is_busy(const struct service *service);
 
-// These are for the pools' threads, and return a reference to today's toolchain. The first is
-// quick, and returns NULL if the toolchain is unknown or has changed. The second then probes it.
-struct toolchain *service_known_toolchain(struct service *service,
-                                          enum compiler_architecture architecture);
-struct toolchain *service_probe_toolchain(struct service *service,
-                                          enum compiler_architecture architecture,
-                                          struct failure *failure);
-
-// Also for those threads. Trouble with the cache is logged and costs a compile, never a request.
+// For the pools' threads. Trouble with the cache is logged and costs a compile, never a request.
 struct cache_entry *service_find(struct service *service, const struct cache_address *address);
 void service_store(struct service *service, const struct cache_address *address,
                    const struct cache_source *source);

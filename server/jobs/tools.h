@@ -5,7 +5,7 @@
 #define KILN_JOBS_TOOLS_H
 
 #include "server/jobs/build.h"
-#include "server/jobs/process.h"
+#include "server/toolchain/process.h"
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

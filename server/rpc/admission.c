@@ -1,7 +1,7 @@
 // Checks a call's headers and its caller's rights, and keeps the record of calls.
 #include "server/rpc/admission.h"
 
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 #include "server/rpc/methods.h"
 
 #include <ctype.h>

@@ -1,6 +1,6 @@
 // Serves kiln.v1.Cache. A call is a chore: steps on a keeper's thread, each followed by a message.
 #include "proto/cache.pb.h"
-#include "server/jobs/scratch.h"
+#include "server/base/scratch.h"
 #include "server/rpc/methods.h"
 #include "storage/care.h"
 

@@ -278,7 +278,7 @@ static void abort_reading(struct call *call, enum grpc_read_result result) {
     else if (result == GRPC_READ_TOO_LARGE)
         abort_call(call, GRPC_RESOURCE_EXHAUSTED, "a message is over 4 MiB; send smaller chunks");
     else
-        abort_call(call, GRPC_RESOURCE_EXHAUSTED, "the daemon is out of memory");
+        abort_call(call, GRPC_RESOURCE_EXHAUSTED, NO_MEMORY_MESSAGE);
 }
 
 void call_add_data(struct call *call, struct wire_bytes data) {

@@ -37,7 +37,7 @@ static void open_request(struct call *call, enum request_kind kind) {
     struct request_peer peer = {call, send_response, has_room, finish};
     call->state = request_open(server->service, kind, &call->requester, &peer);
     if (!call->state)
-        call_finish(call, GRPC_RESOURCE_EXHAUSTED, "the daemon is out of memory");
+        call_finish(call, GRPC_RESOURCE_EXHAUSTED, NO_MEMORY_MESSAGE);
     else if (server->phase == SERVER_DRAINING)
         request_fail(call->state, &(struct failure){GRPC_UNAVAILABLE, .text = STOPPING_MESSAGE});
 }

@@ -2,7 +2,7 @@
 #include "server/rpc/connection.h"
 
 #include "proto/address.h"
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 #include "server/rpc/call.h"
 #include "server/rpc/session.h"
 

@@ -1,7 +1,7 @@
 // Binds TCP and Unix sockets, and accepts connections on them.
 #include "server/rpc/listener.h"
 
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 #include "server/rpc/connection.h"
 
 #include <stdlib.h>

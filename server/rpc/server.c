@@ -1,7 +1,7 @@
 // Runs the server's life: signals, idleness and draining.
 #include "server/rpc/server.h"
 
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 #include "server/rpc/connection.h"
 #include "server/rpc/listener.h"
 #include "server/rpc/metrics.h"

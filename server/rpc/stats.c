@@ -1,8 +1,8 @@
 // Gathers counters, jobs and recent failures, for one namespace or for all.
 #include "server/rpc/stats.h"
 
+#include "server/base/log.h"
 #include "server/jobs/job.h"
-#include "server/jobs/log.h"
 
 enum { MAX_LISTED_JOBS = 100 };
 
@@ -18,9 +18,12 @@ static size_t measure_daemon(const struct server *server, struct measure *measur
         {"cache_offline", GAUGE, cache.is_offline, "1 while the database can't be opened."},
         {"shared_errors", COUNTER, shared.errors, "Transfers that the shared cache failed."},
         {"shared_writes", COUNTER, shared.writes, "Entries written to the shared cache."},
-        {"shared_writes_pending", GAUGE, shared.pending_writes, "Entries waiting to be."},
-        {"shared_writes_dropped", COUNTER, shared.dropped_writes, "Entries that never were."},
-        {"shared_offline", GAUGE, shared.is_offline, "1 if its latest read got no answer."},
+        {"shared_writes_pending", GAUGE, shared.pending_writes,
+         "Writes waiting for the shared cache."},
+        {"shared_writes_dropped", COUNTER, shared.dropped_writes,
+         "Writes to the shared cache that were given up."},
+        {"shared_offline", GAUGE, shared.is_offline,
+         "1 if the shared cache didn't answer the latest read."},
         {"failed_reloads", COUNTER, server->failed_reloads, "Reloads that met a faulty file."},
         {"dropped_log_lines", COUNTER, log_dropped_lines(), "Lines that the log had no room for."},
     };
@@ -41,7 +44,8 @@ size_t take_measures(const struct server *server, const struct tenant *tenant,
         {"joined", COUNTER, counts[COUNT_JOINED], "Calls that shared a compile."},
         {"shared_hits", COUNTER, counts[COUNT_SHARED_HITS],
          "Calls that the shared cache answered."},
-        {"shared_misses", COUNTER, counts[COUNT_SHARED_MISSES], "Calls that it could not."},
+        {"shared_misses", COUNTER, counts[COUNT_SHARED_MISSES],
+         "Calls that the shared cache could not answer."},
         {"failures", COUNTER, counts[COUNT_FAILURES], "Calls that ended in an error."},
         {"cancellations", COUNTER, counts[COUNT_CANCELLATIONS], "Calls given up or timed out."},
         {"rejections", COUNTER, counts[COUNT_REJECTIONS], "Calls told to try again later."},
@@ -49,7 +53,7 @@ size_t take_measures(const struct server *server, const struct tenant *tenant,
         {"workers", GAUGE, settings->workers, "Cores that compiles may use."},
         {"compiles", COUNTER, counts[COUNT_COMPILES], "Compiles begun."},
         {"compiles_running", GAUGE, counts[COUNT_COMPILES_RUNNING], "Compiles that have a worker."},
-        {"compiles_queued", GAUGE, counts[COUNT_COMPILES_QUEUED], "Compiles waiting for one."},
+        {"compiles_queued", GAUGE, counts[COUNT_COMPILES_QUEUED], "Compiles waiting for a worker."},
         {"queue_limit", GAUGE, settings->limits.queue, "Compiles that may wait."},
         {"kernels_compiled", COUNTER, counts[COUNT_KERNELS_COMPILED], "Kernels that went to cc."},
         {"kernels_reused", COUNTER, counts[COUNT_KERNELS_REUSED], "Kernels taken from the cache."},

@@ -15,8 +15,7 @@ struct measure {
     const char *help;
 };
 
-// Those of one tenant, or with null those of the whole daemon, which has more. Returns their
-// number.
+// Those of one tenant, or with null the whole daemon's, which has more. Returns their number.
 size_t take_measures(const struct server *server, const struct tenant *tenant,
                      struct measure measures[MAX_MEASURES]);
 

@@ -1,7 +1,7 @@
 // Sends the datagrams of systemd's notification protocol.
 #include "server/rpc/supervisor.h"
 
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 
 #include <stddef.h>
 #include <stdlib.h>

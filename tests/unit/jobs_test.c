@@ -1,7 +1,7 @@
 // Checks the parts of jobs/ that need no compiler: text, scheduling, processes and delivery.
 #include "server/jobs/delivery.h"
 #include "server/jobs/lanes.h"
-#include "server/jobs/process.h"
+#include "server/toolchain/process.h"
 #include "tests/unit/unit.h"
 
 #include <semaphore.h>

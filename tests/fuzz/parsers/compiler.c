@@ -7,7 +7,7 @@
 #include "server/compiler/compiler.h"
 
 #include "client/lib/external_data.h"
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 #include "tests/fuzz/parsers/target.h"
 
 // A daemon has limits too, on memory and on time, which it checks just as often.

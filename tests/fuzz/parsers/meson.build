@@ -6,7 +6,6 @@ fuzz_targets = {
   'settings': {
     'sources': files(
       '../../../server/access/credentials.c',
-      '../../../server/access/lines.c',
       '../../../server/settings.c',
       'settings.c',
     ),

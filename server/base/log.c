@@ -1,7 +1,7 @@
 // Writes the daemon's log.
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 
 #include <inttypes.h>
 #include <limits.h>

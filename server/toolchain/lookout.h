@@ -2,8 +2,8 @@
 // any folder on the way to them. Any thread may call.
 //
 // It sees neither mounts nor another machine's writes, so it vouches for a second at a time.
-#ifndef KILN_JOBS_LOOKOUT_H
-#define KILN_JOBS_LOOKOUT_H
+#ifndef KILN_TOOLCHAIN_LOOKOUT_H
+#define KILN_TOOLCHAIN_LOOKOUT_H
 
 #include <pthread.h>
 #include <stdbool.h>

@@ -1,9 +1,9 @@
 // Confines the C toolchain with Landlock: it can read the system's programs and libraries and its
 // own files, write in one folder, and make no TCP connection. Any thread may call.
-#ifndef KILN_JOBS_SANDBOX_H
-#define KILN_JOBS_SANDBOX_H
+#ifndef KILN_TOOLCHAIN_SANDBOX_H
+#define KILN_TOOLCHAIN_SANDBOX_H
 
-#include "server/jobs/toolchain.h"
+#include "server/toolchain/toolchain.h"
 
 enum sandbox_mode { SANDBOX_AUTO, SANDBOX_ON, SANDBOX_OFF };
 

@@ -1,7 +1,7 @@
 // Runs tasks on threads, and hands them back to the loop.
-#include "server/jobs/pool.h"
+#include "server/base/pool.h"
 
-#include "server/jobs/log.h"
+#include "server/base/log.h"
 
 #include <stdlib.h>
 

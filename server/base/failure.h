@@ -1,8 +1,10 @@
 // Why a request has failed, in the terms that its client gets. Any thread may call.
-#ifndef KILN_JOBS_FAILURE_H
-#define KILN_JOBS_FAILURE_H
+#ifndef KILN_SERVER_BASE_FAILURE_H
+#define KILN_SERVER_BASE_FAILURE_H
 
 #include "proto/grpc.h"
+
+#define NO_MEMORY_MESSAGE "the daemon is out of memory"
 
 enum { FAILURE_TEXT_SIZE = 4096 };
 

@@ -1,5 +1,5 @@
 // Starts, watches and kills child processes.
-#include "server/jobs/process.h"
+#include "server/toolchain/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,8 +12,8 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
+#include <uv.h>
 
 enum { POLL_MILLISECONDS = 20, LIFELINE_FILENO = 3, CANT_RUN_STATUS = 126 };
 
@@ -193,12 +193,10 @@ bool process_run(struct process *process, const struct command *command, int sec
                  struct failure *failure) {
     if (!process_start(process, command, failure))
         return false;
-    struct timespec start, now;
-    clock_gettime(CLOCK_MONOTONIC, &start);
+    uint64_t deadline = uv_hrtime() + (uint64_t)seconds * 1000000000;
     while (process->pid != 0) {
         process_await(&process, 1);
-        clock_gettime(CLOCK_MONOTONIC, &now);
-        if (process->pid != 0 && now.tv_sec - start.tv_sec > seconds) {
+        if (process->pid != 0 && uv_hrtime() > deadline) {
             process_kill(process);
             return fail(failure, GRPC_INTERNAL, "the daemon's '%s' gave no answer in %d seconds",
                         command->arguments[0], seconds);

@@ -2,8 +2,8 @@
 //
 // Any thread may call. Nothing waits for a slow reader: a line that can't be written at once is
 // dropped and counted. A client's text can't forge a line or a field.
-#ifndef KILN_JOBS_LOG_H
-#define KILN_JOBS_LOG_H
+#ifndef KILN_SERVER_BASE_LOG_H
+#define KILN_SERVER_BASE_LOG_H
 
 #include <stdint.h>
 

@@ -1,7 +1,8 @@
 // Asks the C compiler what it is made of, and digests those files.
-#include "server/jobs/toolchain.h"
+#include "server/toolchain/toolchain.h"
 
-#include "server/jobs/process.h"
+#include "server/base/scratch.h"
+#include "server/toolchain/process.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -144,18 +145,12 @@ static void fail_to_read(struct probe *probe, const char *path) {
 }
 
 static void digest_file(struct probe *probe, const char *path) {
-    struct digester digester;
-    digester_start(&digester);
-    char bytes[64 << 10];
-    ssize_t size = -1;
+    struct digest digest = {0};
     int file = open(path, O_RDONLY | O_CLOEXEC);
-    while (file >= 0 && (size = read(file, bytes, sizeof bytes)) > 0)
-        digester_add(&digester, bytes, (size_t)size);
-    if (size < 0)
+    if (file < 0 || !scratch_digest(file, &digest))
         fail_to_read(probe, path);
     if (file >= 0)
         close(file);
-    struct digest digest = digester_finish(&digester);
     digester_add(&probe->digester, &digest, sizeof digest);
 }
 
@@ -289,11 +284,8 @@ static void check_cross_compiler(struct probe *probe, const struct cross_compile
 }
 
 static void examine(struct probe *probe, const char *compiler, const struct folder *folder) {
-    struct storage_error error;
-    if (!folder_make_scratch(folder, 0, probe->folder, &error)) {
-        fail(probe->failure, GRPC_INTERNAL, "%s", error.text);
+    if (!scratch_make_folder(folder, 0, probe->folder, probe->failure))
         return;
-    }
     probe->toolchain->programs[TOOL_CC] = find_program(probe, compiler);
     for (size_t i = 0; i < COMPILER_ARCHITECTURE_COUNT; i++)
         if (compiler == cross_compilers[i].program)

@@ -1,11 +1,18 @@
 // Writes and reads the temporary files of a compile.
-#include "server/jobs/scratch.h"
+#include "server/base/scratch.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+bool scratch_make_folder(const struct folder *folder, uint64_t size, char path[SCRATCH_PATH_SIZE],
+                         struct failure *failure) {
+    struct storage_error error;
+    return folder_make_scratch(folder, size, path, &error) ||
+           fail(failure, GRPC_INTERNAL, "the daemon %s", error.text);
+}
 
 bool scratch_fail(struct failure *failure) {
     return fail(failure, GRPC_INTERNAL, "the daemon can't write in its cache folder: %m");
@@ -68,4 +75,17 @@ bool scratch_read(int descriptor, uint64_t offset, uint8_t *bytes, size_t size) 
         done += count > 0 ? (size_t)count : 0;
     }
     return true;
+}
+
+bool scratch_digest(int descriptor, struct digest *digest) {
+    uint8_t bytes[64 << 10];
+    struct digester digester;
+    ssize_t size;
+    digester_start(&digester);
+    for (off_t offset = 0;
+         (size = TEMP_FAILURE_RETRY(pread(descriptor, bytes, sizeof bytes, offset))) > 0;
+         offset += size)
+        digester_add(&digester, bytes, (size_t)size);
+    *digest = digester_finish(&digester);
+    return size == 0;
 }

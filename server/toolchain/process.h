@@ -1,9 +1,9 @@
 // Child processes. Each gets its own process group, a fixed environment, no input and none of the
 // daemon's descriptors, and dies with the daemon. A process belongs to the thread that started it.
-#ifndef KILN_JOBS_PROCESS_H
-#define KILN_JOBS_PROCESS_H
+#ifndef KILN_TOOLCHAIN_PROCESS_H
+#define KILN_TOOLCHAIN_PROCESS_H
 
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 
 #include <sys/types.h>
 

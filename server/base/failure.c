@@ -1,5 +1,5 @@
 // Records failures, as text that any client can decode.
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -45,7 +45,7 @@ bool fail(struct failure *failure, enum grpc_status status, const char *format, 
 }
 
 bool fail_for_memory(struct failure *failure) {
-    return fail(failure, GRPC_RESOURCE_EXHAUSTED, "the daemon is out of memory");
+    return fail(failure, GRPC_RESOURCE_EXHAUSTED, NO_MEMORY_MESSAGE);
 }
 
 bool fail_as_busy(struct failure *failure, uint64_t retry_milliseconds, const char *limit,

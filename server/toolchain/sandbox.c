@@ -1,9 +1,9 @@
 // Builds Landlock rulesets, and finds out whether a toolchain works within one.
-#include "server/jobs/sandbox.h"
+#include "server/toolchain/sandbox.h"
 
-#include "server/jobs/log.h"
-#include "server/jobs/process.h"
-#include "server/jobs/scratch.h"
+#include "server/base/log.h"
+#include "server/base/scratch.h"
+#include "server/toolchain/process.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -107,18 +107,14 @@ static bool has_script(const struct toolchain *toolchain) {
     return found;
 }
 
-static bool write_sample(const char *scratch, struct failure *failure) {
-    FILE *file = scratch_create(scratch, "trial.c", failure);
-    if (file)
-        fputs("#include <stdint.h>\nint32_t trial;\n", file);
-    return file && scratch_finish(file, failure);
-}
-
 // Returns whether the trial took place. Its outcome is in `is_confined`.
 static bool run_trial(struct toolchain *toolchain, const char *scratch, struct failure *failure) {
+    static const char sample[] = "#include <stdint.h>\nint32_t trial;\n";
     const char *arguments[] = {
         toolchain->programs[TOOL_CC], "-shared", "trial.c", "-o", "trial.so", "-lm", NULL};
-    int ruleset = write_sample(scratch, failure) ? sandbox_open(toolchain, scratch, failure) : -1;
+    if (!scratch_write(scratch, "trial.c", sample, strlen(sample), failure))
+        return false;
+    int ruleset = sandbox_open(toolchain, scratch, failure);
     if (ruleset < 0)
         return false;
     struct command command = {arguments, scratch, toolchain->search_path, .ruleset = &ruleset};
@@ -132,9 +128,8 @@ static bool run_trial(struct toolchain *toolchain, const char *scratch, struct f
 static bool try_out(struct toolchain *toolchain, const struct folder *folder,
                     struct failure *failure) {
     char scratch[SCRATCH_PATH_SIZE];
-    struct storage_error error;
-    if (!folder_make_scratch(folder, 0, scratch, &error))
-        return fail(failure, GRPC_INTERNAL, "the daemon %s", error.text);
+    if (!scratch_make_folder(folder, 0, scratch, failure))
+        return false;
     bool ran = run_trial(toolchain, scratch, failure);
     folder_remove_scratch(scratch);
     return ran;

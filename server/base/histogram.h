@@ -1,6 +1,6 @@
 // Counts how long things took, for the metrics. One thread may use it at a time.
-#ifndef KILN_JOBS_HISTOGRAM_H
-#define KILN_JOBS_HISTOGRAM_H
+#ifndef KILN_SERVER_BASE_HISTOGRAM_H
+#define KILN_SERVER_BASE_HISTOGRAM_H
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,8 +1,8 @@
 // Reads the files that an operator writes for the daemon, a line at a time.
-#ifndef KILN_ACCESS_LINES_H
-#define KILN_ACCESS_LINES_H
+#ifndef KILN_SERVER_BASE_LINES_H
+#define KILN_SERVER_BASE_LINES_H
 
-#include "server/jobs/failure.h"
+#include "server/base/failure.h"
 
 // Gets a line that isn't empty, without its comment and the spaces around it, and may change it.
 // Returns NULL, or what is wrong.

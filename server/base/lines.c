@@ -1,5 +1,5 @@
 // Splits a file into lines without comments, and says on which line a fault is.
-#include "server/access/lines.h"
+#include "server/base/lines.h"
 
 #include <stdio.h>
 

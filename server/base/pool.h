@@ -1,8 +1,8 @@
 // Threads that run tasks, and the mailbox through which results get back to the event loop.
 //
 // Only the loop's thread may call, except for mailbox_post.
-#ifndef KILN_JOBS_POOL_H
-#define KILN_JOBS_POOL_H
+#ifndef KILN_SERVER_BASE_POOL_H
+#define KILN_SERVER_BASE_POOL_H
 
 #include <pthread.h>
 #include <stdbool.h>

@@ -2,13 +2,13 @@
 //
 // The identity covers contents, never paths or times, so it is equal on machines with equal
 // toolchains. A toolchain never changes once it has been probed, and any thread may use it.
-#ifndef KILN_JOBS_TOOLCHAIN_H
-#define KILN_JOBS_TOOLCHAIN_H
+#ifndef KILN_TOOLCHAIN_TOOLCHAIN_H
+#define KILN_TOOLCHAIN_TOOLCHAIN_H
 
 #include "proto/digest.h"
+#include "server/base/failure.h"
 #include "server/compiler/compiler.h"
-#include "server/jobs/failure.h"
-#include "server/jobs/lookout.h"
+#include "server/toolchain/lookout.h"
 #include "storage/folder.h"
 
 #include <stdatomic.h>

@@ -1,5 +1,5 @@
 // Watches paths with inotify, whose events are queued before the change that causes them returns.
-#include "server/jobs/lookout.h"
+#include "server/toolchain/lookout.h"
 
 #include <errno.h>
 #include <limits.h>
