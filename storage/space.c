@@ -7,6 +7,7 @@
 
 enum {
     FILE_OVERHEAD = 16 * SCHEMA_PAGE_SIZE, // tables take whole pages even when almost empty
+    SMALL_CAP = 16 << 20,                  // below which that may come on top of the cap
     MAX_LOG_SIZE = 16 << 20,
     MIN_LOG_SIZE = 256 << 10,
     MAX_RESERVE = 64 << 20,
@@ -43,7 +44,8 @@ bool cache_measure_excess(struct cache *cache, uint64_t incoming, uint64_t *exce
                           struct storage_error *error) {
     uint64_t file = size_of_pages(database_run(cache->writer, "PRAGMA page_count", NULL));
     uint64_t unused = measure_free_pages(cache), charged = ledger_read(&cache->ledger, NULL).bytes;
-    uint64_t used = subtract(file, unused + FILE_OVERHEAD);
+    uint64_t forgiven = least(FILE_OVERHEAD, subtract(SMALL_CAP, cache->limit));
+    uint64_t used = subtract(file, unused + forgiven);
     *excess = subtract(used > charged ? used : charged, cache->limit - incoming);
     if (!database_end(cache->writer, error))
         return false;
