@@ -210,13 +210,21 @@ def _accept(spec: TensorSpec, value: Any) -> Array:
     if array.dtype != spec.dtype:
         is_plain = type(value) in (bool, int, float, list, tuple) and array.dtype.kind in "biuf"
         if is_plain and (array.dtype.kind != "f" or not array.size or "float" in spec.dtype.name):
-            array = np.array(value, spec.dtype)
+            array = _convert(spec, array)
         elif array.dtype.newbyteorder("=") != spec.dtype:
             raise RefusedError(
                 f"input '{spec.name}' is {array.dtype}, but the model takes {spec.dtype}\n"
                 f'  convert it with astype("{spec.dtype}")'
             )
     return _arrays.stored(array)
+
+
+def _convert(spec: TensorSpec, numbers: Array) -> Array:
+    """A float is rounded, but an integer must not wrap around."""
+    array = numbers.astype(spec.dtype)
+    if "float" not in spec.dtype.name and (unfit := numbers[array.astype(object) != numbers]).size:
+        raise RefusedError(f"input '{spec.name}' is {spec.dtype}, which can't hold {unfit[0]}")
+    return array
 
 
 def _check_output(

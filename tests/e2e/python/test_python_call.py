@@ -117,6 +117,18 @@ def test_size_that_the_data_decides():
         model([[0.5, 0, 0]])
 
 
+@pytest.mark.parametrize(
+    ("kind", "unfit"),
+    [("int8", [300]), ("int8", [np.array(300)]), ("uint64", [-1]), ("int4", [8]), ("bool", [2])],
+)
+def test_pythons_integers_do_not_wrap_around(kind, unfit):
+    source = parse(f"({kind}[1] x) => (float[1] y) {{ y = Cast<to=1>(x) }}", opset=21)
+    model = kiln.compile(source).load()
+    assert model([1]).tolist() == [1]
+    with pytest.raises(kiln.RefusedError, match=f"is {kind}, which can't hold {unfit[0]}"):
+        model(unfit)
+
+
 def test_narrow_types():
     types = [ml_dtypes.int4, ml_dtypes.uint4, ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, np.float16]
     names = [np.dtype(t).name.replace("_", "") for t in types]
