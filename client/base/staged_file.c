@@ -86,3 +86,12 @@ void staged_file_discard(struct staged_file *file) {
     free(file->temporary);
     *file = (struct staged_file){0};
 }
+
+bool staged_file_save(const char *path, const void *bytes, size_t size, struct kiln_error *error) {
+    struct staged_file file = {0};
+    bool saved = staged_file_open(&file, path, 0666, error) &&
+                 staged_file_write(&file, bytes, size, error) && staged_file_close(&file, error) &&
+                 staged_file_publish(&file, error);
+    staged_file_discard(&file);
+    return saved;
+}

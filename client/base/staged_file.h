@@ -29,4 +29,7 @@ bool staged_file_publish(struct staged_file *file, struct kiln_error *error);
 // Removes whatever wasn't published. Every opened file ends with this call.
 void staged_file_discard(struct staged_file *file);
 
+// All of those steps, for one file whose bytes are at hand.
+bool staged_file_save(const char *path, const void *bytes, size_t size, struct kiln_error *error);
+
 #endif

@@ -12,12 +12,30 @@
 #include <string.h>
 #include <unistd.h>
 
+// No escape for these means the same to Make and Ninja. To Make, what follows a semicolon is a
+// command, and a model names its own external data.
 static bool check_name(const char *name, struct kiln_error *error) {
-    return (!strpbrk(name, "\t\n\r") && name[strlen(name) - 1] != '\\') ||
-           fail(error, KILN_REFUSED,
-                "a depfile can't name '%s'\n"
-                "  rename it without a tab, a line break or a final backslash",
-                name);
+    const char *backslash = strrchr(name, '\\');
+    bool fits = !strpbrk(name, "\t\n\r;|") && !strstr(name, "\\#") && !strstr(name, "\\:") &&
+                !(backslash && backslash[1] == '\0');
+    return fits || fail(error, KILN_REFUSED,
+                        "a depfile can't name '%s'\n"
+                        "  rename it without a tab, a line break, ';', '|', or a backslash that is "
+                        "last or before '#' or ':'",
+                        name);
+}
+
+// A rule with an absolute target may be read from another folder, as CMake's are, so its inputs
+// get the working folder in front. Otherwise `folder` is empty.
+static bool find_folder(const char *target, const kiln_request *request, char folder[PATH_MAX],
+                        struct kiln_error *error) {
+    bool is_needed = false;
+    for (size_t i = 0; target[0] == '/' && i < request->file_count; i++)
+        is_needed |= request->files[i].path && request->files[i].path[0] != '/';
+    folder[0] = '\0';
+    if (is_needed && !getcwd(folder, PATH_MAX))
+        return fail_errno(error, KILN_FAILED, "find", "the working folder");
+    return check_name(folder, error);
 }
 
 bool depfile_check(const char *path, const char *target, const kiln_request *request,
@@ -30,7 +48,9 @@ bool depfile_check(const char *path, const char *target, const kiln_request *req
         if (input && !check_name(input, error))
             return false;
     }
-    return check_name(target, error) && staged_file_check(path, error);
+    char folder[PATH_MAX];
+    return check_name(target, error) && find_folder(target, request, folder, error) &&
+           staged_file_check(path, error);
 }
 
 // Backslashes stand for themselves, except before a space.
@@ -52,34 +72,36 @@ static void print_input(const char *folder, const char *path, FILE *text) {
     print_name(path, text);
 }
 
-// Each input also gets an empty rule, so that Make carries on when a model no longer has it.
-static void print_rules(const char *target, const char *folder, const kiln_request *request,
-                        FILE *text) {
-    const struct request_file *end = request->files + request->file_count;
+static bool has_equals_sign(const char *folder, const char *path) {
+    return strchr(path, '=') || (path[0] != '/' && strchr(folder, '='));
+}
+
+// Make takes a list of names for an assignment if the first has an equals sign.
+static void print_rule(const char *target, const char *folder, const kiln_request *request,
+                       FILE *text) {
+    bool is_first = true;
     print_name(target, text);
     fputc(':', text);
-    for (const struct request_file *file = request->files; file < end; file++) {
-        if (file->path) {
-            fputs(" \\\n  ", text);
-            print_input(folder, file->path, text);
-        }
+    for (size_t i = 0; i < request->file_count; i++) {
+        const char *path = request->files[i].path;
+        if (!path)
+            continue;
+        fputs(is_first && has_equals_sign(folder, path) ? " /dev/null \\\n  " : " \\\n  ", text);
+        print_input(folder, path, text);
+        is_first = false;
     }
     fputc('\n', text);
-    for (const struct request_file *file = request->files; file < end; file++) {
-        if (file->path) {
-            print_input(folder, file->path, text);
+}
+
+// With these, Make carries on when a model no longer has an input.
+static void print_empty_rules(const char *folder, const kiln_request *request, FILE *text) {
+    for (size_t i = 0; i < request->file_count; i++) {
+        const char *path = request->files[i].path;
+        if (path && !has_equals_sign(folder, path)) {
+            print_input(folder, path, text);
             fputs(":\n", text);
         }
     }
-}
-
-static bool save(const char *path, const char *rules, size_t size, struct kiln_error *error) {
-    struct staged_file file = {0};
-    bool saved = staged_file_open(&file, path, 0666, error) &&
-                 staged_file_write(&file, rules, size, error) && staged_file_close(&file, error) &&
-                 staged_file_publish(&file, error);
-    staged_file_discard(&file);
-    return saved;
 }
 
 bool depfile_write(const char *path, const char *target, const kiln_request *request,
@@ -87,20 +109,20 @@ bool depfile_write(const char *path, const char *target, const kiln_request *req
     for (size_t i = 0; kiln_result_file(result, i); i++)
         if (path_is_same_file(kiln_result_file(result, i), path))
             return fail(error, KILN_MISUSED, "the depfile '%s' would overwrite an output", path);
-    // A rule with an absolute target may be read from another folder, as CMake's are.
-    char folder[PATH_MAX] = "";
+    char folder[PATH_MAX];
     target = target ? target : kiln_result_file(result, 0);
-    if (target[0] == '/' && !getcwd(folder, sizeof folder))
-        return fail_errno(error, KILN_FAILED, "find", "the working folder");
+    if (!find_folder(target, request, folder, error))
+        return false;
     char *rules = NULL;
     size_t size;
     FILE *text = open_memstream(&rules, &size);
     if (!text)
         return fail_memory(error);
-    print_rules(target, folder, request, text);
+    print_rule(target, folder, request, text);
+    print_empty_rules(folder, request, text);
     bool complete = !ferror(text);
-    bool written =
-        fclose(text) == 0 && complete ? save(path, rules, size, error) : fail_memory(error);
+    bool written = fclose(text) == 0 && complete ? staged_file_save(path, rules, size, error)
+                                                 : fail_memory(error);
     free(rules);
     return written;
 }

@@ -1,5 +1,6 @@
 """kiln within a build: the recipes, depfiles, hermetic compiles and the installed manual."""
 
+import dataclasses
 import json
 import os
 import re
@@ -74,6 +75,12 @@ def test_cmake_follows_the_platform_being_built_for(system, output, project, ins
     assert "AArch64" in execute("readelf", "-h", project / "build/app").stdout
 
 
+def save_with_data(path, location):
+    model = parse("(float[4] x) => (float[4] y) { y = Add(x, w) }", w=normal(4))
+    onnx.save(model, path, save_as_external_data=True, location=location, size_threshold=0)
+    return path
+
+
 def test_make_reads_every_input_from_the_depfile(kiln, tmp_path):
     model = parse("(float[4] x, float[4] b) => (float[4] y) { y = Sum(x, b, w) }", w=normal(4))
     inputs = ["m $1.onnx", AWKWARD, "b#:.npy", "back\\ slash.onnx", "open blas.backend"]
@@ -98,6 +105,31 @@ def test_make_reads_every_input_from_the_depfile(kiln, tmp_path):
         os.utime(tmp_path / name, (0, 0))
     (tmp_path / AWKWARD).unlink()
     assert is_stale()
+
+
+@pytest.mark.parametrize("folder", [".", "rate=0.1"])
+def test_make_takes_no_input_for_an_assignment(kiln, tmp_path, folder):
+    (tmp_path / folder).mkdir(exist_ok=True)
+    model = save_with_data(tmp_path / folder / "epoch=3.onnx", "MAKEFLAGS=-n")
+    kiln("compile", model.relative_to(tmp_path), "--emit", "c", "-o", "out", "--depfile", "m.d")
+    (tmp_path / "Makefile").write_text("include m.d\nout/model.h:\n\t@echo stale\n")
+    assert "stale" not in execute("make", cwd=tmp_path).stdout
+    later = (tmp_path / "out/model.h").stat().st_mtime + 1
+    os.utime(model.with_name("MAKEFLAGS=-n"), (later, later))
+    assert execute("make", "-s", cwd=tmp_path).stdout == "stale\n"
+
+
+@pytest.mark.parametrize("name", ["w;echo taken", "w|x", "w\\#x", "w\\:x", "w\\"])
+def test_a_name_that_make_would_misread_is_refused(kiln, tmp_path, name):
+    flags = ("--emit", "c", "-o", "out", "--depfile", "m.d")
+    result = kiln("compile", save_with_data(tmp_path / "m.onnx", name), *flags, status=1)
+    assert f"a depfile can't name '{tmp_path / name}'" in result.stderr
+    (tmp_path / name).unlink()
+    (tmp_path / name).mkdir()
+    onnx.save(RELU, tmp_path / name / "m.onnx")
+    inside = dataclasses.replace(kiln, folder=tmp_path / name)
+    result = inside("compile", "m.onnx", *flags, "--depfile-target", "/m.stamp", status=1)
+    assert f"a depfile can't name '{tmp_path / name}'" in result.stderr
 
 
 def test_an_absolute_target_gets_absolute_inputs(kiln, tmp_path):
