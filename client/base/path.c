@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -63,4 +64,10 @@ bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error) 
         *slash = '/';
     }
     return true;
+}
+
+bool path_make_temporary_folder(char path[PATH_MAX], struct kiln_error *error) {
+    const char *named = getenv("TMPDIR"), *parent = named && named[0] ? named : "/tmp";
+    return path_format(path, error, "%s/kiln-XXXXXX", parent) &&
+           (mkdtemp(path) || fail_errno(error, KILN_FAILED, "create a folder in", parent));
 }

@@ -30,5 +30,7 @@ bool path_is_same_file(const char *first, const char *second);
 
 // Creates each missing folder that is followed by a slash in `path`.
 bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error);
+// Creates an empty folder in TMPDIR, which the caller removes.
+bool path_make_temporary_folder(char path[PATH_MAX], struct kiln_error *error);
 
 #endif

@@ -12,9 +12,9 @@ static bool is_control(uint32_t code) {
            (code >= 0x2066 && code <= 0x2069);
 }
 
-size_t write_terminal_text(FILE *stream, const char *text) {
+size_t write_terminal_span(FILE *stream, const char *text, size_t size) {
     size_t width = 0;
-    while (*text) {
+    for (const char *end = text + size; text < end;) {
         uint32_t code;
         size_t length = utf8_decode(text, &code);
         char shown[sizeof "\\u0000"] = {0};
@@ -34,4 +34,8 @@ size_t write_terminal_text(FILE *stream, const char *text) {
         text += length > 0 ? length : 1;
     }
     return width;
+}
+
+size_t write_terminal_text(FILE *stream, const char *text) {
+    return write_terminal_span(stream, text, strlen(text));
 }

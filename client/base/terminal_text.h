@@ -7,5 +7,7 @@
 // Escapes control characters and malformed UTF-8. Returns the columns that the text takes, as far
 // as the thread's locale knows. With a null stream it only measures.
 size_t write_terminal_text(FILE *stream, const char *text);
+// The same for the start of a text, up to a boundary between characters.
+size_t write_terminal_span(FILE *stream, const char *text, size_t size);
 
 #endif

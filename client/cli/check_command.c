@@ -1,29 +1,21 @@
 // kiln check: lists what keeps a model from compiling.
-#include "client/cli/console.h"
 #include "client/cli/daemon.h"
 #include "client/cli/model_options.h"
 
-struct check {
-    kiln_request *request;
-    struct console console;
-};
-
-static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
-    struct check *check = user;
-    console_forget_errors(&check->console);
-    return kiln_check(client, check->request, error);
+static bool perform(kiln_client *client, const kiln_request *request, void *user,
+                    struct kiln_error *error) {
+    (void)user;
+    return kiln_check(client, request, error);
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
-    struct check check = {.request = model_request(arguments, error)};
-    if (!check.request)
-        return false;
-    console_attach(&check.console, check.request, false);
-    bool done = daemon_call(arguments, (struct call){.perform = perform, .user = &check}, error);
-    console_finish(&check.console, done ? NULL : error);
+    kiln_request *request = model_request(arguments, error);
+    bool done = request &&
+                daemon_submit(arguments,
+                              (struct submission){.request = request, .perform = perform}, error);
     if (done)
         puts("no obstacles");
-    kiln_request_free(check.request);
+    kiln_request_free(request);
     return done;
 }
 

@@ -15,15 +15,14 @@
 struct compile {
     kiln_request *request;
     const char *output, *depfile, *depfile_target;
-    struct console console;
     struct dump dump;
     kiln_result *result;
 };
 
-static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+static bool perform(kiln_client *client, const kiln_request *request, void *user,
+                    struct kiln_error *error) {
     struct compile *compile = user;
-    console_forget_errors(&compile->console);
-    compile->result = kiln_compile(client, compile->request, compile->output, error);
+    compile->result = kiln_compile(client, request, compile->output, error);
     return dump_finish(&compile->dump, compile->result ? error : NULL) && compile->result;
 }
 
@@ -44,26 +43,29 @@ static void print_footprint(const struct compile *compile) {
 static void report(const struct compile *compile, const struct arguments *arguments,
                    uint64_t milliseconds) {
     const char *target = arguments_value(arguments, "target");
+    bool quiet = arguments_value(arguments, "quiet");
     journal_append(compile->result, milliseconds);
     if (arguments_value(arguments, "json"))
         journal_print(compile->result, milliseconds, stdout);
-    else if (target && is_bare_metal_target(target) && !arguments_value(arguments, "quiet"))
+    else if (!quiet && target && is_bare_metal_target(target))
         print_footprint(compile);
-    else if (compile->console.interactive)
+    else if (!quiet && console_is_interactive())
         print_summary(compile, milliseconds);
 }
 
 static bool compile_and_report(struct compile *compile, const struct arguments *arguments,
                                struct kiln_error *error) {
     uint64_t start = clock_milliseconds();
-    console_attach(&compile->console, compile->request, arguments_value(arguments, "quiet"));
+    struct submission submission = {.request = compile->request,
+                                    .perform = perform,
+                                    .user = compile,
+                                    .quiet = arguments_value(arguments, "quiet"),
+                                    .heeds_local_flags = true};
     if (compile->dump.folder)
         kiln_request_on_dump(compile->request, dump_write, &compile->dump);
-    bool done =
-        daemon_compile(arguments, (struct call){.perform = perform, .user = compile}, error);
-    console_finish(&compile->console, done ? NULL : error);
-    done = done && (!compile->depfile || depfile_write(compile->depfile, compile->depfile_target,
-                                                       compile->request, compile->result, error));
+    bool done = daemon_submit(arguments, submission, error) &&
+                (!compile->depfile || depfile_write(compile->depfile, compile->depfile_target,
+                                                    compile->request, compile->result, error));
     if (done)
         report(compile, arguments, clock_milliseconds() - start);
     return done;

@@ -2,6 +2,7 @@
 #include "client/cli/console.h"
 
 #include "client/base/clock.h"
+#include "client/base/terminal_text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,17 +13,24 @@ enum { REDRAW_MILLISECONDS = 100 };
 
 static const char erase_line[] = "\r\033[K";
 
-// A model's names reach the terminal in messages, and must not be able to control it.
-static void blank_controls(char *text) {
-    for (; *text; text++)
-        if (((unsigned char)*text < ' ' && *text != '\n' && *text != '\t') || *text == 0x7f)
-            *text = '?';
+static void write_lines(FILE *stream, const char *text) {
+    while (*text) {
+        size_t size = strcspn(text, "\n\t");
+        write_terminal_span(stream, text, size);
+        text += size;
+        if (*text)
+            putc(*text++, stream);
+    }
 }
 
 void console_print_diagnostic(enum kiln_severity severity, const char *text) {
-    char *shown = strdup(text);
-    if (shown)
-        blank_controls(shown);
+    char *shown = NULL;
+    size_t size;
+    FILE *lines = open_memstream(&shown, &size);
+    if (lines) {
+        write_lines(lines, text);
+        fclose(lines);
+    }
     // One call, so that the lines of parallel jobs don't mix.
     fprintf(stderr, "%s: %s\n", severity == KILN_SEVERITY_ERROR ? "error" : "warning",
             shown ? shown : "out of memory");
@@ -62,25 +70,23 @@ static void on_progress(void *user, const char *stage, uint64_t done, uint64_t t
         now - console->drawn_at < REDRAW_MILLISECONDS)
         return;
     snprintf(console->stage, sizeof console->stage, "%s", stage);
-    blank_controls(console->stage);
+    fputs(erase_line, stderr);
+    write_terminal_text(stderr, console->stage);
     if (total > 1)
-        fprintf(stderr, "%s%s %.0f%%", erase_line, console->stage,
-                100.0 * (double)done / (double)total);
-    else
-        fprintf(stderr, "%s%s", erase_line, console->stage);
+        fprintf(stderr, " %.0f%%", 100.0 * (double)done / (double)total);
     console->line_drawn = true;
     console->drawn_at = now;
 }
 
-void console_attach(struct console *console, kiln_request *request, bool quiet) {
+bool console_is_interactive(void) {
     const char *terminal = getenv("TERM");
-    *console = (struct console){
-        .quiet = quiet,
-        .interactive =
-            !quiet && isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0),
-    };
+    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+}
+
+void console_attach(struct console *console, kiln_request *request, bool quiet) {
+    *console = (struct console){.quiet = quiet};
     kiln_request_on_diagnostic(request, on_diagnostic, console);
-    if (console->interactive)
+    if (!quiet && console_is_interactive())
         kiln_request_on_progress(request, on_progress, console);
 }
 
@@ -91,7 +97,9 @@ void console_forget_errors(struct console *console) {
     console->errors = NULL;
 }
 
-void console_finish(struct console *console, struct kiln_error *error) {
+void console_detach(struct console *console, kiln_request *request, struct kiln_error *error) {
+    kiln_request_on_diagnostic(request, NULL, NULL);
+    kiln_request_on_progress(request, NULL, NULL);
     erase_progress(console);
     for (size_t i = 0; error && i < console->error_count; i++) {
         console_print_diagnostic(KILN_SEVERITY_ERROR, console->errors[i]);

@@ -5,8 +5,7 @@
 #include "client/lib/kiln.h"
 
 struct console {
-    bool quiet;       // no warnings
-    bool interactive; // a person is watching, and wants progress
+    bool quiet; // no warnings and no progress
     bool line_drawn;
     uint64_t drawn_at;
     char stage[32];
@@ -14,7 +13,10 @@ struct console {
     size_t error_count;
 };
 
-// Shows the request's progress and diagnostics. The console must outlive the request's calls.
+// Whether a person is watching.
+bool console_is_interactive(void);
+
+// Shows the request's progress and diagnostics, until console_detach.
 void console_attach(struct console *console, kiln_request *request, bool quiet);
 
 // For the start of each try.
@@ -22,8 +24,9 @@ void console_forget_errors(struct console *console);
 
 // Erases the progress line. After a failure, given as `error`, prints the daemon's errors, and
 // empties a message that only repeats one.
-void console_finish(struct console *console, struct kiln_error *error);
+void console_detach(struct console *console, kiln_request *request, struct kiln_error *error);
 
+// A model's names reach the terminal in messages, so all but line ends and tabs is escaped.
 void console_print_diagnostic(enum kiln_severity severity, const char *text);
 
 #endif

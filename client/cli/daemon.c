@@ -73,7 +73,8 @@ bool daemon_call(const struct arguments *arguments, struct call call, struct kil
     return perform(arguments, call, private_daemon_call, false, error);
 }
 
-bool daemon_compile(const struct arguments *arguments, struct call call, struct kiln_error *error) {
+static bool call_anywhere(const struct arguments *arguments, struct call call,
+                          struct kiln_error *error) {
     bool is_hermetic = arguments_value(arguments, "no-daemon");
     if (is_hermetic && arguments_value(arguments, "server"))
         return fail(error, KILN_MISUSED, "--no-daemon and --server exclude each other");
@@ -85,6 +86,29 @@ bool daemon_compile(const struct arguments *arguments, struct call call, struct 
         return fail(error, KILN_MISUSED,
                     "--fallback or KILN_FALLBACK needs local or none, not '%s'", fallback);
     return perform(arguments, call, private_daemon_call, may_fall_back, error);
+}
+
+struct shown_submission {
+    struct submission submission;
+    struct console console;
+};
+
+static bool try_submission(kiln_client *client, void *user, struct kiln_error *error) {
+    struct shown_submission *shown = user;
+    const struct submission *submission = &shown->submission;
+    console_forget_errors(&shown->console);
+    return submission->perform(client, submission->request, submission->user, error);
+}
+
+bool daemon_submit(const struct arguments *arguments, struct submission submission,
+                   struct kiln_error *error) {
+    struct shown_submission shown = {.submission = submission};
+    struct call call = {.perform = try_submission, .user = &shown};
+    console_attach(&shown.console, submission.request, submission.quiet);
+    bool done = submission.heeds_local_flags ? call_anywhere(arguments, call, error)
+                                             : daemon_call(arguments, call, error);
+    console_detach(&shown.console, submission.request, done ? NULL : error);
+    return done;
 }
 
 bool daemon_start(const struct arguments *arguments, struct kiln_error *error) {

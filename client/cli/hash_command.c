@@ -1,29 +1,19 @@
 // kiln hash: prints a model's graph hash.
-#include "client/cli/console.h"
 #include "client/cli/daemon.h"
 #include "client/cli/model_options.h"
 
-struct hash {
-    kiln_request *request;
-    struct console console;
-    char hex[KILN_HASH_SIZE];
-};
-
-static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
-    struct hash *hash = user;
-    console_forget_errors(&hash->console);
-    return kiln_hash(client, hash->request, hash->hex, error);
+static bool perform(kiln_client *client, const kiln_request *request, void *hex,
+                    struct kiln_error *error) {
+    return kiln_hash(client, request, hex, error);
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
-    struct hash hash = {.request = model_request(arguments, error)};
-    if (!hash.request)
-        return false;
-    console_attach(&hash.console, hash.request, false);
-    bool done = daemon_call(arguments, (struct call){.perform = perform, .user = &hash}, error);
-    console_finish(&hash.console, done ? NULL : error);
+    char hex[KILN_HASH_SIZE];
+    struct submission hash = {
+        .request = model_request(arguments, error), .perform = perform, .user = hex};
+    bool done = hash.request && daemon_submit(arguments, hash, error);
     if (done)
-        puts(hash.hex);
+        puts(hex);
     kiln_request_free(hash.request);
     return done;
 }

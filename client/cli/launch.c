@@ -44,10 +44,8 @@ bool launch_find_cache(struct launch *launch, struct kiln_error *error) {
 }
 
 bool launch_make_temporary(struct launch *launch, struct kiln_error *error) {
-    const char *parent = variable("TMPDIR", "/tmp");
     launch->is_temporary = true;
-    return path_format(launch->cache, error, "%s/kiln-XXXXXX", parent) &&
-           (mkdtemp(launch->cache) || fail_errno(error, KILN_FAILED, "create a folder in", parent));
+    return path_make_temporary_folder(launch->cache, error);
 }
 
 static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place) {

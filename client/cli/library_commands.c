@@ -1,6 +1,6 @@
 // kiln link, kiln resolve and kiln convert.
 #include "client/base/error.h"
-#include "client/cli/console.h"
+#include "client/base/terminal_text.h"
 #include "client/cli/daemon.h"
 #include "client/cli/model_options.h"
 
@@ -11,14 +11,13 @@ enum { MAX_COLUMNS = 8 };
 struct fetch {
     kiln_document *(*call)(kiln_client *, const kiln_request *, struct kiln_error *);
     kiln_request *request;
-    struct console console;
     kiln_document *document;
 };
 
-static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+static bool perform(kiln_client *client, const kiln_request *request, void *user,
+                    struct kiln_error *error) {
     struct fetch *fetch = user;
-    console_forget_errors(&fetch->console);
-    fetch->document = fetch->call(client, fetch->request, error);
+    fetch->document = fetch->call(client, request, error);
     return fetch->document != NULL;
 }
 
@@ -28,17 +27,18 @@ static void print_table(const char *table) {
     for (int pass = 0; pass < 2; pass++) {
         int column = 0, padding = 0;
         for (const char *cell = table; *cell;) {
-            int width = (int)strcspn(cell, "\t\n");
+            size_t size = strcspn(cell, "\t\n");
+            if (pass == 1 && size > 0)
+                printf("%*s", padding, "");
+            int width = (int)write_terminal_span(pass == 1 ? stdout : NULL, cell, size);
             widths[column] = width > widths[column] ? width : widths[column];
-            if (pass == 1 && width > 0)
-                printf("%*s%.*s", padding, "", width, cell);
-            padding = (width > 0 ? 0 : padding) + widths[column] - width + 2;
+            padding = (size > 0 ? 0 : padding) + widths[column] - width + 2;
             column = (column + 1) % MAX_COLUMNS;
-            if (cell[width] != '\t') {
+            if (cell[size] != '\t') {
                 column = padding = 0;
                 fputs(pass == 1 ? "\n" : "", stdout);
             }
-            cell += width + (cell[width] != '\0');
+            cell += size + (cell[size] != '\0');
         }
     }
 }
@@ -47,9 +47,8 @@ static void print_table(const char *table) {
 static bool deliver(const struct arguments *arguments, struct fetch *fetch,
                     struct kiln_error *error) {
     const char *output = arguments_value(arguments, "output");
-    console_attach(&fetch->console, fetch->request, false);
-    bool done = daemon_call(arguments, (struct call){.perform = perform, .user = fetch}, error);
-    console_finish(&fetch->console, done ? NULL : error);
+    struct submission submission = {.request = fetch->request, .perform = perform, .user = fetch};
+    bool done = daemon_submit(arguments, submission, error);
     if (done && output)
         done = kiln_document_save(fetch->document, output, error);
     else if (done)

@@ -1,12 +1,14 @@
 // Lays out values and tables in columns.
 #include "client/cli/lists.h"
 
+#include "client/base/terminal_text.h"
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
 
-enum { MAX_COLUMNS = 8, CELL_SIZE = 512 };
+enum { MAX_COLUMNS = 8, CELL_SIZE = 512, GAP = 2 };
 
 uint64_t number_named(const kiln_list *list, const char *name) {
     for (size_t i = 0; i < kiln_list_count(list); i++)
@@ -15,7 +17,7 @@ uint64_t number_named(const kiln_list *list, const char *name) {
     return 0;
 }
 
-// A failure's message has other users' text in it, which must not drive the terminal.
+// The lines of a failure's message are joined.
 static const char *format_cell(const kiln_list *list, size_t index, char cell[CELL_SIZE]) {
     const char *text = kiln_list_text(list, index);
     time_t seconds = (time_t)kiln_list_number(list, index);
@@ -26,15 +28,23 @@ static const char *format_cell(const kiln_list *list, size_t index, char cell[CE
         strftime(cell, CELL_SIZE, "%Y-%m-%dT%H:%M:%SZ", &date);
     else
         snprintf(cell, CELL_SIZE, "%" PRIu64, kiln_list_number(list, index));
-    for (char *at = cell; *at; at++)
-        if ((unsigned char)*at < ' ' || *at == 0x7f)
-            *at = ' ';
+    for (char *at = cell; (at = strchr(at, '\n'));)
+        *at = ' ';
     return cell;
 }
 
 static void widen(int *width, const char *text) {
-    if ((int)strlen(text) > *width)
-        *width = (int)strlen(text);
+    int own = (int)write_terminal_text(NULL, text);
+    *width = own > *width ? own : *width;
+}
+
+// A cell may have other users' text in it, which must not drive the terminal.
+static void print_cell(const char *text, int width, bool ends_line) {
+    int own = (int)write_terminal_text(stdout, text);
+    if (ends_line)
+        putchar('\n');
+    else
+        printf("%*s", width - own + GAP, "");
 }
 
 int name_width(const kiln_list *list) {
@@ -47,16 +57,17 @@ int name_width(const kiln_list *list) {
 void print_values(const kiln_list *list) {
     char cell[CELL_SIZE];
     int width = name_width(list);
-    for (size_t i = 0; i < kiln_list_count(list); i++)
-        printf("%-*s  %s\n", width, kiln_list_name(list, i), format_cell(list, i, cell));
+    for (size_t i = 0; i < kiln_list_count(list); i++) {
+        print_cell(kiln_list_name(list, i), width, false);
+        print_cell(format_cell(list, i, cell), 0, true);
+    }
 }
 
 static void print_line(const kiln_list *row, const int *widths, bool as_heading) {
     char cell[CELL_SIZE];
     for (size_t i = 0, count = kiln_list_count(row); i < count && i < MAX_COLUMNS; i++)
-        printf("%-*s%s", i + 1 < count ? widths[i] : 0,
-               as_heading ? kiln_list_name(row, i) : format_cell(row, i, cell),
-               i + 1 < count ? "  " : "\n");
+        print_cell(as_heading ? kiln_list_name(row, i) : format_cell(row, i, cell), widths[i],
+                   i + 1 == count);
 }
 
 void print_rows(const kiln_list *list, const char *table) {

@@ -2,47 +2,40 @@
 #include "client/base/error.h"
 #include "client/base/path.h"
 #include "client/base/terminal_text.h"
-#include "client/cli/console.h"
 #include "client/cli/daemon.h"
 #include "client/cli/model_options.h"
 #include "client/cli/reporting.h"
 #include "client/cli/seeded_inputs.h"
 #include "client/report/cells.h"
 
-#include <stdlib.h>
 #include <unistd.h>
 
 enum { MIN_TIMED_RUNS = 5, MAX_RUNS = 1000000, DEFAULT_MILLISECONDS = 1000 };
 
 struct build {
-    kiln_request *request;
     char path[PATH_MAX];
-    struct console console;
     kiln_result *result;
 };
 
-static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+static bool perform(kiln_client *client, const kiln_request *request, void *user,
+                    struct kiln_error *error) {
     struct build *build = user;
-    console_forget_errors(&build->console);
-    build->result = kiln_compile(client, build->request, build->path, error);
+    build->result = kiln_compile(client, request, build->path, error);
     return build->result != NULL;
 }
 
 // The analysis has shown the warnings already. The files go as soon as the artifact is open.
 static bool open_build(const struct arguments *arguments, kiln_request *request, const char *probe,
                        struct runner *runner, struct kiln_error *error) {
-    const char *temporary = getenv("TMPDIR");
     char folder[PATH_MAX];
     if (!kiln_request_add_option(request, "probe", probe, error) ||
-        !path_format(folder, error, "%s/kiln-XXXXXX", temporary && *temporary ? temporary : "/tmp"))
+        !path_make_temporary_folder(folder, error))
         return false;
-    if (!mkdtemp(folder))
-        return fail_errno(error, KILN_FAILED, "create", folder);
-    struct build build = {.request = request};
-    console_attach(&build.console, request, true);
+    struct build build = {0};
+    struct submission submission = {
+        .request = request, .perform = perform, .user = &build, .quiet = true};
     bool done = path_format(build.path, error, "%s/%s.so", folder, probe) &&
-                daemon_call(arguments, (struct call){.perform = perform, .user = &build}, error);
-    console_finish(&build.console, done ? NULL : error);
+                daemon_submit(arguments, submission, error);
     struct arguments own = *arguments;
     own.operands = (const char *[]){build.path};
     done = done && runner_open(runner, &own, error);

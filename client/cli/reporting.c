@@ -3,7 +3,6 @@
 
 #include "client/base/error.h"
 #include "client/base/staged_file.h"
-#include "client/cli/console.h"
 #include "client/cli/daemon.h"
 
 #include <stdlib.h>
@@ -73,50 +72,35 @@ static char *list_analyses(const struct arguments *arguments, const char *fallba
 }
 
 struct fetch {
-    const kiln_request *request;
     char *analyses;
-    struct console console;
     kiln_report *report;
 };
 
-static bool perform(kiln_client *client, void *user, struct kiln_error *error) {
+static bool perform(kiln_client *client, const kiln_request *request, void *user,
+                    struct kiln_error *error) {
     struct fetch *fetch = user;
-    console_forget_errors(&fetch->console);
-    fetch->report = kiln_analyze(client, fetch->request, fetch->analyses, error);
+    fetch->report = kiln_analyze(client, request, fetch->analyses, error);
     return fetch->report != NULL;
 }
 
 kiln_report *fetch_report(const struct arguments *arguments, kiln_request *request,
                           const char *fallback, const char *needed, struct kiln_error *error) {
-    struct fetch fetch = {.request = request,
-                          .analyses = list_analyses(arguments, fallback, needed)};
-    console_attach(&fetch.console, request, false);
-    bool done = (fetch.analyses || fail_memory(error)) &&
-                daemon_call(arguments, (struct call){.perform = perform, .user = &fetch}, error);
-    console_finish(&fetch.console, done ? NULL : error);
+    struct fetch fetch = {.analyses = list_analyses(arguments, fallback, needed)};
+    struct submission submission = {.request = request, .perform = perform, .user = &fetch};
+    if (fetch.analyses || fail_memory(error))
+        daemon_submit(arguments, submission, error);
     free(fetch.analyses);
     return fetch.report;
-}
-
-bool print_text(const struct arguments *arguments, const char *text, struct kiln_error *error) {
-    const char *path = arguments_value(arguments, "output");
-    if (!path) {
-        fputs(text, stdout);
-        return true;
-    }
-    struct staged_file file = {0};
-    bool done = staged_file_open(&file, path, 0666, error) &&
-                staged_file_write(&file, text, strlen(text), error) &&
-                staged_file_close(&file, error) && staged_file_publish(&file, error);
-    staged_file_discard(&file);
-    return done;
 }
 
 bool print_report(const struct arguments *arguments, const kiln_report *report,
                   struct kiln_error *error) {
     char *text = kiln_report_format(report, format_of(arguments),
                                     arguments_value(arguments, "table"), error);
-    bool done = text && print_text(arguments, text, error);
+    const char *path = arguments_value(arguments, "output");
+    if (text && !path)
+        fputs(text, stdout);
+    bool done = text && (!path || staged_file_save(path, text, strlen(text), error));
     kiln_text_free(text);
     return done;
 }

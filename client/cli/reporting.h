@@ -15,9 +15,8 @@ bool check_format(const struct arguments *arguments, const char *formats, struct
 kiln_report *fetch_report(const struct arguments *arguments, kiln_request *request,
                           const char *fallback, const char *needed, struct kiln_error *error);
 
+// To --output, or else to standard output.
 bool print_report(const struct arguments *arguments, const kiln_report *report,
                   struct kiln_error *error);
-// To --output, or else to standard output.
-bool print_text(const struct arguments *arguments, const char *text, struct kiln_error *error);
 
 #endif

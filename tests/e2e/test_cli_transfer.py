@@ -2,13 +2,11 @@
 
 import json
 import os
-import pty
 import random
 import signal
 import socket
 import subprocess
 import threading
-from contextlib import suppress
 
 import grpc
 import onnx
@@ -52,7 +50,7 @@ def contents(folder):
 
 
 def spawn(kiln, *arguments, **streams):
-    env = environment({"KILN_SERVER": kiln.server, "TERM": "xterm"})
+    env = environment({"KILN_SERVER": kiln.server})
     command = ["env", "--default-signal", kiln.program, *arguments]
     return subprocess.Popen(command, env=env, cwd=kiln.folder, **streams)
 
@@ -215,12 +213,12 @@ def test_status_after_a_whole_download_still_fails(kiln, server, out, code, stat
 def test_diagnostics_are_printed_once_and_stay_text(kiln, server):
     def script(context):
         yield diagnostic("WARNING", "odd")
-        yield diagnostic("ERROR", "node '\x1b[2J%s'\n  input 0")
+        yield diagnostic("ERROR", "node '\x1b[2J\x9b2J\u202e%s'\n\tinput é")
         yield diagnostic("ERROR", "second")
         context.abort(grpc.StatusCode.INVALID_ARGUMENT, "a summary")
 
     server.script = script
-    errors = "error: node '?[2J%s'\n  input 0\nerror: second\n"
+    errors = "error: node '\\x1b[2J\\u009b2J\\u202e%s'\n\tinput é\nerror: second\n"
     assert kiln(*COMPILE, status=1).stderr == "warning: odd\n" + errors
     assert kiln(*COMPILE, "--quiet", status=1).stderr == errors
 
@@ -234,19 +232,13 @@ def test_dump_has_a_numbered_file_for_each_stage(kiln, server, tmp_path):
     assert contents(tmp_path / "stages") == {"01-import.txt": b"ab", "02----plan-memory.txt": b"c"}
 
 
-@pytest.mark.parametrize("quiet", [False, True])
-def test_progress_shows_on_a_terminal(kiln, server, quiet):
+def test_progress_shows_on_a_terminal(kiln, server):
     progress = {"progress": {"stage": "cc", "done": 1, "total": 4}}
     server.script = lambda _: iter([progress, *server.deliver()])
     assert kiln(*COMPILE).stderr == ""
-    screen, terminal = pty.openpty()
-    shown = b""
-    with spawn(kiln, *COMPILE, *["--quiet"] * quiet, stderr=terminal), suppress(OSError):
-        os.close(terminal)
-        while part := os.read(screen, 4096):
-            shown += part
-    os.close(screen)
-    assert shown == b"" if quiet else b"cc 25%" in shown and b"libfoo.so: cache miss" in shown
+    shown = kiln.on_terminal(*COMPILE)
+    assert "cc 25%" in shown and "libfoo.so: cache miss" in shown
+    assert kiln.on_terminal(*COMPILE, "--quiet") == ""
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

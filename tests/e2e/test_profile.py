@@ -93,6 +93,11 @@ def test_the_trace_has_an_event_for_each_step_that_ran(kiln):
         assert event["ph"] == "X" and event["ts"] + event["dur"] == pytest.approx(following["ts"])
 
 
+def test_a_terminal_shows_the_progress_of_the_analysis_alone(kiln):
+    shown = kiln.on_terminal("profile", kiln.save(layers()), BOUND, "--runs=1", "-o", "out.csv")
+    assert shown.count("hash") == 1 and shown.endswith("\r\x1b[K")
+
+
 def test_what_cannot_be_profiled_is_refused(kiln, tmp_path):
     model, temporary = kiln.save(layers()), tmp_path / "temporary"
     temporary.mkdir()

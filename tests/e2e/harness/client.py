@@ -1,8 +1,12 @@
 """Drives the `kiln` command: compiles models, and runs what comes back."""
 
 import json
+import os
+import pty
+import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +14,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from harness.build import Argument, Completed, execute
+from harness.build import Argument, Completed, environment, execute
 from harness.models import Model, Tensor, Tensors, random_inputs
 from harness.reference import FLOAT_BOUND, assert_close, run_onnxruntime
 from harness.toolchain import build_shared_object
@@ -55,6 +59,21 @@ class Kiln:
     ) -> Completed:
         env = {"KILN_SERVER": self.server, **(env or {})}
         return execute(self.program, *arguments, status=status, env=env, cwd=self.folder)
+
+    def on_terminal(self, *arguments: Argument) -> str:
+        """Run a command that must succeed, and return what it shows a person on standard error."""
+        screen, terminal = pty.openpty()
+        command = [str(word) for word in (self.program, *arguments)]
+        env = environment({"KILN_SERVER": self.server, "TERM": "xterm"})
+        shown = b""
+        with subprocess.Popen(command, env=env, cwd=self.folder, stderr=terminal) as process:
+            os.close(terminal)
+            with suppress(OSError):  # that is how a terminal ends
+                while part := os.read(screen, 4096):
+                    shown += part
+        os.close(screen)
+        assert process.returncode == 0, shown
+        return shown.decode()
 
     def save(self, model: Model) -> Path:
         if isinstance(model, Path):
