@@ -1,4 +1,4 @@
-# Digests and CPU features, which the compiler needs without the RPC.
+# What the compiler and the loader need, which is none of the RPC.
 common_sources = files('cpu_features.c', 'digest.c', 'npy.c', 'onnx_lexer.c', 'onnx_wire.c')
 common_lib = static_library(
   'kiln-common',

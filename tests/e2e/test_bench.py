@@ -59,7 +59,7 @@ def test_chart_keeps_names_as_text():
 
 @pytest.mark.heavy
 def test_command_prints_a_row_for_each_model(build, tmp_path):
-    env = {"KILN_BUILD": str(build.folder), "PYTHONPATH": "tests:tests/e2e"}
+    env = {"KILN_BUILD": str(build.folder), "PYTHONPATH": "tests:tests/e2e:client/python"}
     flags = ("--rows", "threads,generic,float", "--seconds", 0, "--chart", tmp_path / "chart.svg")
     command = (sys.executable, "-m", "bench", EXAMPLE.parent, *flags)
     report = execute(*command, env=env, cwd=SOURCE_ROOT).stdout

@@ -1,8 +1,9 @@
 // A driver for openblas.backend, which computes matrix products with OpenBLAS.
 //
-//     cc -O2 -fPIC -shared driver.c -o libkiln-openblas.so $(pkg-config --cflags --libs kiln
-//     openblas) kiln compile net.onnx --backend openblas.backend -o net.so kiln run net.so x.npy -o
-//     results --driver ./libkiln-openblas.so
+//     flags=$(pkg-config --cflags --libs kiln openblas)
+//     cc -O2 -fPIC -shared driver.c -o libkiln-openblas.so $flags
+//     kiln compile net.onnx --backend openblas.backend -o net.so
+//     kiln run net.so x.npy -o results --driver ./libkiln-openblas.so
 #include <cblas.h>
 #include <kiln_driver.h>
 #include <stdbool.h>

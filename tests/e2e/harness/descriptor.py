@@ -3,7 +3,7 @@
 import ctypes
 import math
 from collections.abc import Sequence
-from ctypes import POINTER, c_char_p, c_float, c_int, c_int32, c_size_t, c_uint32, c_void_p
+from ctypes import POINTER, c_int, c_size_t, c_void_p
 from enum import IntEnum
 from pathlib import Path
 
@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 
 from harness.models import Tensor, Tensors
+from kiln import _native
 
 # The definitions below mirror this version of proto/kiln_artifact.h.
 _ABI = 1
@@ -22,23 +23,6 @@ class RunStatus(IntEnum):
     BAD_DIMENSION = 2
     UNSUPPORTED_CPU = 3
     BAD_INDEX = 4
-
-
-class _Dimension(ctypes.Structure):
-    _fields_ = (("name", c_char_p), ("min", c_size_t), ("max", c_size_t))
-
-
-class _Tensor(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("type", c_int32),
-        ("element_size", c_uint32),
-        ("rank", c_size_t),
-        ("max_shape", POINTER(c_size_t)),
-        ("axes", POINTER(c_int32)),
-        ("scale", c_float),
-        ("zero_point", c_int32),
-    )
 
 
 class _Call(ctypes.Structure):
@@ -57,20 +41,10 @@ class _Call(ctypes.Structure):
     )
 
 
-class _Descriptor(ctypes.Structure):
-    _fields_ = (
-        ("abi", c_uint32),
-        ("size", c_uint32),
-        ("name", c_char_p),
-        ("key", c_char_p),
-        ("target", c_char_p),
-        ("cpu_features", c_char_p),
-        ("input_count", c_size_t),
-        ("output_count", c_size_t),
-        ("dimension_count", c_size_t),
-        ("inputs", POINTER(_Tensor)),
-        ("outputs", POINTER(_Tensor)),
-        ("dimensions", POINTER(_Dimension)),
+class _Descriptor(_native.Descriptor):
+    """The fields that follow those which the Python package reads."""
+
+    _fields_ = (  # type: ignore[assignment]
         ("workspace_size", c_size_t),
         ("workspace_size_per_thread", c_size_t),
         ("weight_size", c_size_t),
@@ -131,7 +105,7 @@ def _aligned_bytes(size: int) -> Tensor:
     return block[-block.ctypes.data % 64 :][: max(size, 1)]
 
 
-def _allocate(tensor: _Tensor, dimensions: Sequence[int]) -> Tensor:
+def _allocate(tensor: _native.Tensor, dimensions: Sequence[int]) -> Tensor:
     axes = zip(tensor.axes[: tensor.rank], tensor.max_shape[: tensor.rank], strict=True)
     shape = [dimensions[axis] if axis >= 0 else largest for axis, largest in axes]
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.type)

@@ -1,31 +1,18 @@
 """A stand-in for kilnd on grpcio, which records what a client sends and can misbehave on cue."""
 
 import hashlib
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
-from pathlib import Path
 from typing import Any, Self
 
 import grpc
-from google.protobuf import descriptor_pb2, message_factory
 
-from harness.build import SOURCE_ROOT, TIMEOUT, execute
+from harness.build import TIMEOUT
+from harness.rpc import CHUNK_SIZE, message
 
-CHUNK_SIZE = 1 << 20
 Response = dict[str, Any]  # the fields of a CompileResponse
 Script = Callable[[Any], Iterator[Response]]  # takes grpcio's context
-
-
-@cache
-def _messages() -> Any:
-    with tempfile.TemporaryDirectory() as folder:
-        output = Path(folder) / "descriptors"
-        execute("protoc", "-I", SOURCE_ROOT / "proto", "-o", output, "kiln/v1/kiln.proto")
-        files = descriptor_pb2.FileDescriptorSet.FromString(output.read_bytes())
-    return message_factory.GetMessages(files.file)
 
 
 def digest(contents: bytes) -> bytes:
@@ -45,7 +32,7 @@ class ScriptedDaemon:
         self.abandoned = threading.Event()
         method = grpc.stream_stream_rpc_method_handler(
             self._compile,
-            request_deserializer=_messages()["kiln.v1.CompileRequest"].FromString,
+            request_deserializer=message("CompileRequest").FromString,
             response_serializer=self._serialize,
         )
         handler = grpc.method_handlers_generic_handler("kiln.v1.Compiler", {"Compile": method})
@@ -98,7 +85,7 @@ class ScriptedDaemon:
 
     @staticmethod
     def _serialize(response: Response) -> Any:
-        return _messages()["kiln.v1.CompileResponse"](**response).SerializeToString()
+        return message("CompileResponse", **response).SerializeToString()
 
     def _compile(self, requests: Iterator[Any], context: Any) -> Iterator[Response]:
         self.start = next(requests).start
