@@ -73,6 +73,7 @@ libraries = {
   'kiln': {
     'code': libkiln_code,
     'header': 'lib/kiln.h',
+    'exports': 'lib/exports.map',
     'description': 'Compiles ML models through a kiln daemon',
     'dependencies': [proto_dep, nghttp2_dep],
     'sealed_in': [client_base_lib, proto_lib, common_lib, '-lprotobuf-nanopb'],
@@ -81,6 +82,7 @@ libraries = {
   'kiln-loader': {
     'code': loader_code,
     'header': 'loader/kiln_loader.h',
+    'exports': 'loader/exports.map',
     'description': 'Opens and runs models that kiln compiled',
     'dependencies': [dl_dep, threads_dep],
     'sealed_in': [client_base_lib, common_lib],
@@ -89,6 +91,7 @@ libraries = {
   'kiln-report': {
     'code': report_code,
     'header': 'report/kiln_report.h',
+    'exports': 'report/exports.map',
     'description': 'Profiles, compares and formats the reports of kiln',
     'dependencies': [math_dep],
     'sealed_in': [client_base_lib],
@@ -110,9 +113,10 @@ foreach name, library : libraries
     install_rpath: used.length() > 0 ? '$ORIGIN' : '',
     link_whole: library['code'],
     dependencies: library['dependencies'],
-    link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
-    link_depends: 'exports.map',
+    link_args: '-Wl,--version-script=' + meson.current_source_dir() / library['exports'],
+    link_depends: library['exports'],
     version: meson.project_version(),
+    soversion: 0, # whatever the project's version, since no release breaks a program
     # clang leaves a sanitizer's runtime to the program.
     override_options: 'b_lundef=@0@'.format(get_option('b_sanitize') == 'none'),
     install: true,

@@ -5,7 +5,10 @@
  * threads may share one. Strings passed in are copied, and strings handed out belong to their
  * handle. Every close and free function accepts null.
  *
- * A function that can fail returns false or null, and then fills `error` unless that is null. */
+ * A function that can fail returns false or null, and then fills `error` unless that is null.
+ *
+ * A later version may add functions, values to an enum and names to a list. No struct here ever
+ * changes. */
 #ifndef KILN_H
 #define KILN_H
 
@@ -139,7 +142,11 @@ void kiln_result_free(kiln_result *result);
 
 const char *kiln_result_key(const kiln_result *result);
 const char *kiln_result_graph_hash(const kiln_result *result);
-const char *kiln_result_cache(const kiln_result *result); /* "hit", "shared", "miss", "joined" */
+
+/* "hit", "miss", "joined" for a compile that was already running, or "shared" for the shared cache.
+ * An answer of a later daemon that this library has no word for is "unknown". */
+const char *kiln_result_cache(const kiln_result *result);
+
 uint64_t kiln_result_uploaded_bytes(const kiln_result *result);
 uint64_t kiln_result_downloaded_bytes(const kiln_result *result);
 uint64_t kiln_result_kernels_compiled(const kiln_result *result);

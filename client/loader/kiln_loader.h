@@ -19,7 +19,7 @@ extern "C" {
 
 /* A dense, row-major tensor. bool is one byte; float16, bfloat16 and float8 are their bits; a 4-bit
  * or 2-bit element takes a byte, sign-extended if it is a signed integer. The caller may fill one
- * in over its own memory. */
+ * in over its own memory, so the struct never changes. */
 struct kiln_array {
     int32_t type; /* ONNX's TensorProto.DataType */
     size_t rank;
@@ -27,7 +27,7 @@ struct kiln_array {
     void *data;
 };
 
-enum kiln_format { KILN_FORMAT_NPY, KILN_FORMAT_PB };
+enum kiln_format { KILN_FORMAT_NPY = 0, KILN_FORMAT_PB = 1 };
 
 /* ONNX's name in lower case, such as "float", or null for a type that is not a number. */
 const char *kiln_type_name(int32_t type);

@@ -94,7 +94,7 @@ def test_exports_are_exactly_the_header(prefix, libdir, name, suffix):
     declared = set(re.findall(r"^(?!typedef)\w[^(\n]*\b(kiln_\w+)[(;]", header, re.MULTILINE))
     scope = "--dynamic" if suffix == "so" else "--extern-only"
     listing = execute("nm", scope, "--defined-only", libdir / f"lib{name}.{suffix}").stdout
-    assert set(re.findall(r"^\w+ \w (\S+)", listing, re.MULTILINE)) == declared
+    assert set(re.findall(r"^\w+ [^A] (\w+)", listing, re.MULTILINE)) == declared  # A is a version
 
 
 @pytest.mark.parametrize(
