@@ -2,9 +2,9 @@
  * a copy of this text, so that they stand alone.
  *
  * Within one ABI version, a program and an artifact of different ages work together. Only
- * kiln_call and kiln_descriptor grow, at their ends, and a field that is missing or zero keeps the
- * old meaning. The structs that stand in arrays are fixed: more about their subjects comes as a
- * further array in the descriptor. Any result but 0 is an error, whether it is listed or not. */
+ * kiln_call and kiln_descriptor gain fields, at their ends, and one that is missing or zero keeps
+ * the old meaning. The other structs are fixed: more about their subjects comes as a further field
+ * of those two. Any result but 0 is an error, whether it is listed or not. */
 #ifndef KILN_ARTIFACT_ABI
 #define KILN_ARTIFACT_ABI 1
 
@@ -96,6 +96,9 @@ struct kiln_descriptor {
     int (*run)(const struct kiln_call *call);
     const char *backend; /* the name in its description, or null if it had none */
     size_t region_count; /* a run needs a driver unless this is 0 */
+    /* Null, until later fields take their places. A program that names a shared object's descriptor
+     * gets a copy of it, whose size is settled when the program is linked. */
+    const void *reserved[8];
 };
 
 #endif
