@@ -59,12 +59,23 @@ static enum arguments_result point_to_help(void) {
     return ARGUMENTS_WRONG;
 }
 
+// Whether getopt_long has just taken a flag by the start of its name, which a new flag could share.
+static bool took_abbreviation(const struct option *flag, char **words) {
+    const char *word = words[optind - (optarg == words[optind - 1] ? 2 : 1)];
+    int length = (int)strcspn(word, "=");
+    bool is_short = (size_t)length < strlen("--") + strlen(flag->name);
+    if (is_short)
+        fprintf(stderr, "kilnd: write '%.*s' in full, as --%s\n", length, word, flag->name);
+    return is_short;
+}
+
 // The first pass over the command line, for what must come before the other flags.
 static enum arguments_result read_file(struct settings *settings, const struct option *options,
                                        int count, char **words) {
     const char *path = NULL;
-    for (int option; (option = getopt_long(count, words, "h", options, NULL)) != -1;) {
-        if (option == '?')
+    for (int option, index = -1; (option = getopt_long(count, words, "h", options, &index)) != -1;
+         index = -1) {
+        if (option == '?' || (index >= 0 && took_abbreviation(&options[index], words)))
             return point_to_help();
         if (option == 'h')
             print_help();

@@ -43,13 +43,16 @@ def test_help_and_version(build):
         ["--idle-exit", "soon"],
         ["--ready-fd", "99"],
         ["--colour"],
+        ["--work", "2"],
+        ["--cache-s=1G"],
+        ["--allow"],
         ["stray"],
     ],
     ids=lambda flags: " ".join(flags)[:30],
 )
 def test_wrong_usage_is_named_and_touches_nothing(build, tmp_path, flags):
     usual = ("--listen", "127.0.0.1:0", "--cache-dir", tmp_path / "cache")
-    assert flags[0] in execute(build.kilnd, *usual, *flags, status=2).stderr
+    assert flags[0].split("=")[0] in execute(build.kilnd, *usual, *flags, status=2).stderr
     assert not any(tmp_path.iterdir())
 
 
