@@ -203,6 +203,10 @@ def doubling(length):
         ),
         (doubling(60), r"more than \d+ nodes.*\n  at \S+ line \d+, column \d+\n  inside"),
         ([scale(1), scale(2)], "defined twice.*line 2, column 18"),
+        (
+            ['<metadata_props: ["kiln": "", "kiln.layout": "NHWC"]> Scale (x) => (y) {}'],
+            "doesn't know its metadata 'kiln.layout'",
+        ),
         (["Scale (x) => (y) { y = Neg(z) }"], "'z' is used, but nothing defines it.*column 20"),
         (
             ["Scale (x) => (y) { y[i] = x[i] + }"],

@@ -98,6 +98,7 @@ enum { SPARSE_VALUES = 1, SPARSE_INDICES = 2, SPARSE_DIMS = 3 };
 enum { FIELD_PLACE = 50001, FUNCTION_RELATION_START, FUNCTION_EXPRESSION_START };
 
 // The keys of the metadata in which a function keeps what ONNX has no field for.
+#define KEY_PREFIX "kiln."
 #define KEY_VERSION "kiln.version"
 #define KEY_FUSED "kiln.fused"
 #define KEY_ATTRIBUTE "kiln.attribute." // and its name: the kind of one without a default

@@ -83,6 +83,25 @@ static void read_parameters(struct context *context, struct function *function) 
         push(context, &function->parameters, (struct parameter){value.name, value.kind});
 }
 
+// To skip what a later kiln has written could change what the function computes.
+static void check_metadata_keys(struct message function) {
+    static const char *const known[] = {KEY_VERSION, KEY_FUSED, KEY_RELATION, KEY_EXPRESSION,
+                                        KEY_SOURCE};
+    while (message_find(&function, FUNCTION_METADATA)) {
+        const char *key =
+            string_field(field_message(&function, "StringStringEntryProto"), ENTRY_KEY);
+        bool is_allowed = strncmp(key, KEY_PREFIX, strlen(KEY_PREFIX)) != 0 ||
+                          strncmp(key, KEY_ATTRIBUTE, strlen(KEY_ATTRIBUTE)) == 0;
+        for (size_t i = 0; i < COUNT_OF(known); i++)
+            is_allowed |= string_equal(key, known[i]);
+        if (!is_allowed)
+            refuse(function.context,
+                   "this kiln doesn't know its metadata '%s'\n  use the kiln that wrote it; a key "
+                   "of your own can't start with '" KEY_PREFIX "'",
+                   printable(function.context, key));
+    }
+}
+
 static const char *explain_with_function(const struct blame *blame, const char *message) {
     const struct function *function = blame->subject;
     return format(blame->context, "function '%s': %s%s%s",
@@ -107,6 +126,7 @@ static void read_function(struct program *program, struct library *library,
                                                : NULL);
     struct blame blame;
     blame_begin(context, &blame, explain_with_function, function);
+    check_metadata_keys(message);
     function->definition.since = read_number_entry(function, KEY_VERSION, INT32_MAX);
     function->is_fused = read_number_entry(function, KEY_FUSED, 1);
     read_relation_and_expression(function);
