@@ -15,7 +15,7 @@ from kiln._request import Options, Request, Source
 from kiln._scratch import Scratch
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Artifact:
     """A compiled model's files, and how they came about. The facts are those of `--json`."""
 
@@ -25,7 +25,12 @@ class Artifact:
     files: tuple[Path, ...]
     key: str
     graph_hash: str
+    compiler: str
+    """The identity of what made it, for `pin`."""
     cache: str
+    """One of "hit", "miss", "joined" and "shared"; a later daemon may have others."""
+    compile_ms: int
+    """How long it took to make, whenever that was."""
     uploaded_bytes: int
     downloaded_bytes: int
     kernels_compiled: int
@@ -50,18 +55,22 @@ def compile(
     *,
     emit: Literal["so", "a", "c"] | None = None,
     name: str = "model",
+    pin: str | None = None,
     **options: Unpack[Options],
 ) -> Artifact:
     """Compile a model, given as a path, bytes or a ModelProto, or fetch it from the cache.
 
     `output` is the binary's path, or the folder for C source. Without one the files are temporary,
     and last as long as the result or a model loaded from it. `name` starts each C symbol. The
-    default `emit` is a shared object, or C source for a microcontroller.
+    default `emit` is a shared object, or C source for a microcontroller. With `pin`, an earlier
+    result's `compiler`, the work of any other compiler is refused.
     """
     request = Request(model, options)
     request.add_option("name", name)
     if emit:
         request.add_option("emit", emit)
+    if pin is not None:
+        _native.request_pin_compiler(request.handle, _native.encode(pin))
     scratch = None
     if output is None:
         scratch = Scratch()
@@ -73,7 +82,7 @@ def compile(
         )
     )
     form = "c" if path.is_dir() else emit or "so"
-    return Artifact(path, form, **_read_result(result), _scratch=scratch)
+    return Artifact(path=path, emit=form, **_read_result(result), _scratch=scratch)
 
 
 def _read_result(result: Handle) -> dict[str, Any]:

@@ -137,6 +137,7 @@ request_free = _plain("kiln_request_free", None, c_void_p)
 request_add_option = _fallible("kiln_request_add_option", c_bool, c_void_p, c_char_p, c_char_p)
 request_bind_file = _fallible("kiln_request_bind_file", c_bool, c_void_p, c_char_p, c_char_p)
 
+request_pin_compiler = _fallible("kiln_request_pin_compiler", c_bool, c_void_p, c_char_p)
 request_add_backend = _fallible("kiln_request_add_backend", c_bool, c_void_p, c_char_p)
 request_add_library_file = _fallible("kiln_request_add_library_file", c_bool, c_void_p, c_char_p)
 request_add_library = _fallible(
@@ -156,7 +157,7 @@ result_free = _plain("kiln_result_free", None, c_void_p)
 result_file = _plain("kiln_result_file", c_char_p, c_void_p, c_size_t)
 result_texts = {
     name: _plain(f"kiln_result_{name}", c_char_p, c_void_p)
-    for name in ("key", "graph_hash", "cache")
+    for name in ("key", "graph_hash", "compiler", "cache")
 }
 result_numbers = {
     name: _plain(f"kiln_result_{name}", c_uint64, c_void_p)
@@ -168,7 +169,7 @@ result_numbers = {
         "workspace_bytes",
         "weight_bytes",
     )
-}
+} | {"compile_ms": _plain("kiln_result_compile_milliseconds", c_uint64, c_void_p)}
 
 HASH_SIZE = 65
 hash = _fallible("kiln_hash", c_bool, c_void_p, c_void_p, c_char_p)

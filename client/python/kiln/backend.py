@@ -21,6 +21,16 @@ from kiln._compile import compile
 from kiln._errors import RefusedError
 from kiln._model import Model
 
+__all__ = [
+    "Backend",
+    "PreparedModel",
+    "is_compatible",
+    "prepare",
+    "run_model",
+    "run_node",
+    "supports_device",
+]
+
 _MAX_VARIANTS = 64
 
 

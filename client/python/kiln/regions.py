@@ -19,6 +19,8 @@ from kiln._compile import Artifact
 from kiln._errors import RefusedError
 from kiln._native import StrPath
 
+__all__ = ["Export", "Layer", "Node", "Quantization", "Quantizer", "Region", "Tensor", "read"]
+
 _VERSION = 1
 
 

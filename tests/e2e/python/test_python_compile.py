@@ -34,6 +34,19 @@ def private(monkeypatch, tmp_path):
     kiln.Server().stop()
 
 
+def test_pin_accepts_only_its_compiler(tmp_path):
+    first = kiln.compile(layer())
+    own_part = first.compiler.split("-")[0]
+    for pin in (first.compiler, own_part):
+        again = kiln.compile(layer(), pin=pin)
+        assert (again.key, again.compile_ms) == (first.key, first.compile_ms)
+    with pytest.raises(kiln.RefusedError, match="the C toolchain differs"):
+        kiln.compile(layer(), tmp_path / "m.so", pin=f"{own_part}-{'0' * 16}")
+    with pytest.raises(kiln.UsageError, match="not a compiler's identity"):
+        kiln.compile(layer(), tmp_path / "m.so", pin="")
+    assert not any(tmp_path.iterdir())
+
+
 def test_every_kind_of_source_gives_the_commands_key(build, daemon, tmp_path):
     model, path = layer(), tmp_path / "m.onnx"
     onnx.save(model, path)
@@ -44,7 +57,8 @@ def test_every_kind_of_source_gives_the_commands_key(build, daemon, tmp_path):
         artifact = kiln.compile(source)
         assert (artifact.key, artifact.cache) == (expected["key"], "hit")
         assert kiln.graph_hash(source) == artifact.graph_hash == expected["graph_hash"]
-    assert artifact.weight_bytes == expected["weight_bytes"]
+    for fact in ("weight_bytes", "compiler", "compile_ms"):
+        assert getattr(artifact, fact) == expected[fact]
     assert f"kiln {kiln.version()}\n" == execute(build.kiln, "--version").stdout
 
 
