@@ -4,6 +4,7 @@
 #include "client/base/error.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum { MAX_ARTIFACT_FILES = 256 };
 
@@ -209,6 +210,26 @@ static bool complete(struct incoming_file *file, struct kiln_error *error) {
     return staged_file_close(&file->staged, error);
 }
 
+static bool is_file_of_regions(const char *path) {
+    static const char start[] = "{\"format\": \"kiln-regions\"";
+    struct source source;
+    struct wire_bytes part;
+    bool matches = source_open(&source, path, NULL) && source.size > 0 &&
+                   source_read(&source, 0, &part, NULL) && part.size >= strlen(start) &&
+                   memcmp(part.data, start, strlen(start)) == 0;
+    source_close(&source);
+    return matches;
+}
+
+// They were of the artifact whose header has been replaced. One that can't be removed fails no
+// compile, since its key tells it apart.
+static void remove_stale_regions(const struct download *download) {
+    const char *header = download->held[download->is_source ? 0 : HELD_HEADER].path;
+    char path[PATH_MAX];
+    if (download->held_count > 0 && path_of_regions(path, header, NULL) && is_file_of_regions(path))
+        unlink(path);
+}
+
 bool download_commit(struct download *download, struct kiln_error *error) {
     if (!download->files)
         return reject(error, "no artifact");
@@ -220,6 +241,8 @@ bool download_commit(struct download *download, struct kiln_error *error) {
         if (staged->temporary && !staged_file_publish(staged, error))
             return false;
     }
+    if (!download->has_regions)
+        remove_stale_regions(download);
     return true;
 }
 

@@ -135,7 +135,8 @@ typedef struct kiln_result kiln_result;
 
 /* Writes a binary to `output` with a header of the same stem beside it, or C source into the folder
  * `output`. Files are replaced only once all have arrived and match their digests, and one that is
- * already right is left alone. A back end's description adds STEM_regions.json. */
+ * already right is left alone. A back end's description adds STEM_regions.json, and a compile
+ * without one removes that. */
 kiln_result *kiln_compile(kiln_client *client, const kiln_request *request, const char *output,
                           struct kiln_error *error);
 void kiln_result_free(kiln_result *result);

@@ -190,6 +190,24 @@ def test_regions_lie_beside_a_binary_and_are_left_alone_if_right(kiln):
     assert (kiln.folder / "libnet_regions.json").stat().st_ino == before.st_ino
 
 
+@pytest.mark.parametrize(
+    ("emit", "output", "name"),
+    [("so", "libnet.so.1", "libnet_regions.json"), ("c", "net", "net/model_regions.json")],
+)
+def test_compile_without_a_description_removes_only_kilns_old_regions(kiln, emit, output, name):
+    command = ("compile", kiln.save(TWO_REGIONS), "--emit", emit, "-o", output)
+    regions = kiln.folder / name
+    kiln(*command, "--backend", describe(kiln, NEGATE))
+    kiln(*command, "--dim", "missing=1", status=1)
+    assert regions.exists()
+    kiln(*command)
+    assert not regions.exists()
+    for own in ("", '{"regions": ["Europe", "Asia", "Africa"]}'):
+        regions.write_text(own)
+        kiln(*command)
+        assert regions.read_text() == own
+
+
 @pytest.mark.parametrize("emit", ["so", "a", "c"])
 def test_failure_of_a_driver_is_the_artifacts_error_code(kiln, emit):
     artifact = kiln.compile(TWO_REGIONS, "--backend", describe(kiln, NEGATE), emit=emit)
