@@ -1,4 +1,4 @@
-// Creates and recognizes the cache's schema.
+// Creates, recognizes and migrates the cache's schema.
 #include "storage/schema.h"
 
 #include <stdio.h>
@@ -14,8 +14,7 @@ static const char settings[] = "PRAGMA journal_mode = WAL;"
                                "PRAGMA secure_delete = OFF;"
                                "PRAGMA foreign_keys = ON;";
 
-static const char tables[] =
-    "BEGIN;"
+static const char first_tables[] =
     "CREATE TABLE entries ("
     "  id INTEGER PRIMARY KEY AUTOINCREMENT," // never reused, so a reader can't be misled
     "  namespace TEXT NOT NULL,"
@@ -35,8 +34,23 @@ static const char tables[] =
     "  checksum BLOB NOT NULL,"
     "  data BLOB NOT NULL,"
     "  PRIMARY KEY (entry, position));"
-    "PRAGMA application_id = 0x6b696c6e;"
-    "PRAGMA user_version = 1;";
+    "PRAGMA application_id = 0x6b696c6e;";
+
+// Step N takes a database from version N to N + 1, and a new one goes through them all. A released
+// step never changes.
+static const char *const steps[] = {first_tables};
+
+enum { SCHEMA_VERSION = sizeof steps / sizeof *steps };
+
+// One transaction, which database_end commits, so a crash or a full disk leaves the old version.
+static void migrate(struct database *writer, int64_t version) {
+    char mark[64];
+    snprintf(mark, sizeof mark, "PRAGMA user_version = %d", SCHEMA_VERSION);
+    database_script(writer, "BEGIN");
+    for (; version < SCHEMA_VERSION; version++)
+        database_script(writer, steps[version]);
+    database_script(writer, mark);
+}
 
 static void limit_log(struct database *writer, int pages) {
     char script[128];
@@ -46,22 +60,34 @@ static void limit_log(struct database *writer, int pages) {
     database_script(writer, script);
 }
 
-bool schema_prepare(struct database *writer, int log_pages, struct storage_error *error) {
-    int64_t application = database_run(writer, "PRAGMA application_id", NULL);
-    int64_t version = database_run(writer, "PRAGMA user_version", NULL);
-    bool is_empty = database_run(writer, "SELECT count(*) FROM sqlite_schema", NULL) == 0;
+// Gives 0 for an empty database. The version is judged before the tables are read, since a later
+// schema that this SQLite can't parse would pass for damage.
+static bool read_version(struct database *writer, int64_t *version, struct storage_error *error) {
+    bool is_ours = database_run(writer, "PRAGMA application_id", NULL) == APPLICATION_ID;
+    int64_t found = database_run(writer, "PRAGMA user_version", NULL);
+    bool is_later = is_ours && found > SCHEMA_VERSION;
+    bool is_empty =
+        !is_later && database_run(writer, "SELECT count(*) FROM sqlite_schema", NULL) == 0;
+    *version = is_empty ? 0 : found;
     if (!database_end(writer, error))
         return false;
-    if (!is_empty && application != APPLICATION_ID)
-        return storage_fail(error, "it is not a kiln cache");
-    if (!is_empty && version != SCHEMA_VERSION)
-        return storage_fail(error, "it has schema version %lld, and this kilnd knows version %d",
-                            (long long)version, SCHEMA_VERSION);
-    if (is_empty)
+    if (is_later)
+        return storage_fail(error,
+                            "a later kiln wrote it: it has schema version %lld, and this kilnd "
+                            "knows up to version %d",
+                            (long long)found, SCHEMA_VERSION);
+    return is_empty || (is_ours && found > 0) || storage_fail(error, "it is not a kiln cache");
+}
+
+bool schema_prepare(struct database *writer, int log_pages, struct storage_error *error) {
+    int64_t version;
+    if (!read_version(writer, &version, error))
+        return false;
+    if (version == 0)
         database_script(writer, file_format);
     database_script(writer, settings);
     limit_log(writer, log_pages);
-    if (is_empty)
-        database_script(writer, tables);
+    if (version < SCHEMA_VERSION)
+        migrate(writer, version);
     return database_end(writer, error);
 }

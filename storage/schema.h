@@ -4,10 +4,10 @@
 
 #include "storage/database.h"
 
-enum { SCHEMA_VERSION = 1, SCHEMA_PAGE_SIZE = 65536 };
+enum { SCHEMA_PAGE_SIZE = 65536 };
 
-// Creates the tables in an empty database. Leaves one untouched, and fails, if it has another
-// version or is not kiln's. The log is checkpointed at `log_pages`.
+// Brings an empty or an older database to this version. Leaves one untouched, and fails, if it has
+// a later version or is not kiln's. The log is checkpointed at `log_pages`.
 bool schema_prepare(struct database *writer, int log_pages, struct storage_error *error);
 
 #endif

@@ -158,12 +158,22 @@ def test_kiln_starts_over_after_damage_in_mid_download(start_daemon, connect):
 
 @pytest.mark.parametrize(
     ("statement", "expected"),
-    [("PRAGMA user_version = 2", "version 2"), ("PRAGMA application_id = 1", "not a kiln cache")],
+    [
+        ("PRAGMA user_version = 2", "version 2"),
+        (
+            "PRAGMA user_version = 2; PRAGMA writable_schema = ON;"
+            "UPDATE sqlite_schema SET sql = sql || ' OF A LATER SQLITE' WHERE name = 'chunks'",
+            "a later kiln wrote it",
+        ),
+        ("PRAGMA user_version = -1", "not a kiln cache"),
+        ("PRAGMA application_id = 1", "not a kiln cache"),
+    ],
 )
 def test_an_unknown_database_is_refused_untouched(build, start_daemon, statement, expected):
     daemon = start_daemon()
     daemon.stop()
-    run_sql(daemon, statement)
+    with contextlib.closing(sqlite3.connect(daemon.cache_dir / "cache.db")) as database:
+        database.executescript(statement)
     before = (daemon.cache_dir / "cache.db").read_bytes()
     flags = ("--listen", "127.0.0.1:0", "--cache-dir", daemon.cache_dir)
     assert expected in execute(build.kilnd, *flags, status=4).stderr
