@@ -28,7 +28,7 @@ class Artifact:
     compiler: str
     """The identity of what made it, for `pin`."""
     cache: str
-    """One of "hit", "miss", "joined" and "shared"; a later daemon may have others."""
+    """One of "hit", "miss", "joined" and "shared", or "unknown" from a later daemon."""
     compile_ms: int
     """How long it took to make, whenever that was."""
     uploaded_bytes: int

@@ -116,10 +116,8 @@ def read(source: Artifact | StrPath) -> Export:
         raise RefusedError(f"cannot read regions from '{path}': {error}") from None
     if not isinstance(document, dict) or document.get("format") != "kiln-regions":
         raise RefusedError(f"'{path}' is not a file of regions")
-    if document["version"] != _VERSION:
-        raise RefusedError(
-            f"'{path}' has version {document['version']}, and this package reads {_VERSION}"
-        )
+    if (version := document.get("version")) != _VERSION:
+        raise RefusedError(f"'{path}' has version {version}, and this package reads {_VERSION}")
     return Export(document["backend"], document["key"], tuple(map(_region, document["regions"])))
 
 

@@ -18,6 +18,8 @@ from harness.gate import gate_fixture  # noqa: F401
 from harness.models import normal, parse
 from harness.reference import assert_close
 from harness.rpc import wait_until
+from harness.scripted_daemon import ScriptedDaemon
+from harness.stores import ScriptedStore
 
 W = normal(30, 40)
 
@@ -45,6 +47,32 @@ def test_pin_accepts_only_its_compiler(tmp_path):
     with pytest.raises(kiln.UsageError, match="not a compiler's identity"):
         kiln.compile(layer(), tmp_path / "m.so", pin="")
     assert not any(tmp_path.iterdir())
+
+
+def test_private_daemon_answers_from_the_shared_cache(private, monkeypatch, tmp_path):
+    with ScriptedStore() as store:
+        monkeypatch.setenv("KILN_SHARED_CACHE", store.url)
+        monkeypatch.setenv("KILN_SHARED_CACHE_TIMEOUT", "10m")
+        first = kiln.compile(layer())
+        private.stop()
+        monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path / "another"))
+        second = kiln.compile(layer())
+    assert (first.cache, second.cache, second.uploaded_bytes) == ("miss", "shared", 0)
+    assert_close([second.load()(normal(2, 30))], [normal(2, 30) @ W])
+
+
+def test_what_a_later_daemon_adds_is_no_obstacle():
+    def script(_):
+        yield {}
+        yield {"diagnostic": {"severity": 9, "text": "a remark"}}
+        announcement, *chunks = server.deliver()
+        yield {"artifact": announcement["artifact"] | {"cache": 9}}
+        yield from chunks
+
+    with ScriptedDaemon() as server, pytest.warns(kiln.CompileWarning, match="a remark"):
+        server.script = script
+        artifact = kiln.compile(layer(), server=server.address)
+    assert (artifact.cache, artifact.path.read_bytes()) == ("unknown", b"binary")
 
 
 def test_every_kind_of_source_gives_the_commands_key(build, daemon, tmp_path):
