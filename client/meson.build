@@ -165,8 +165,8 @@ kiln = executable(
   'cli/hash_command.c',
   'cli/journal.c',
   'cli/launch.c',
-  'cli/lists.c',
   'cli/library_commands.c',
+  'cli/lists.c',
   'cli/main.c',
   'cli/model_options.c',
   'cli/private_daemon.c',
@@ -175,6 +175,7 @@ kiln = executable(
   'cli/run_command.c',
   'cli/runner.c',
   'cli/seeded_inputs.c',
+  'cli/timing.c',
   dependencies: client_dep,
   install: true,
 )

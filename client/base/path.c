@@ -1,6 +1,7 @@
 // Builds paths and folders.
 #include "client/base/path.h"
 
+#include "client/base/environment.h"
 #include "client/base/error.h"
 
 #include <errno.h>
@@ -67,7 +68,7 @@ bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error) 
 }
 
 bool path_make_temporary_folder(char path[PATH_MAX], struct kiln_error *error) {
-    const char *named = getenv("TMPDIR"), *parent = named && named[0] ? named : "/tmp";
+    const char *parent = environment_value("TMPDIR", "/tmp");
     return path_format(path, error, "%s/kiln-XXXXXX", parent) &&
            (mkdtemp(path) || fail_errno(error, KILN_FAILED, "create a folder in", parent));
 }

@@ -8,11 +8,10 @@
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
     if (!check_format(arguments, "table|csv|jsonl|dot|html", error))
         return false;
-    const char *emit = arguments_value(arguments, "emit"),
-               *table = arguments_value(arguments, "table");
+    const char *table = arguments_value(arguments, "table");
     kiln_request *request = model_request(arguments, error);
     kiln_report *report = NULL;
-    if (request && (!emit || kiln_request_add_option(request, "emit", emit, error)))
+    if (request)
         report = fetch_report(arguments, request, "cost",
                               table && strcmp(table, "steps") == 0 ? "steps" : "", error);
     bool done = report && print_report(arguments, report, error);

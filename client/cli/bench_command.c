@@ -3,35 +3,18 @@
 #include "client/base/error.h"
 #include "client/base/json.h"
 #include "client/cli/seeded_inputs.h"
+#include "client/cli/timing.h"
 
 #include <stdlib.h>
 
-enum { MIN_TIMED_RUNS = 5, MAX_RUNS = 1000000, DEFAULT_MILLISECONDS = 1000, WARM_UP_SHARE = 5 };
-
-// A phase runs `min_runs` times, and then on until it has had its time or `max_runs`.
-struct phase {
-    size_t min_runs, max_runs;
-    uint64_t milliseconds;
-};
+enum { WARM_UP_SHARE = 5 };
 
 struct samples {
     double *milliseconds;
     size_t count;
 };
 
-static bool plan_phases(const struct arguments *arguments, struct phase *warm_up,
-                        struct phase *timed, struct kiln_error *error) {
-    *timed = (struct phase){MIN_TIMED_RUNS, MAX_RUNS, DEFAULT_MILLISECONDS};
-    if (!arguments_duration(arguments, "seconds", &timed->milliseconds, error) ||
-        !arguments_count(arguments, "runs", 1, MAX_RUNS, &timed->min_runs, error))
-        return false;
-    if (arguments_value(arguments, "runs"))
-        timed->max_runs = timed->min_runs;
-    *warm_up = (struct phase){1, timed->max_runs, timed->milliseconds / WARM_UP_SHARE};
-    return true;
-}
-
-static bool measure(struct runner *runner, const struct phase *phase, struct samples *samples,
+static bool measure(struct runner *runner, const struct timing *phase, struct samples *samples,
                     struct kiln_error *error) {
     uint64_t now = clock_nanoseconds(), end = now + phase->milliseconds * 1000000;
     samples->count = 0;
@@ -98,9 +81,10 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
     if (has_files && arguments_value(arguments, "dim"))
         return fail(error, KILN_MISUSED,
                     "--dim is for made-up inputs; input files have their own sizes");
-    struct phase warm_up, timed;
-    if (!plan_phases(arguments, &warm_up, &timed, error))
+    struct timing timed;
+    if (!timing_read(&timed, arguments, error))
         return false;
+    struct timing warm_up = {1, timed.max_runs, timed.milliseconds / WARM_UP_SHARE};
     struct runner runner;
     struct samples samples = {.milliseconds = calloc(timed.max_runs, sizeof(double))};
     bool done =
@@ -118,10 +102,6 @@ static const struct flag flags[] = {
     {.name = "dim",
      .value = "NAME=SIZE",
      .help = "a free dimension's size; default its largest; repeats"},
-    {.name = "seconds",
-     .value = "SECONDS",
-     .help = "how long to measure; default 1, and at least five runs"},
-    {.name = "runs", .value = "N", .help = "measure exactly this many runs instead"},
     {.name = "json", .help = "print one object, with median_ms and min_ms"},
     {0},
 };
@@ -137,7 +117,7 @@ const struct command bench_command = {
     .examples = "  kiln bench resnet.so\n"
                 "  kiln bench bert.so --dim seq=128 --seconds 5 --json\n"
                 "  kiln bench resnet.so image.npy --runs 100",
-    .flags = {flags, runner_flags},
+    .flags = {flags, timing_flags, runner_flags},
     .first_operand = "ARTIFACT.so",
     .more_operands = true,
     .run = run,

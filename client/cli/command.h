@@ -30,7 +30,7 @@ struct arguments {
     bool wants_help;
 };
 
-enum { MAX_FLAG_LISTS = 5 };
+enum { MAX_FLAG_LISTS = 6 };
 
 struct command {
     const char *name, *summary;

@@ -80,10 +80,7 @@ static bool check_depfile(const struct compile *compile, struct kiln_error *erro
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
-    const char *emit = arguments_value(arguments, "emit"),
-               *name = arguments_value(arguments, "name"), *pin = arguments_value(arguments, "pin");
-    if (emit && strcmp(emit, "so") != 0 && strcmp(emit, "a") != 0 && strcmp(emit, "c") != 0)
-        return fail(error, KILN_MISUSED, "--emit needs so, a or c, not '%s'", emit);
+    const char *name = arguments_value(arguments, "name"), *pin = arguments_value(arguments, "pin");
     struct compile compile = {
         .request = model_request(arguments, error),
         .output = arguments_value(arguments, "output"),
@@ -92,7 +89,6 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
         .dump.folder = arguments_value(arguments, "dump"),
     };
     bool done = compile.request &&
-                (!emit || kiln_request_add_option(compile.request, "emit", emit, error)) &&
                 (!name || kiln_request_add_option(compile.request, "name", name, error)) &&
                 (!pin || kiln_request_pin_compiler(compile.request, pin, error)) &&
                 check_depfile(&compile, error) && compile_and_report(&compile, arguments, error);

@@ -2,6 +2,7 @@
 #include "client/cli/console.h"
 
 #include "client/base/clock.h"
+#include "client/base/environment.h"
 #include "client/base/terminal_text.h"
 
 #include <stdio.h>
@@ -79,8 +80,7 @@ static void on_progress(void *user, const char *stage, uint64_t done, uint64_t t
 }
 
 bool console_is_interactive(void) {
-    const char *terminal = getenv("TERM");
-    return isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return isatty(STDERR_FILENO) && strcmp(environment_value("TERM", ""), "dumb") != 0;
 }
 
 void console_attach(struct console *console, kiln_request *request, bool quiet) {

@@ -2,11 +2,11 @@
 #include "client/cli/daemon.h"
 
 #include "client/base/clock.h"
+#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/cli/console.h"
 #include "client/cli/private_daemon.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 typedef bool local_call(const struct call *call, struct kiln_error *error);
@@ -30,8 +30,7 @@ const struct flag local_flags[] = {
 static const char *setting(const struct arguments *arguments, const char *flag,
                            const char *variable) {
     const char *value = arguments_value(arguments, flag);
-    value = value ? value : getenv(variable);
-    return value && value[0] ? value : NULL;
+    return value ? value : environment_value(variable, NULL);
 }
 
 static const char *named_address(const struct arguments *arguments) {

@@ -1,4 +1,4 @@
-// kiln stats, kiln targets and kiln stop: the commands about the daemon itself.
+// kiln stats, targets, start and stop: the commands about the daemon itself.
 #include "client/base/host_cpu.h"
 #include "client/cli/daemon.h"
 #include "client/cli/lists.h"

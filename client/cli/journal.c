@@ -1,11 +1,11 @@
 // Writes a compile's result as one line of JSON.
 #include "client/cli/journal.h"
 
+#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/base/json.h"
 #include "client/cli/console.h"
 
-#include <stdlib.h>
 #include <sys/file.h>
 
 void journal_print(const kiln_result *result, uint64_t milliseconds, FILE *stream) {
@@ -31,8 +31,8 @@ void journal_print(const kiln_result *result, uint64_t milliseconds, FILE *strea
 }
 
 void journal_append(const kiln_result *result, uint64_t milliseconds) {
-    const char *path = getenv("KILN_JOURNAL");
-    if (!path || !path[0])
+    const char *path = environment_value("KILN_JOURNAL", NULL);
+    if (!path)
         return;
     FILE *file = fopen(path, "ae");
     if (file) {

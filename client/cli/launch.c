@@ -1,6 +1,7 @@
 // Starts a kilnd that outlives this client and holds on to nothing of the build that ran it.
 #include "client/cli/launch.h"
 
+#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/base/path.h"
 #include "proto/digest.h"
@@ -24,14 +25,10 @@ enum { READY_DESCRIPTOR = 3, MAX_KEPT_LOG_SIZE = 1 << 20, MAX_OPEN_FOLDERS = 8 }
 // idle time matters only if the client is killed.
 static const char temporary_cache_size[] = "1M", temporary_idle_seconds[] = "60";
 
-static const char *variable(const char *name, const char *fallback) {
-    const char *value = getenv(name);
-    return value && value[0] ? value : fallback;
-}
-
 bool launch_find_cache(struct launch *launch, struct kiln_error *error) {
-    const char *named = variable("KILN_CACHE_DIR", NULL), *caches = variable("XDG_CACHE_HOME", ""),
-               *home = variable("HOME", NULL);
+    const char *named = environment_value("KILN_CACHE_DIR", NULL),
+               *caches = environment_value("XDG_CACHE_HOME", ""),
+               *home = environment_value("HOME", NULL);
     if (named)
         return path_format(launch->cache, error, "%s", named);
     if (caches[0] == '/') // the XDG specification has a relative one ignored
@@ -89,7 +86,7 @@ static bool try_compiler(const char *candidate, char compiler[PATH_MAX]) {
 static bool find_compiler(const char *name, char compiler[PATH_MAX]) {
     if (strchr(name, '/'))
         return try_compiler(name, compiler);
-    for (const char *folder = variable("PATH", "/bin:/usr/bin");; folder++) {
+    for (const char *folder = environment_value("PATH", "/bin:/usr/bin");; folder++) {
         int length = (int)strcspn(folder, ":");
         char candidate[PATH_MAX];
         if (path_format(candidate, NULL, "%.*s%s%s", length, folder, length ? "/" : "", name) &&
@@ -109,7 +106,7 @@ static bool has_prefix(const char *text, const char *prefix) {
 // variables may come in any order.
 static struct digest digest_sharing(void) {
     struct digest sum = {0};
-    for (char **entry = environ; variable("KILN_SHARED_CACHE", NULL) && *entry; entry++) {
+    for (char **entry = environ; environment_value("KILN_SHARED_CACHE", NULL) && *entry; entry++) {
         if (!has_prefix(*entry, "KILN_SHARED_CACHE") && !has_prefix(*entry, "AWS_"))
             continue;
         struct digest own = digest_of(*entry, strlen(*entry));
@@ -146,11 +143,11 @@ bool launch_identify(struct launch *launch, struct kiln_error *error) {
         return fail_errno(error, KILN_FAILED, "open", launch->cache);
     if (!path_format(launch->cache, error, "%s", cache) || !find_program(launch, &program, error))
         return false;
-    const char *compiler_name = variable("KILN_CC", "cc");
+    const char *compiler_name = environment_value("KILN_CC", "cc");
     if (!find_compiler(compiler_name, launch->compiler))
         launch->compiler[0] = '\0';
     launch->cache_size =
-        launch->is_temporary ? temporary_cache_size : variable("KILN_CACHE_SIZE", NULL);
+        launch->is_temporary ? temporary_cache_size : environment_value("KILN_CACHE_SIZE", NULL);
     name_socket(launch, &program, compiler_name);
     return true;
 }
@@ -186,11 +183,11 @@ static int spawn_with(const struct launch *launch, const posix_spawn_file_action
         {"--cache-dir", launch->cache},
         {"--cache-size", launch->cache_size},
         {"--cc", launch->compiler[0] ? launch->compiler : NULL},
-        {"--shared-cache", variable("KILN_SHARED_CACHE", NULL)},
-        {"--shared-cache-mode", variable("KILN_SHARED_CACHE_MODE", NULL)},
-        {"--shared-cache-timeout", variable("KILN_SHARED_CACHE_TIMEOUT", NULL)},
-        {"--idle-exit",
-         launch->is_temporary ? temporary_idle_seconds : variable("KILN_IDLE_SECONDS", "600")},
+        {"--shared-cache", environment_value("KILN_SHARED_CACHE", NULL)},
+        {"--shared-cache-mode", environment_value("KILN_SHARED_CACHE_MODE", NULL)},
+        {"--shared-cache-timeout", environment_value("KILN_SHARED_CACHE_TIMEOUT", NULL)},
+        {"--idle-exit", launch->is_temporary ? temporary_idle_seconds
+                                             : environment_value("KILN_IDLE_SECONDS", "600")},
         {"--ready-fd", ready},
     };
     enum { FLAG_COUNT = sizeof flags / sizeof *flags };

@@ -106,7 +106,7 @@ static bool run_convert(const struct arguments *arguments, struct kiln_error *er
     return done;
 }
 
-static const struct flag output_flags[] = {
+static const struct flag document_flags[] = {
     {.name = "output",
      .letter = 'o',
      .value = "OUT",
@@ -139,7 +139,7 @@ const struct command link_command = {
         "the model and the libraries. A tensor expression stays a call, with a warning.",
     .examples = "  kiln link net.onnx --lib ops.kiln -o linked.onnx\n"
                 "  kiln link net.onnx --lib ops.kiln --exclude acme::Blur -o linked.onnx",
-    .flags = {output_flags, library_flags, link_flags, daemon_flags},
+    .flags = {document_flags, library_flags, link_flags, daemon_flags},
     .first_operand = "MODEL",
     .run = run_link,
 };
@@ -167,7 +167,7 @@ const struct command convert_command = {
         "has only functions. Any ONNX model may be the input, and gives its functions.",
     .examples = "  kiln convert ops.kiln -o ops.onnx\n"
                 "  kiln convert exported.onnx -o ops.kiln",
-    .flags = {output_flags, convert_flags, daemon_flags},
+    .flags = {document_flags, convert_flags, daemon_flags},
     .first_operand = "LIBRARY",
     .run = run_convert,
 };

@@ -32,7 +32,7 @@ enum { COMMAND_COUNT = sizeof commands / sizeof(struct command *) };
 
 static void print_overview(FILE *stream) {
     fputs("usage: kiln COMMAND [ARGUMENTS]\n\n"
-          "Compiles ONNX models to native code through a caching daemon, and runs the result.\n\n"
+          "Compiles ONNX and TFLite models through a caching daemon, and runs the result.\n\n"
           "Commands:\n",
           stream);
     for (size_t i = 0; i < COMMAND_COUNT; i++)

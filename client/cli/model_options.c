@@ -105,7 +105,7 @@ static bool add_binding(kiln_request *request, const char *text, struct kiln_err
 
 static bool add_options(kiln_request *request, const struct arguments *arguments,
                         struct kiln_error *error) {
-    static const char *const plain[] = {"target", "rounding", "subnormals"};
+    static const char *const plain[] = {"emit", "target", "rounding", "subnormals"};
     const char *backend = arguments_value(arguments, "backend");
     bool added = !backend || kiln_request_add_backend(request, backend, error);
     for (size_t i = 0; added && i < sizeof plain / sizeof *plain; i++) {
@@ -116,7 +116,6 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
         const struct given_flag *given = &arguments->flags[i];
         if (given->flag == &model_flags[BIND])
             added = add_binding(request, given->value, error);
-
         else if (strcmp(given->flag->name, "lib") == 0)
             added = kiln_request_add_library_file(request, given->value, error);
         else if (given->flag == &model_flags[DIM] || given->flag == &model_flags[SHAPE])
@@ -144,7 +143,14 @@ bool check_output(const struct arguments *arguments, const kiln_request *request
     return is_safe;
 }
 
+static bool check_emit(const char *emit, struct kiln_error *error) {
+    return !emit || strcmp(emit, "so") == 0 || strcmp(emit, "a") == 0 || strcmp(emit, "c") == 0 ||
+           fail(error, KILN_MISUSED, "--emit needs so, a or c, not '%s'", emit);
+}
+
 kiln_request *model_request(const struct arguments *arguments, struct kiln_error *error) {
+    if (!check_emit(arguments_value(arguments, "emit"), error))
+        return NULL;
     for (size_t i = 0; i < arguments->flag_count; i++)
         if (!check_syntax(&arguments->flags[i], error))
             return NULL;

@@ -7,8 +7,9 @@
 extern const struct flag model_flags[];
 extern const struct flag library_flags[]; // --lib alone
 
-// Checks the syntax of those flags, and makes a request for the model in the first operand. What
-// their values mean is for the daemon to judge. The caller frees the request.
+// Checks the syntax of those flags and of a command's own --emit, and makes a request for the model
+// in the first operand. What their values mean is for the daemon to judge. The caller frees the
+// request.
 kiln_request *model_request(const struct arguments *arguments, struct kiln_error *error);
 
 // Refuses an -o that is one of the request's files, or a tensor among the operands. That is part of

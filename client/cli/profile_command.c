@@ -6,11 +6,10 @@
 #include "client/cli/model_options.h"
 #include "client/cli/reporting.h"
 #include "client/cli/seeded_inputs.h"
+#include "client/cli/timing.h"
 #include "client/report/cells.h"
 
 #include <unistd.h>
-
-enum { MIN_TIMED_RUNS = 5, MAX_RUNS = 1000000, DEFAULT_MILLISECONDS = 1000 };
 
 struct build {
     char path[PATH_MAX];
@@ -70,11 +69,6 @@ static bool wants_values(const struct arguments *arguments) {
            !(format && same_text(format, "trace"));
 }
 
-struct timing {
-    size_t runs;
-    uint64_t milliseconds;
-};
-
 static bool take_profile(const struct arguments *arguments, kiln_request *request,
                          struct timing timing, kiln_report *report, struct kiln_error *error) {
     struct runner timed = {0}, observed = {0};
@@ -86,8 +80,8 @@ static bool take_profile(const struct arguments *arguments, kiln_request *reques
     bool is_ready = done;
     size_t count = is_ready ? timed.descriptor->input_count : 0;
     done = is_ready &&
-           kiln_profile_steps(report, timed.session, timed.views, count, timing.runs,
-                              timing.milliseconds, error) &&
+           kiln_profile_steps(report, timed.session, timed.views, count, timing.min_runs,
+                              timing.max_runs > timing.min_runs ? timing.milliseconds : 0, error) &&
            (!observes || kiln_profile_values(report, observed.session, timed.views, count, error));
     if (is_ready && !done && error->status == KILN_REFUSED && arguments->operand_count == 1)
         error_append(error, "\n  its inputs were made up; give it files of real ones");
@@ -98,11 +92,9 @@ static bool take_profile(const struct arguments *arguments, kiln_request *reques
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {
-    struct timing timing = {MIN_TIMED_RUNS,
-                            arguments_value(arguments, "runs") ? 0 : DEFAULT_MILLISECONDS};
+    struct timing timing;
     if (!check_format(arguments, "table|csv|jsonl|dot|html|trace", error) ||
-        !arguments_duration(arguments, "seconds", &timing.milliseconds, error) ||
-        !arguments_count(arguments, "runs", 1, MAX_RUNS, &timing.runs, error))
+        !timing_read(&timing, arguments, error))
         return false;
     kiln_request *request = model_request(arguments, error);
     kiln_report *report = NULL;
@@ -119,10 +111,6 @@ static const struct flag flags[] = {
     {.name = "analysis",
      .value = "NAME[,NAME...]",
      .help = "add these, as 'kiln analyze' does; default fusion"},
-    {.name = "seconds",
-     .value = "SECONDS",
-     .help = "how long to measure; default 1, and at least five runs"},
-    {.name = "runs", .value = "N", .help = "measure this many runs instead"},
     {.name = "no-values", .help = "take only the times, which saves a compile"},
     {0},
 };
@@ -142,7 +130,7 @@ const struct command profile_command = {
     .examples = "  kiln profile resnet.onnx --table steps\n"
                 "  kiln profile resnet.onnx image.npy --analysis cost,ranges --format csv\n"
                 "  kiln profile bert.onnx --dim seq=128 --format html -o bert.html",
-    .flags = {flags, output_flags, model_flags, runner_flags, daemon_flags},
+    .flags = {flags, timing_flags, output_flags, model_flags, runner_flags, daemon_flags},
     .first_operand = "MODEL",
     .more_operands = true,
     .run = run,

@@ -13,8 +13,8 @@ static bool parse_format(const char *text, enum kiln_format *format, struct kiln
            fail(error, KILN_MISUSED, "--format needs npy or pb, not '%s'", text);
 }
 
-static bool check_format(const struct kiln_descriptor *descriptor, enum kiln_format format,
-                         struct kiln_error *error) {
+static bool check_output_types(const struct kiln_descriptor *descriptor, enum kiln_format format,
+                               struct kiln_error *error) {
     for (size_t i = 0; i < descriptor->output_count; i++) {
         const struct kiln_tensor *output = &descriptor->outputs[i];
         if (!kiln_format_holds(format, output->type))
@@ -43,7 +43,7 @@ static bool run(const struct arguments *arguments, struct kiln_error *error) {
         return false;
     struct runner runner;
     bool done = runner_open(&runner, arguments, error) &&
-                check_format(runner.descriptor, format, error) &&
+                check_output_types(runner.descriptor, format, error) &&
                 runner_read_inputs(&runner, arguments, error) && runner_run(&runner, error) &&
                 write_outputs(&runner, arguments_value(arguments, "output"), format, error);
     runner_close(&runner);

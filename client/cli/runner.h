@@ -1,4 +1,4 @@
-// An open artifact with its inputs, as `kiln run` and `kiln bench` set one up.
+// An open artifact with its inputs, as `kiln run`, `bench` and `profile` set one up.
 #ifndef KILN_CLIENT_CLI_RUNNER_H
 #define KILN_CLIENT_CLI_RUNNER_H
 

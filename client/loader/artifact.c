@@ -1,8 +1,9 @@
 // Loads an artifact, and checks its descriptor against this loader and this CPU.
+#include "client/loader/artifact.h"
+
 #include "client/base/error.h"
 #include "client/base/host_cpu.h"
 #include "client/base/path.h"
-#include "client/loader/driver.h"
 #include "client/loader/element_type.h"
 #include "client/loader/elf_scan.h"
 

@@ -3,6 +3,7 @@
 
 #include "client/base/error.h"
 #include "client/base/path.h"
+#include "client/loader/artifact.h"
 
 #include <dlfcn.h>
 #include <string.h>

@@ -21,7 +21,4 @@ void driver_release(struct attached_driver *attached);
 bool driver_explain(const struct attached_driver *attached,
                     const struct kiln_descriptor *descriptor, struct kiln_error *error);
 
-// In artifact.c: the path that the artifact was opened by, made absolute.
-const char *artifact_path(const kiln_artifact *artifact);
-
 #endif

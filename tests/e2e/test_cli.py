@@ -74,6 +74,7 @@ def test_help_has_examples_that_parse(alone, command):
         ("compile m.onnx -o a.so --js", "unknown flag '--js'"),
         ("compile m.onnx -o a.so --json=yes", "takes no value"),
         ("compile m.onnx -o a.so --emit exe", "so, a or c"),
+        ("analyze m.onnx --emit exe", "so, a or c"),
         ("compile m.onnx -o a.so --dim seq", "seq=1..512"),
         ("compile m.onnx -o a.so --dim =1", "--dim"),
         ("compile m.onnx -o a.so --dim seq=1..", "--dim"),
