@@ -6,23 +6,51 @@
 #include "client/base/staged_file.h"
 #include "client/lib/request.h"
 
+#include <fnmatch.h>
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+static bool refuse_name(const char *name, const char *fault, struct kiln_error *error) {
+    return fail(error, KILN_REFUSED, "a depfile can't name '%s'\n  rename it without %s", name,
+                fault);
+}
+
 // No escape for these means the same to Make and Ninja. To Make, what follows a semicolon is a
 // command, and a model names its own external data.
-static bool check_name(const char *name, struct kiln_error *error) {
+static bool check_characters(const char *name, struct kiln_error *error) {
     const char *backslash = strrchr(name, '\\');
     bool fits = !strpbrk(name, "\t\n\r;|") && !strstr(name, "\\#") && !strstr(name, "\\:") &&
                 !(backslash && backslash[1] == '\0');
-    return fits || fail(error, KILN_REFUSED,
-                        "a depfile can't name '%s'\n"
-                        "  rename it without a tab, a line break, ';', '|', or a backslash that is "
-                        "last or before '#' or ':'",
-                        name);
+    return fits ||
+           refuse_name(
+               name,
+               "a tab, a line break, ';', '|', or a backslash that is last or before '#' or ':'",
+               error);
+}
+
+// Make takes a pattern literally only if it matches nothing: m[1].onnx would mean m1.onnx.
+static bool matches_only_others(const char *name) {
+    glob_t found;
+    if (!strchr(name, '[') || fnmatch(name, name, 0) == 0 || glob(name, 0, NULL, &found) != 0)
+        return false;
+    globfree(&found);
+    return true;
+}
+
+// Make reads ~ as a home folder, even after ./, and NAME(MEMBER) as part of an archive.
+static bool check_name(const char *name, struct kiln_error *error) {
+    const char *start = name, *last = name + strlen(name) - 1;
+    while (strncmp(start, "./", 2) == 0)
+        start += 1 + strspn(start + 1, "/");
+    if (*start == '~' || *last == ' ' || (*last == ')' && strchr(name, '(')))
+        return refuse_name(name, "'~' at its start, or a space or ')' at its end", error);
+    if (matches_only_others(name))
+        return refuse_name(name, "brackets, by which Make would find another file", error);
+    return check_characters(name, error);
 }
 
 // A rule with an absolute target may be read from another folder, as CMake's are, so its inputs
@@ -35,7 +63,7 @@ static bool find_folder(const char *target, const kiln_request *request, char fo
     folder[0] = '\0';
     if (is_needed && !getcwd(folder, PATH_MAX))
         return fail_errno(error, KILN_FAILED, "find", "the working folder");
-    return check_name(folder, error);
+    return check_characters(folder, error);
 }
 
 bool depfile_check(const char *path, const char *target, const kiln_request *request,
@@ -49,7 +77,7 @@ bool depfile_check(const char *path, const char *target, const kiln_request *req
             return false;
     }
     char folder[PATH_MAX];
-    return check_name(target, error) && find_folder(target, request, folder, error) &&
+    return check_characters(target, error) && find_folder(target, request, folder, error) &&
            staged_file_check(path, error);
 }
 
@@ -93,11 +121,17 @@ static void print_rule(const char *target, const char *folder, const kiln_reques
     fputc('\n', text);
 }
 
+// As a target, such a name would be an assignment, a pattern, a group, or one like .IGNORE.
+static bool can_be_target(const char *folder, const char *path) {
+    return !has_equals_sign(folder, path) && !strchr(path, '%') && path[strlen(path) - 1] != '&' &&
+           path_name(path)[0] != '.';
+}
+
 // With these, Make carries on when a model no longer has an input.
 static void print_empty_rules(const char *folder, const kiln_request *request, FILE *text) {
     for (size_t i = 0; i < request->file_count; i++) {
         const char *path = request->files[i].path;
-        if (path && !has_equals_sign(folder, path)) {
+        if (path && can_be_target(folder, path)) {
             print_input(folder, path, text);
             fputs(":\n", text);
         }

@@ -132,6 +132,25 @@ def test_a_name_that_make_would_misread_is_refused(kiln, tmp_path, name):
     assert f"a depfile can't name '{tmp_path / name}'" in result.stderr
 
 
+@pytest.mark.parametrize("name", ["~", "./~root", "w(1)", "w ", "w[1]"])
+def test_a_name_that_make_would_take_for_another_is_refused(kiln, tmp_path, name):
+    (tmp_path / name).write_bytes(RELU.SerializeToString())
+    (tmp_path / "w1").touch()
+    result = kiln("compile", name, "--emit", "c", "-o", "out", "--depfile", "m.d", status=1)
+    assert f"a depfile can't name '{name}'" in result.stderr
+
+
+@pytest.mark.parametrize("name", [".IGNORE", "w&", "w%", "w[2]", "w (1).data"])
+def test_make_takes_an_odd_name_for_a_plain_input(kiln, tmp_path, name):
+    save_with_data(tmp_path / "m.onnx", name)
+    kiln("compile", "m.onnx", "--emit", "c", "-o", "out", "--depfile", "m.d")
+    (tmp_path / "Makefile").write_text("include m.d\nout/model.h:\n\tfalse\n")
+    execute("make", cwd=tmp_path)
+    later = (tmp_path / "out/model.h").stat().st_mtime + 1
+    os.utime(tmp_path / name, (later, later))
+    assert "out/model.h] Error 1" in execute("make", cwd=tmp_path, status=2).stderr
+
+
 def test_an_absolute_target_gets_absolute_inputs(kiln, tmp_path):
     onnx.save(RELU, tmp_path / "m.onnx")
     flags = ("--emit", "c", "-o", "out", "--depfile", "m.d", "--depfile-target", "/m.stamp")
