@@ -2,7 +2,9 @@
 #include "client/base/error.h"
 #include "client/base/path.h"
 #include "client/cli/runner.h"
+#include "client/loader/tensor_file.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 static const char *const extensions[] = {[KILN_FORMAT_NPY] = "npy", [KILN_FORMAT_PB] = "pb"};
@@ -25,16 +27,31 @@ static bool check_output_types(const struct kiln_descriptor *descriptor, enum ki
     return true;
 }
 
+struct output {
+    char path[PATH_MAX];
+    struct staged_file file;
+};
+
+// None is replaced until all are written, so that a failure can't leave a mix of two runs.
 static bool write_outputs(const struct runner *runner, const char *folder, enum kiln_format format,
                           struct kiln_error *error) {
-    for (size_t i = 0; i < runner->descriptor->output_count; i++) {
-        char path[PATH_MAX];
-        if (!path_format(path, error, "%s/output_%zu.%s", folder, i, extensions[format]) ||
-            !kiln_array_write(kiln_session_output(runner->session, i),
-                              runner->descriptor->outputs[i].name, format, path, error))
-            return false;
+    size_t count = runner->descriptor->output_count;
+    struct output *outputs = calloc(count + 1, sizeof *outputs);
+    if (!outputs)
+        return fail_memory(error);
+    bool written = true;
+    for (size_t i = 0; written && i < count; i++)
+        written =
+            path_format(outputs[i].path, error, "%s/output_%zu.%s", folder, i,
+                        extensions[format]) &&
+            tensor_file_stage(&outputs[i].file, kiln_session_output(runner->session, i),
+                              runner->descriptor->outputs[i].name, format, outputs[i].path, error);
+    for (size_t i = 0; i < count; i++) {
+        written = written && staged_file_publish(&outputs[i].file, error);
+        staged_file_discard(&outputs[i].file);
     }
-    return true;
+    free(outputs);
+    return written;
 }
 
 static bool run(const struct arguments *arguments, struct kiln_error *error) {

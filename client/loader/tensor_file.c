@@ -1,4 +1,6 @@
 // Reads and writes arrays as .npy and TensorProto files.
+#include "client/loader/tensor_file.h"
+
 #include "client/base/contents.h"
 #include "client/base/error.h"
 #include "client/loader/element_type.h"
@@ -64,18 +66,24 @@ static bool write_npy(const struct kiln_array *array, struct staged_file *file,
            staged_file_write(file, array->data, size, error);
 }
 
-bool kiln_array_write(const struct kiln_array *array, const char *name, enum kiln_format format,
-                      const char *path, struct kiln_error *error) {
+bool tensor_file_stage(struct staged_file *file, const struct kiln_array *array, const char *name,
+                       enum kiln_format format, const char *path, struct kiln_error *error) {
     if (!kiln_format_holds(format, array->type)) {
         const char *type = kiln_type_name(array->type);
         return fail(error, KILN_REFUSED, "cannot write '%s': the format has no %s type", path,
                     type ? type : "such");
     }
+    return staged_file_open(file, path, 0666, error) &&
+           (format == KILN_FORMAT_NPY ? write_npy(array, file, error)
+                                      : tensor_proto_write(array, name, file, error)) &&
+           staged_file_close(file, error);
+}
+
+bool kiln_array_write(const struct kiln_array *array, const char *name, enum kiln_format format,
+                      const char *path, struct kiln_error *error) {
     struct staged_file file = {0};
-    bool written = staged_file_open(&file, path, 0666, error) &&
-                   (format == KILN_FORMAT_NPY ? write_npy(array, &file, error)
-                                              : tensor_proto_write(array, name, &file, error)) &&
-                   staged_file_close(&file, error) && staged_file_publish(&file, error);
+    bool written = tensor_file_stage(&file, array, name, format, path, error) &&
+                   staged_file_publish(&file, error);
     staged_file_discard(&file);
     return written;
 }

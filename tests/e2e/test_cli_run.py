@@ -151,6 +151,15 @@ def test_wrong_files_are_refused(kiln, artifact, tmp_path, inputs, status, messa
     assert message in kiln("run", artifact, *inputs, "-o", "out", status=status).stderr
 
 
+def test_a_failure_replaces_no_output(kiln, artifact, tmp_path):
+    save(tmp_path)
+    (tmp_path / "out/output_2.npy").mkdir(parents=True)
+    (tmp_path / "out/output_0.npy").write_text("old")
+    assert "it is a folder" in kiln("run", artifact, *FILES, "-o", "out", status=1).stderr
+    assert {path.name for path in (tmp_path / "out").iterdir()} == {"output_0.npy", "output_2.npy"}
+    assert (tmp_path / "out/output_0.npy").read_text() == "old"
+
+
 def test_type_that_npy_lacks_names_the_flag(kiln, tmp_path):
     artifact = build_copy_artifact(tmp_path / "a.so", TYPE=TensorProto.BFLOAT16, SIZE=2)
     message = kiln("run", artifact, *FILES, "-o", "out", status=1).stderr
