@@ -12,9 +12,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+// Such as /dev/stdout, which passes for a regular file while the stream is redirected to one.
+static bool links_to_descriptor(const char *path) {
+    static const char folder[] = "/proc/self/fd/";
+    char start[sizeof folder] = "";
+    return readlink(path, start, sizeof start - 1) > 0 && strcmp(start, folder) == 0;
+}
+
 bool staged_file_check(const char *path, struct kiln_error *error) {
     struct stat status;
-    if (stat(path, &status) != 0 || S_ISREG(status.st_mode))
+    if (stat(path, &status) != 0)
+        return (errno != ENOTDIR && errno != ENAMETOOLONG) ||
+               fail_errno(error, KILN_REFUSED, "write", path);
+    if (S_ISREG(status.st_mode) && !links_to_descriptor(path))
         return true;
     return fail(error, KILN_REFUSED, "cannot write '%s': it is %s", path,
                 S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");

@@ -13,7 +13,8 @@ struct staged_file {
     int descriptor; // -1 once closed
 };
 
-// Refuses a path that holds something other than a regular file, which a rename would destroy.
+// Refuses a path that can't be a file's, or that holds something other than a regular file, which a
+// rename would destroy.
 bool staged_file_check(const char *path, struct kiln_error *error);
 
 // Creates missing folders. `mode` is reduced by the umask.

@@ -28,7 +28,8 @@ static bool matches(const struct flag *flag, const char *word, const char **atta
     return strlen(flag->name) == length && memcmp(flag->name, word + 2, length) == 0;
 }
 
-// `*next` is the position after `word`, and moves past a separate value.
+// `*next` is the position after `word`, and moves past a separate value. Another flag is no value:
+// `-o $UNSET --json` must not write a file of that name.
 static bool parse_flag(const struct command *command, char **words, size_t count, size_t *next,
                        struct given_flag *given, struct kiln_error *error) {
     const char *word = words[*next - 1], *value = NULL;
@@ -39,10 +40,14 @@ static bool parse_flag(const struct command *command, char **words, size_t count
         return fail(error, KILN_MISUSED, "unknown flag '%s'", word);
     if (!flag->value && value)
         return fail(error, KILN_MISUSED, "--%s takes no value", flag->name);
-    if (flag->value && !value && *next < count)
+    if (flag->value && !value && *next < count && strncmp(words[*next], "--", 2) != 0)
         value = words[(*next)++];
     if (flag->value && (!value || value[0] == '\0'))
         return fail(error, KILN_MISUSED, "--%s needs a value: %s", flag->name, flag->value);
+    if (value && strcmp(value, "-") == 0)
+        return fail(error, KILN_MISUSED,
+                    "--%s can't be a standard stream; write ./- for a file of that name",
+                    flag->name);
     *given = (struct given_flag){flag, value ? value : ""};
     return true;
 }

@@ -40,10 +40,24 @@ static void print_footprint(const struct compile *compile) {
            kiln_result_weight_bytes(compile->result), kiln_result_workspace_bytes(compile->result));
 }
 
+// The output's name never chooses its form.
+static void warn_of_misleading_name(const struct compile *compile) {
+    const char *suffix = strrchr(compile->output, '.');
+    if (!suffix || (strcmp(suffix, ".a") != 0 && strcmp(suffix, ".c") != 0) ||
+        strcmp(kiln_result_file(compile->result, 0), compile->output) != 0)
+        return;
+    char text[KILN_MESSAGE_SIZE];
+    snprintf(text, sizeof text, "'%s' is a shared object, whatever its name\n  add --emit %s",
+             compile->output, suffix + 1);
+    console_print_diagnostic(KILN_SEVERITY_WARNING, text);
+}
+
 static void report(const struct compile *compile, const struct arguments *arguments,
                    uint64_t milliseconds) {
     const char *target = arguments_value(arguments, "target");
     bool quiet = arguments_value(arguments, "quiet");
+    if (!quiet && !arguments_value(arguments, "emit"))
+        warn_of_misleading_name(compile);
     journal_append(compile->result, milliseconds);
     if (arguments_value(arguments, "json"))
         journal_print(compile->result, milliseconds, stdout);

@@ -3,6 +3,7 @@
 
 #include "client/base/error.h"
 #include "client/base/path.h"
+#include "client/base/staged_file.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -23,6 +24,7 @@ static bool open_file(struct dump *dump, const char *stage) {
             *at = '-';
     if (!path_format(dump->path, &dump->error, "%s/%02u-%s.txt", dump->folder, ++dump->count,
                      name) ||
+        !staged_file_check(dump->path, &dump->error) ||
         !path_make_parents(dump->path, 0777, &dump->error))
         return false;
     dump->file = fopen(dump->path, "we");

@@ -227,6 +227,8 @@ static bool explain_exit(pid_t child, int log, off_t log_start, struct kiln_erro
     if (pread(log, text, sizeof text - 1, log_start) > 0)
         for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
             error_append(error, "\n  %s", line);
+    if (code == KILN_MISUSED)
+        error_append(error, "\n  its flags come from variables such as KILN_CACHE_SIZE");
     return false;
 }
 

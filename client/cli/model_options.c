@@ -100,6 +100,8 @@ static bool add_binding(kiln_request *request, const char *text, struct kiln_err
     char *input = strndup(text, length);
     bool added = input ? kiln_request_bind_file(request, input, value, error) : fail_memory(error);
     free(input);
+    if (!added && error->status == KILN_REFUSED)
+        error_append(error, "\n  --bind takes a tensor file, or values such as 16000, 0,2 or true");
     return added;
 }
 

@@ -7,6 +7,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 // What the page draws.
 static const char page_analyses[] = "cost,shapes,fusion,memory,liveness,steps";
@@ -26,13 +27,17 @@ const struct flag output_flags[] = {
 };
 
 static const char *format_of(const struct arguments *arguments) {
-    static const char *const suffixes[] = {".csv", ".jsonl", ".dot", ".html"};
+    static const char *const suffixes[][2] = {{".csv", "csv"},
+                                              {".jsonl", "jsonl"},
+                                              {".dot", "dot"},
+                                              {".html", "html"},
+                                              {".json", "trace"}};
     const char *format = arguments_value(arguments, "format");
     const char *output = arguments_value(arguments, "output");
     const char *suffix = output ? strrchr(output, '.') : NULL;
     for (size_t i = 0; !format && suffix && i < sizeof suffixes / sizeof *suffixes; i++)
-        if (strcmp(suffix, suffixes[i]) == 0)
-            format = suffix + 1;
+        if (strcasecmp(suffix, suffixes[i][0]) == 0)
+            format = suffixes[i][1];
     return format ? format : "table";
 }
 
@@ -45,6 +50,11 @@ bool check_format(const struct arguments *arguments, const char *formats,
             return true;
         at += length;
     }
+    if (!arguments_value(arguments, "format"))
+        return fail(error, KILN_MISUSED,
+                    "the suffix of '%s' stands for the format %s, which this command lacks\n"
+                    "  add --format %s",
+                    arguments_value(arguments, "output"), format, formats);
     return fail(error, KILN_MISUSED, "--format needs %s, not '%s'", formats, format);
 }
 

@@ -70,6 +70,9 @@ def test_help_has_examples_that_parse(alone, command):
         ("compile", "MODEL is missing"),
         ("compile m.onnx", "-o OUT is missing"),
         ("compile m.onnx -o", "--output needs a value"),
+        ("compile m.onnx -o --json", "--output needs a value"),
+        ("compile m.onnx -o -", "write ./-"),
+        ("analyze m.onnx -o cost.json", "add --format table|csv|jsonl"),
         ("compile m.onnx other.onnx -o a.so", "unexpected argument 'other.onnx'"),
         ("compile m.onnx -o a.so --js", "unknown flag '--js'"),
         ("compile m.onnx -o a.so --json=yes", "takes no value"),
@@ -105,6 +108,7 @@ def test_wrong_usage(alone, line, message):
     ("line", "message"),
     [
         ("compile -o a.so -- -absent.onnx", "'-absent.onnx': No such file"),
+        ("compile m.onnx -o a.so --bind x=True", "values such as 16000, 0,2 or true"),
         ("hash .", "Is a directory"),
         ("compile m.onnx -o a.so --bind x=absent.npy", "'absent.npy': No such file"),
     ],
@@ -176,3 +180,11 @@ def test_model_with_external_data(kiln, tmp_path):
     inputs = random_inputs(path)
     assert_close(kiln.run(kiln.compile(path), inputs), run_onnxruntime(path, inputs))
     assert kiln("hash", path).stdout == kiln("hash", kiln.save(layer())).stdout
+
+
+def test_a_shared_object_with_another_forms_name_gets_a_warning(kiln):
+    model = kiln.save(layer())
+    assert "add --emit a" in kiln("compile", model, "-o", "m.a").stderr
+    assert "add --emit c" in kiln("compile", model, "-o", "m.c").stderr
+    assert kiln("compile", model, "-o", "m.a", "--emit", "so").stderr == ""
+    assert kiln("compile", model, "-o", "folder.c", "--target", "cortex-m4").stderr == ""

@@ -362,6 +362,14 @@ def test_bad_external_location_is_refused(kiln, server, tmp_path, location, caus
     assert server.start is None
 
 
+def test_link_to_a_redirected_stream_is_not_replaced(kiln, server, out):
+    link = out.parent / "stdout"
+    link.symlink_to("/proc/self/fd/1")  # as /dev/stdout is
+    command = (kiln.program, "compile", "model.onnx", "-o", link, "--server", server.address)
+    result = execute("sh", "-c", '"$@" >captured', "sh", *command, status=1, cwd=out.parent)
+    assert "not a regular file" in result.stderr and link.is_symlink()
+
+
 @pytest.mark.parametrize(
     ("flags", "status", "cause"),
     [
@@ -370,6 +378,8 @@ def test_bad_external_location_is_refused(kiln, server, tmp_path, location, caus
         (("-o", "new/"), 2, "needs a file name"),
         (("-o", "out"), 1, "it is a folder"),
         (("-o", "pipe"), 1, "not a regular file"),
+        (("-o", "model.onnx/a.so"), 1, "Not a directory"),
+        (("-o", "a" * 300), 1, "name too long"),
         (("-o", "model.onnx", "--emit", "c"), 2, "would overwrite the input"),
         (("-o", "pipe", "--emit", "c"), 1, "not a folder"),
     ],

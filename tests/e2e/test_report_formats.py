@@ -68,6 +68,8 @@ def test_the_outputs_suffix_is_the_default_format(kiln):
     model = kiln.save(chain(["a", "b"]))
     kiln("analyze", model, "-o", "cost.csv")
     assert pd.read_csv(kiln.folder / "cost.csv").macs.tolist() == [32, 32]
+    kiln("profile", model, "--runs", "2", "--seconds", "1000", "--no-values", "-o", "RUN.JSON")
+    assert json.loads((kiln.folder / "RUN.JSON").read_text())["traceEvents"]
 
 
 def test_json_lines_keep_names_and_infinities(kiln):
