@@ -3,7 +3,6 @@ uv_dep = dependency('libuv', version: '>=1.44')
 jobs_lib = static_library(
   'kiln-jobs',
   'base/failure.c',
-  'base/lines.c',
   'base/log.c',
   'base/pool.c',
   'base/scratch.c',

@@ -2,8 +2,8 @@
 #include "server/settings.h"
 
 #include "proto/quantity.h"
-#include "server/base/lines.h"
 #include "server/base/log.h"
+#include "storage/lines.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -239,9 +239,10 @@ bool settings_read(struct settings *settings, const char *path, struct failure *
     struct reading reading = {.settings = settings};
     const char *slash = strrchr(path, '/');
     snprintf(reading.folder, PATH_MAX, "%.*s", slash ? (int)(slash + 1 - path) : 0, path);
-    bool done = read_lines(path, read_line, &reading, failure);
+    struct storage_error error;
+    bool done = read_lines(path, read_line, &reading, &error);
     memset(settings->is_given, 0, sizeof settings->is_given);
-    return done;
+    return done || fail(failure, GRPC_INVALID_ARGUMENT, "%s", error.text);
 }
 
 const char *settings_check(const struct settings *settings) {

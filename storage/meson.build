@@ -16,6 +16,7 @@ storage_lib = static_library(
   'eviction.c',
   'folder.c',
   'ledger.c',
+  'lines.c',
   'memos.c',
   'reading.c',
   'schema.c',

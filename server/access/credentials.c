@@ -1,7 +1,7 @@
 // Reads lines of the form NAME NAMESPACE RIGHT CREDENTIAL. Only digests of tokens are kept.
 #include "server/access/credentials.h"
 
-#include "server/base/lines.h"
+#include "storage/lines.h"
 
 #include <ctype.h>
 #include <stdio.h>
@@ -117,8 +117,10 @@ static const char *add_line(void *user, char *line) {
 
 struct credentials *credentials_load(const char *path, struct failure *failure) {
     struct credentials *credentials = calloc(1, sizeof *credentials);
-    if (credentials ? read_lines(path, add_line, credentials, failure) : fail_for_memory(failure))
+    struct storage_error error = {.text = NO_MEMORY_MESSAGE};
+    if (credentials && read_lines(path, add_line, credentials, &error))
         return credentials;
+    fail(failure, GRPC_INVALID_ARGUMENT, "%s", error.text);
     credentials_free(credentials);
     return NULL;
 }

@@ -1,6 +1,8 @@
 // Reads AWS credentials from the environment, or from a profile in the credentials file.
 #include "storage/shared/secrets.h"
 
+#include "storage/lines.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stddef.h>
@@ -8,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 // The file has the variables' names, in any case.
 static const struct field {
@@ -33,10 +36,9 @@ bool fits_in_header(const char *value) {
 }
 
 static bool set_field(struct aws_credentials *credentials, const struct field *field,
-                      const char *value, const char *origin, struct storage_error *error) {
+                      const char *value) {
     if (strlen(value) >= field->size || !fits_in_header(value))
-        return storage_fail(error, "%s in %s is too long, or has a space or a line's end in it",
-                            field->name, origin);
+        return false;
     memcpy((char *)credentials + field->offset, value, strlen(value) + 1);
     return true;
 }
@@ -52,8 +54,9 @@ static bool read_variables(struct aws_credentials *credentials, struct storage_e
     static const char origin[] = "the environment";
     for (const struct field *field = fields; field < fields + FIELD_COUNT; field++) {
         const char *value = variable_value(field->name);
-        if (!set_field(credentials, field, value ? value : "", origin, error))
-            return false;
+        if (!set_field(credentials, field, value ? value : ""))
+            return storage_fail(error, "%s in %s is too long, or has a space or a line's end in it",
+                                field->name, origin);
     }
     return check_whole(credentials, origin, error);
 }
@@ -65,47 +68,35 @@ bool aws_check_variables(struct storage_error *error) {
 
 // The file. It is INI, but inih, as most systems build it, cuts a line short of a session token.
 
-static char *strip(char *text) {
-    static const char spaces[] = " \t\r\n", byte_order_mark[] = "\xef\xbb\xbf";
-    for (size_t size = strlen(text); size > 0 && strchr(spaces, text[size - 1]);)
-        text[--size] = '\0';
-    text += strncmp(text, byte_order_mark, 3) == 0 ? 3 : 0;
-    return text + strspn(text, spaces);
-}
+struct profile_reading {
+    struct aws_credentials *credentials;
+    const char *profile;
+    bool is_within;
+};
 
-static bool read_assignment(struct aws_credentials *credentials, char *line,
-                            struct storage_error *error) {
-    const char *name = strip(strsep(&line, "=:"));
-    for (const struct field *field = fields; line && field < fields + FIELD_COUNT; field++)
-        if (strcasecmp(name, field->name) == 0)
-            return set_field(credentials, field, strip(line), "the credentials file", error);
-    return true;
-}
-
-static bool read_sections(struct aws_credentials *credentials, FILE *file, const char *profile,
-                          struct storage_error *error) {
-    char buffer[2 * AWS_TOKEN_SIZE];
-    for (bool is_within = false; fgets(buffer, sizeof buffer, file);) {
-        char *line = strip(buffer);
-        if (*line == '[') {
-            line++;
-            is_within = strcmp(strip(strsep(&line, "]")), profile) == 0;
-        } else if (is_within && !read_assignment(credentials, line, error)) {
-            return false;
-        }
+static const char *read_line(void *user, char *line) {
+    struct profile_reading *reading = user;
+    if (*line == '[') {
+        line++;
+        reading->is_within = strcmp(trim(strsep(&line, "]")), reading->profile) == 0;
+        return NULL;
     }
-    return check_whole(credentials, "the profile", error);
+    const char *name = trim(strsep(&line, "=:"));
+    for (const struct field *field = fields; field < fields + FIELD_COUNT; field++)
+        if (reading->is_within && line && strcasecmp(name, field->name) == 0 &&
+            !set_field(reading->credentials, field, trim(line)))
+            return "the value is too long, or has a space in it";
+    return NULL;
 }
 
 bool aws_read_profile(struct aws_credentials *credentials, const char *path, const char *profile,
                       struct storage_error *error) {
+    struct profile_reading reading = {credentials, profile, false};
     credentials->key_id[0] = credentials->secret[0] = credentials->token[0] = '\0';
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return errno == ENOENT || storage_fail(error, "can't read the credentials file: %m");
-    bool done = read_sections(credentials, file, profile, error);
-    fclose(file);
-    return done;
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return true;
+    return read_lines(path, read_line, &reading, error) &&
+           check_whole(credentials, "the profile", error);
 }
 
 bool aws_find_credentials(struct aws_credentials *credentials, struct storage_error *error) {

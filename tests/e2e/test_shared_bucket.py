@@ -98,6 +98,25 @@ def test_renewed_profile_applies_at_once(node, store, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("contents", "expected"),
+    [
+        ("[default]\naws_access_key_id = secret\n".encode("utf-16"), ":1: this is not UTF-8"),
+        (b"[default]\raws_access_key_id = secret\r", ":1: lines must end with a line feed"),
+        (b"[default]\naws_access_key_id = a secret\n", ":2: the value is too long, or has a"),
+        (b"[default]\naws_secret_access_key = secret\n", "has only one of AWS_ACCESS_KEY_ID"),
+    ],
+    ids=["utf-16", "returns", "space", "half"],
+)
+def test_faulty_profile_is_named_and_fails_no_build(node, store, tmp_path, contents, expected):
+    (tmp_path / "keys").write_bytes(contents)
+    daemon = node(AWS_SHARED_CREDENTIALS_FILE=str(tmp_path / "keys"))
+    assert use(daemon).cache == "MISS"
+    assert expected in daemon.log
+    assert "secret" not in daemon.log
+    assert not store.requests
+
+
+@pytest.mark.parametrize(
     ("url", "env", "expected"),
     [
         ("s3://b/p", {}, "https://b.s3.us-east-1.amazonaws.com/p"),

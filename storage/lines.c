@@ -1,7 +1,8 @@
 // Splits a file into lines without comments, and says on which line a fault is.
-#include "server/base/lines.h"
+#include "storage/lines.h"
 
 #include <stdio.h>
+#include <string.h>
 
 enum { MAX_LINE_SIZE = 8192 };
 
@@ -45,8 +46,12 @@ static const char *fetch_line(FILE *file, char line[MAX_LINE_SIZE]) {
     return carriage_return ? "lines must end with a line feed" : NULL;
 }
 
+static bool fail_to_read(const char *path, struct storage_error *error) {
+    return storage_fail(error, "can't read '%s': %m", path);
+}
+
 static bool read_file(FILE *file, const char *path, line_reader *reader, void *user,
-                      struct failure *failure) {
+                      struct storage_error *error) {
     char buffer[MAX_LINE_SIZE];
     for (size_t number = 1; !feof(file) && !ferror(file); number++) {
         const char *problem = fetch_line(file, buffer);
@@ -57,16 +62,16 @@ static bool read_file(FILE *file, const char *path, line_reader *reader, void *u
             problem = *line ? reader(user, line) : NULL;
         }
         if (problem)
-            return fail(failure, GRPC_INVALID_ARGUMENT, "%s:%zu: %s", path, number, problem);
+            return storage_fail(error, "%s:%zu: %s", path, number, problem);
     }
-    return !ferror(file);
+    return !ferror(file) || fail_to_read(path, error);
 }
 
-bool read_lines(const char *path, line_reader *reader, void *user, struct failure *failure) {
+bool read_lines(const char *path, line_reader *reader, void *user, struct storage_error *error) {
     FILE *file = fopen(path, "re");
-    bool done = (file && read_file(file, path, reader, user, failure)) ||
-                fail(failure, GRPC_INVALID_ARGUMENT, "can't read '%s': %m", path);
-    if (file)
-        fclose(file);
+    if (!file)
+        return fail_to_read(path, error);
+    bool done = read_file(file, path, reader, user, error);
+    fclose(file);
     return done;
 }
