@@ -14,6 +14,16 @@ def integers(low, high, *shape):
     return np.random.default_rng(shape).integers(low, high, shape)
 
 
+def test_index_that_a_comparison_decides_survives_the_vectorizer_of_the_c_compiler(kiln):
+    g = Sketch("bool[64] flags, float[64] x, uint8[64] counts, float[2] table")
+    g.Gather("table", g.Cast("flags", to=TensorProto.INT64))
+    g.Gather("table", g.Where(g.Less("x", 0.0), 1, 0))
+    g.Gather("table", g.Cast(g.Min("counts", np.uint8(1)), to=TensorProto.INT64))
+    counts = integers(0, 3, 64).astype(np.uint8)
+    inputs = {"flags": counts == 1, "x": normal(64), "counts": counts, "table": normal(2)}
+    kiln.verify(g.model, inputs=inputs)
+
+
 def test_gathers_and_scatters(kiln):
     g = Sketch("float[n,5,19] x, int64[n,m,2] at, float[n,m,2] few, float[n,m,19] rows", opset=18)
     g.Gather("x", g.Cast("at", to=TensorProto.INT32), axis=1)

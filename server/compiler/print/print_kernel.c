@@ -190,6 +190,13 @@ static void print_assignment(struct kernel_printer *p, const struct statement *s
         text_line(&p->text, "%s = %s;", local->name, spell(p, code, false));
 }
 
+static void print_binding(struct kernel_printer *p, const struct statement *binding) {
+    bool is_data = binding->code->kind != CODE_INDEX && binding->code->kind != CODE_NUMBER;
+    text_line(&p->text,
+              is_data ? "const ptrdiff_t %s = kiln_data_index(%s);" : "const ptrdiff_t %s = %s;",
+              variable_name(p, binding->variable), spell(p, binding->code, false));
+}
+
 // A store of a vector keeps the low bits of each lane, and so does a cast between integers that
 // leaves at least as many.
 static const struct code *without_narrowing(const struct code *code) {
@@ -323,10 +330,7 @@ static void print_block(struct kernel_printer *p, const struct block *block) {
         case STATEMENT_FOR: print_loop(p, statement); break;
         case STATEMENT_IF: print_branch(p, statement); break;
         case STATEMENT_ROUTINE: print_routine_call(p, statement->node); break;
-        case STATEMENT_BIND:
-            text_line(&p->text, "const ptrdiff_t %s = %s;", variable_name(p, statement->variable),
-                      spell(p, statement->code, false));
-            break;
+        case STATEMENT_BIND: print_binding(p, statement); break;
         case STATEMENT_CHECK:
             text_line(&p->text, "if (kiln_is_outside(%s, %s))", spell(p, statement->code, false),
                       index_text(p, statement->end));

@@ -42,6 +42,17 @@ static inline int kiln_is_outside(int64_t index, ptrdiff_t size) {
     return index < 0 || index >= size;
 }
 
+/* == kiln_data_index == */
+/* Hides where an index comes from. If gcc 12.2 sees that it is the 0 or 1 of a comparison, its
+ * vectorizer indexes by the comparison's mask instead, and reads the wrong element. */
+static inline ptrdiff_t kiln_data_index(int64_t index) {
+    ptrdiff_t at = (ptrdiff_t)index;
+#if defined(__GNUC__) && !defined(__clang__)
+    __asm__("" : "+r"(at));
+#endif
+    return at;
+}
+
 /* == kiln_minimum_float == */
 static inline float kiln_minimum_float(float a, float b) {
     return a < b || a != a ? a : b;
