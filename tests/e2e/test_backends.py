@@ -7,6 +7,7 @@ import pytest
 
 from harness.build import SOURCE_ROOT, execute
 from harness.models import normal, parse
+from harness.reports import analyze, by
 from harness.toolchain import WARNINGS
 
 HEADING = "kiln_backend 1\nname test\n"
@@ -223,3 +224,15 @@ def test_failure_of_a_driver_is_the_artifacts_error_code(kiln, emit):
         "newer: no driver",
         "foreign: no driver",
     ]
+
+
+def test_pattern_may_have_the_name_of_an_operator(kiln):
+    model = parse(
+        "(float[2,9] x) => (float[2,9] y) { a = Softmax(x) b = Mul(a, gain) y = Min(b, most) }",
+        gain=np.float32(100),
+        most=np.float32(6),
+    )
+    path = describe(kiln, "pattern Softmax { first: Softmax second: Mul }")
+    rows = analyze(kiln, model, "ranges", "--table=values", "--backend", path)
+    assert float(by("value_name", rows)["b"]["high"]) >= 100
+    assert b"kiln_minimum" in kiln.compile(model, "--backend", path, emit="c").contents["model.c"]

@@ -48,12 +48,13 @@ static const struct definition offload_definition = {.type = "Offload",
                                                      .flags = KEEPS_TYPES};
 
 // In messages and comments it goes by its first operator's place, and its first pattern's name.
+// That may be an operator's name too, so a domain of its own keeps it from being taken for one.
 struct node *offload_operator(struct context *context, struct offload *offload) {
     const struct composite *first = offload->composites.at[0];
     const struct onnx_operator *onnx = composite_first(first)->node->onnx;
     struct node *node = node_new(context, NODE_OPERATOR);
     node->onnx = NEW(context, struct onnx_operator);
-    *node->onnx = (struct onnx_operator){.domain = "",
+    *node->onnx = (struct onnx_operator){.domain = "kiln.offload",
                                          .type = first->pattern->name,
                                          .definition = &offload_definition,
                                          .position = onnx->position,
