@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from harness.build import execute
 from harness.libraries import (
     EXAMPLES,
     HEADER,
@@ -64,6 +65,20 @@ def test_two_reductions_of_no_known_pattern_are_one_kernel(kiln, header, rows):
     assert kernel_count(artifact) == 1
     total = np.sqrt(X.max(-1, keepdims=True) - X).sum(-1, keepdims=True)
     assert_close(kiln.run(artifact, {"x": X}), [np.sin(X) * total])
+
+
+def test_microcontroller_stages_only_what_is_marked(kiln):
+    model = calling("(float[4,24] x) => (float[4,24] y) { y = acme.Spread(x) }")
+    plain, marked = (
+        kiln.compile(model, *library(kiln, header + SPREAD), "--target=cortex-m4", emit="c")
+        for header in (HEADER, FUSED)
+    )
+    assert plain.contents["model.c"].count(b"static int kernel_") == 3
+    assert marked.contents["model.c"].count(b"static int kernel_") == 1
+    built = kiln.folder / "marked.so"
+    execute("cc", "-shared", "-fPIC", *marked.path.glob("*.c"), "-lm", "-o", built)
+    total = np.sqrt(X.max(-1, keepdims=True) - X).sum(-1, keepdims=True)
+    assert_close(kiln.run(built, {"x": X}), [np.sin(X) * total])
 
 
 def test_marked_composite_repeats_work_to_stay_one_kernel(kiln):

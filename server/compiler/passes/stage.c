@@ -174,6 +174,9 @@ static bool join(struct stager *stager, struct growth *growth, const struct outl
     struct part loops = loops_for_root(kernel, needed), held = root_for_loops(kernel, loops);
     double growth_in_bytes = bytes_in(&held, root) - bytes_in(&needed, root);
     double bonus = bonus_for(stager, kernel, growth->newest);
+    // With no cache to gain from, slabs that nobody asked for would only add to the workspace.
+    if (stager->target->is_bare_metal && bonus < mark_bonus)
+        return false;
     double hope =
         fmax(bonus, 0) + 4 * value_rough_bytes(root) * cycles_per_byte(stager->target, INFINITY);
     bool fits =
@@ -278,9 +281,6 @@ static void stage_region(struct stager *stager, const struct region *region) {
 }
 
 void stage_kernels(struct program *program) {
-    // With no cache to gain from, slabs would only add to the workspace.
-    if (program->options.target->is_bare_metal)
-        return;
     struct stager stager = {program->context, program->options.target, analysis_outlines(program),
                             analysis_aliases(program), needs_new(program)};
     stage_region(&stager, program->graph.body);
