@@ -59,7 +59,7 @@ def test_sums_are_exact(kiln, target):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v4+vnni"])
+@pytest.mark.parametrize("target", ["x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4+vnni"])
 def test_sums_are_exact_under_clang(kiln, target):
     batch = products()
     source, inputs = kiln.compile(batch.model, "--target", target, emit="c"), batch.inputs()
