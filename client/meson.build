@@ -34,6 +34,7 @@ libkiln_code = static_library(
   'lib/query.c',
   'lib/report.c',
   'lib/request.c',
+  'lib/retry.c',
   'lib/source.c',
   'lib/stream.c',
   'lib/waiter.c',

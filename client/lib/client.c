@@ -1,4 +1,4 @@
-// Keeps a connection from call to call, and tries a call again while the daemon is busy.
+// Keeps a connection from call to call, and tries a call again if its daemon is busy or has gone.
 #include "client/lib/client.h"
 
 #include "client/base/clock.h"
@@ -10,11 +10,7 @@
 
 #include <stdlib.h>
 
-enum {
-    DEFAULT_PATIENCE_MILLISECONDS = 60000,
-    FIRST_PAUSE_MILLISECONDS = 100,
-    LONGEST_PAUSE_MILLISECONDS = 10000,
-};
+enum { DEFAULT_PATIENCE_MILLISECONDS = 60000 };
 
 struct kiln_client {
     char *name;
@@ -138,41 +134,43 @@ static struct stream_headers describe_call(const kiln_client *client) {
     };
 }
 
-static bool try_call(kiln_client *client, struct stream *stream) {
-    if (!connect_if_needed(client, stream->error))
-        return false;
-    struct stream_headers headers = describe_call(client);
-    bool driven = connection_drive(client->connection, stream, &headers, &client->waiter);
-    // Hanging up is also what tells the daemon to drop a cancelled call's work.
-    if (!driven || !stream->has_status)
-        disconnect(client);
-    return driven && stream_check_outcome(stream, client->name);
+static bool try_call(kiln_client *client, struct stream *stream, enum setback *setback) {
+    bool is_established = false, done = false;
+    if (connect_if_needed(client, stream->error)) {
+        struct stream_headers headers = describe_call(client);
+        bool driven = connection_drive(client->connection, stream, &headers, &client->waiter);
+        is_established = stream->ended || connection_is_established(client->connection);
+        // Hanging up is also what tells the daemon to drop a cancelled call's work.
+        if (!driven || !stream->has_status)
+            disconnect(client);
+        done = driven && stream_check_outcome(stream, client->name);
+    }
+    if (!done)
+        *setback = is_established                              ? stream_setback(stream)
+                   : stream->error->status == KILN_UNAVAILABLE ? SETBACK_UNREACHABLE
+                                                               : SETBACK_FINAL;
+    return done;
 }
 
-// The longer of the daemon's hint and the backoff, and up to half as much again, so that clients
-// that were refused together don't come back together.
-static uint64_t choose_pause(uint64_t hint, uint64_t backoff) {
-    uint64_t pause = hint > backoff ? hint : backoff;
-    pause = pause < LONGEST_PAUSE_MILLISECONDS ? pause : LONGEST_PAUSE_MILLISECONDS;
-    return pause + (clock_nanoseconds() * UINT64_C(0x9e3779b97f4a7c15) >> 32) % (pause / 2);
+// A Unix socket has one daemon behind it, and often a caller that is waiting to start the next.
+static bool may_fail_over(const kiln_client *client, const struct stream *stream) {
+    return !client->address.is_unix && !stream->handler.is_for_one_daemon;
 }
 
 bool client_call(kiln_client *client, struct stream *stream) {
-    uint64_t waited = 0;
-    for (uint64_t backoff = FIRST_PAUSE_MILLISECONDS; !try_call(client, stream);) {
-        uint64_t pause = choose_pause(stream->retry_milliseconds, backoff);
+    struct retry retry = {.patience = client->patience};
+    for (enum setback setback; !try_call(client, stream, &setback);) {
+        if (setback != SETBACK_BUSY && !may_fail_over(client, stream))
+            return false;
+        uint64_t pause = retry_choose_pause(&retry, setback, stream->retry_milliseconds);
         uint64_t until = clock_milliseconds() + pause;
-        waited += pause;
-        if (!stream->retry_milliseconds || stream->error->status != KILN_UNAVAILABLE ||
-            waited > client->patience || until >= client->waiter.deadline)
+        if (!pause || until >= client->waiter.deadline ||
+            !stream->handler.rewind(stream->handler.user))
             return false;
         disconnect(client);
+        *stream = (struct stream){.handler = stream->handler, .error = stream->error};
         if (!waiter_wait(&client->waiter, -1, 0, until, &(short){0}, stream->error))
             return false;
-        backoff *= backoff < LONGEST_PAUSE_MILLISECONDS ? 2 : 1;
-        *stream = (struct stream){.handler = stream->handler, .error = stream->error};
-        if (stream->handler.rewind)
-            stream->handler.rewind(stream->handler.user);
     }
     return true;
 }

@@ -13,8 +13,8 @@ bool client_begin(kiln_client *client, struct kiln_error *error);
 
 const struct waiter *client_waiter(const kiln_client *client);
 
-// Runs a stream to its end, and succeeds if that was the status OK. It starts over while the
-// daemon is busy, for as long as the client has patience.
+// Runs a stream to its end, and succeeds if that was the status OK. It starts over if the
+// daemon is busy or has gone, within the client's patience and the bounds in retry.c.
 bool client_call(kiln_client *client, struct stream *stream);
 
 // Waits until the daemon has closed the connection.

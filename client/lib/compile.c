@@ -92,6 +92,13 @@ static bool on_compile_answer(void *user, const kiln_v1_CompileResponse *respons
     return true;
 }
 
+static void forget_artifact(void *user) {
+    struct compile *compile = user;
+    download_forget(&compile->download);
+    free(compile->result->files);
+    *compile->result = (kiln_result){0};
+}
+
 static bool fetch_artifact(struct compile *compile, kiln_client *client, struct kiln_error *error) {
     struct download *download = &compile->download;
     if (!download_survey(download, client_waiter(client), error))
@@ -102,6 +109,7 @@ static bool fetch_artifact(struct compile *compile, kiln_client *client, struct 
         .default_target = request_default_target(compile->request),
         .held_digests = WIRE_LIST(download->held_digests, download->held_digest_count),
         .on_answer = on_compile_answer,
+        .forget_answers = forget_artifact,
         .user = compile,
     };
     bool done = exchange_run(&exchange, client, error);

@@ -147,6 +147,12 @@ bool connection_is_usable(struct connection *connection) {
            nghttp2_session_check_request_allowed(connection->session);
 }
 
+// A setting of ours takes effect when the peer acknowledges it.
+bool connection_is_established(const struct connection *connection) {
+    return nghttp2_session_get_local_settings(connection->session, NGHTTP2_SETTINGS_ENABLE_PUSH) ==
+           0;
+}
+
 // One turn of the loop: sleeps until the socket can move bytes, and moves them.
 static bool pump(struct connection *connection, const struct waiter *waiter,
                  uint64_t greeting_deadline, struct kiln_error *error) {

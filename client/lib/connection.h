@@ -17,6 +17,9 @@ void connection_close(struct connection *connection);
 // The daemon may have closed a kept connection, or announced that it will.
 bool connection_is_usable(struct connection *connection);
 
+// Whether the peer has shown that it speaks HTTP/2.
+bool connection_is_established(const struct connection *connection);
+
 // Runs a stream until it or the connection ends. It fails only for a cause on this side, or in TLS.
 bool connection_drive(struct connection *connection, struct stream *stream,
                       const struct stream_headers *headers, const struct waiter *waiter);

@@ -33,13 +33,21 @@ static bool on_answer(void *user, const kiln_v1_CompileResponse *response,
            append(user, response->kind.chunk.data, error);
 }
 
+static void forget_answers(void *user) {
+    kiln_document *document = user;
+    document->size = 0;
+}
+
 static kiln_document *fetch(kiln_client *client, const kiln_request *request, const char *path,
                             struct kiln_error *error) {
     struct kiln_error ignored;
     error = error ? error : &ignored;
     kiln_document *document = calloc(1, sizeof *document);
-    struct exchange exchange = {
-        .path = path, .request = request, .on_answer = on_answer, .user = document};
+    struct exchange exchange = {.path = path,
+                                .request = request,
+                                .on_answer = on_answer,
+                                .forget_answers = forget_answers,
+                                .user = document};
     if ((document || fail_memory(error)) && client_begin(client, error) &&
         exchange_run(&exchange, client, error) && waiter_check(client_waiter(client), error) &&
         (document->size > 0 || fail(error, KILN_FAILED, "the daemon sent no document")))

@@ -159,7 +159,6 @@ bool download_expect(struct download *download, struct wire_list files, struct k
         return reject(error, "a second artifact");
     if (files.count < download->held_count || files.count == 0 || files.count > MAX_ARTIFACT_FILES)
         return reject(error, "an artifact with too few or too many files");
-    download->file_count = 0;
     download->files = calloc(files.count, sizeof *download->files);
     if (!download->files)
         return fail_memory(error);
@@ -246,12 +245,19 @@ bool download_commit(struct download *download, struct kiln_error *error) {
     return true;
 }
 
-void download_release(struct download *download) {
-    for (size_t i = 0; i < download->held_count; i++)
-        source_close(&download->held[i].source);
+void download_forget(struct download *download) {
     for (size_t i = 0; i < download->file_count; i++) {
         staged_file_discard(&download->files[i].staged);
         free(download->files[i].path);
     }
     free(download->files);
+    download->files = NULL;
+    download->file_count = 0;
+    download->received_bytes = download->expected_bytes = 0;
+}
+
+void download_release(struct download *download) {
+    for (size_t i = 0; i < download->held_count; i++)
+        source_close(&download->held[i].source);
+    download_forget(download);
 }

@@ -1,7 +1,8 @@
 // Puts an artifact's files in place: all of them, verified, or none.
 //
 // The order is download_plan, download_survey, download_expect, any number of download_add_chunk,
-// download_commit, and whatever happened, download_release.
+// download_commit, and whatever happened, download_release. download_forget goes back to before
+// download_expect.
 #ifndef KILN_CLIENT_LIB_DOWNLOAD_H
 #define KILN_CLIENT_LIB_DOWNLOAD_H
 
@@ -55,6 +56,7 @@ bool download_expect(struct download *download, struct wire_list files, struct k
 bool download_add_chunk(struct download *download, const kiln_v1_Chunk *chunk,
                         struct kiln_error *error);
 bool download_commit(struct download *download, struct kiln_error *error);
+void download_forget(struct download *download);
 void download_release(struct download *download);
 
 #endif

@@ -15,12 +15,16 @@ struct conversation {
     struct stream stream;
     kiln_v1_File *files;    // one for each of the request's
     struct upload *uploads; // likewise
-    bool started, answered;
+    char route[DIGEST_HEX_SIZE];
+    bool started, answered, has_dumped;
     size_t current;       // the file being sent, or where to look for the next
     bool reading;         // `source` is the current file
     struct source source; // and `offset` is how much of it has gone
     uint64_t offset, asked_bytes;
     char *first_error;
+    struct digest *diagnostics; // of the texts that the caller has had
+    size_t diagnostic_count;
+    size_t earlier_diagnostic_count; // those that came in earlier tries
 };
 
 void exchange_report_progress(const kiln_request *request, const char *stage, uint64_t done,
@@ -58,6 +62,8 @@ static bool describe_files(struct conversation *conversation, const struct waite
     for (size_t i = 0; i < count; i++)
         if (!describe_file(conversation, i, waiter))
             return false;
+    // The model's alone, so that every call about it reaches one daemon, whatever the options.
+    digest_to_hex(&conversation->uploads[0].digest, conversation->route);
     return true;
 }
 
@@ -179,21 +185,38 @@ static bool on_progress(struct conversation *conversation,
     return true;
 }
 
+// A try repeats what the one before it said, which the caller needs only once.
+static bool report_diagnostic(struct conversation *conversation, enum kiln_severity severity,
+                              const char *text) {
+    const kiln_request *request = conversation->exchange->request;
+    struct digest digest = digest_of(text, strlen(text));
+    for (size_t i = 0; i < conversation->earlier_diagnostic_count; i++)
+        if (digest_equal(&conversation->diagnostics[i], &digest))
+            return true;
+    struct digest *digests =
+        reallocarray(conversation->diagnostics, conversation->diagnostic_count + 1, sizeof digest);
+    if (!digests)
+        return fail_memory(conversation->stream.error);
+    conversation->diagnostics = digests;
+    digests[conversation->diagnostic_count++] = digest;
+    request->on_diagnostic(request->diagnostic_user, severity, text);
+    return true;
+}
+
 static bool on_diagnostic(struct conversation *conversation,
                           const kiln_v1_CompileResponse_Diagnostic *diagnostic) {
-    const kiln_request *request = conversation->exchange->request;
     bool is_error = diagnostic->severity == kiln_v1_CompileResponse_Diagnostic_Severity_ERROR;
     char *text = copy_text(conversation, diagnostic->text);
     if (!text)
         return false;
-    if (request->on_diagnostic)
-        request->on_diagnostic(request->diagnostic_user,
-                               is_error ? KILN_SEVERITY_ERROR : KILN_SEVERITY_WARNING, text);
+    bool reported = !conversation->exchange->request->on_diagnostic ||
+                    report_diagnostic(conversation,
+                                      is_error ? KILN_SEVERITY_ERROR : KILN_SEVERITY_WARNING, text);
     if (is_error && !conversation->first_error)
         conversation->first_error = text;
     else
         free(text);
-    return true;
+    return reported;
 }
 
 static bool on_dump(struct conversation *conversation, const kiln_v1_CompileResponse_Dump *dump) {
@@ -201,6 +224,7 @@ static bool on_dump(struct conversation *conversation, const kiln_v1_CompileResp
     char *stage = copy_text(conversation, dump->stage);
     if (!stage)
         return false;
+    conversation->has_dumped = true;
     if (request->on_dump)
         request->on_dump(request->dump_user, stage,
                          dump->text.size ? (const char *)dump->text.data : "", dump->text.size);
@@ -231,15 +255,23 @@ static bool consume(void *user, struct wire_bytes bytes) {
     }
 }
 
-// The digests stay.
-static void start_over(void *user) {
+// The digests stay. A dump that the caller has had can't be taken back.
+static bool start_over(void *user) {
     struct conversation *conversation = user;
+    if (conversation->has_dumped)
+        return false;
+    if (conversation->answered && conversation->exchange->forget_answers)
+        conversation->exchange->forget_answers(conversation->exchange->user);
     for (size_t i = 0; i < conversation->exchange->request->file_count; i++)
         conversation->uploads[i].asked = conversation->uploads[i].sent = false;
     source_close(&conversation->source);
-    conversation->started = conversation->reading = false;
+    free(conversation->first_error);
+    conversation->first_error = NULL;
+    conversation->earlier_diagnostic_count = conversation->diagnostic_count;
+    conversation->started = conversation->answered = conversation->reading = false;
     conversation->current = 0;
     conversation->asked_bytes = conversation->exchange->uploaded_bytes;
+    return true;
 }
 
 // The status's own message is a summary, cut to fit a header.
@@ -256,7 +288,8 @@ static void prefer_diagnostic(const struct conversation *conversation, struct ki
 bool exchange_run(struct exchange *exchange, kiln_client *client, struct kiln_error *error) {
     struct conversation conversation = {
         .exchange = exchange,
-        .stream = {.handler = {exchange->path, &conversation, produce, consume, start_over},
+        .stream = {.handler = {exchange->path, &conversation, produce, consume, start_over,
+                               conversation.route},
                    .error = error},
     };
     bool done = describe_files(&conversation, client_waiter(client)) &&
@@ -268,5 +301,6 @@ bool exchange_run(struct exchange *exchange, kiln_client *client, struct kiln_er
     free(conversation.files);
     free(conversation.uploads);
     free(conversation.first_error);
+    free(conversation.diagnostics);
     return done;
 }

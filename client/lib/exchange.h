@@ -15,6 +15,8 @@ struct exchange {
     // Gets each response that is not an upload, progress, a diagnostic or a dump. May be null.
     bool (*on_answer)(void *user, const kiln_v1_CompileResponse *response,
                       struct kiln_error *error);
+    // Undoes `on_answer`, before the call starts over. May be null.
+    void (*forget_answers)(void *user);
     void *user;
     uint64_t uploaded_bytes; // set by the run
     bool met_damage;         // likewise: the daemon found its copy damaged, and will build another

@@ -25,10 +25,17 @@ static bool consume(void *user, struct wire_bytes response) {
                             (!query->list->is_incomplete || fail_memory(query->stream.error)));
 }
 
+// Another daemon's answer wouldn't continue this one's.
+static bool start_over(void *user) {
+    const struct query *query = user;
+    return !query->answered;
+}
+
 static bool ask(struct query *query, kiln_client *client, const char *path,
                 struct kiln_error *error) {
-    query->stream =
-        (struct stream){.handler = {path, query, produce, consume, NULL}, .error = error};
+    query->stream = (struct stream){.handler = {path, query, produce, consume, start_over,
+                                                .is_for_one_daemon = !query->suits_any_daemon},
+                                    .error = error};
     return client_begin(client, error) && client_call(client, &query->stream) &&
            (query->answered || query->is_streamed || stream_reject(&query->stream, "no answer"));
 }
@@ -113,12 +120,16 @@ static bool read_targets(struct query *query, struct wire_bytes bytes) {
 }
 
 kiln_list *kiln_stats(kiln_client *client, struct kiln_error *error) {
-    struct query query = {.request_fields = kiln_v1_StatsRequest_fields, .read = read_stats};
+    struct query query = {.request_fields = kiln_v1_StatsRequest_fields,
+                          .read = read_stats,
+                          .suits_any_daemon = true};
     return query_run(&query, client, "/kiln.v1.Compiler/Stats", error);
 }
 
 kiln_list *kiln_targets(kiln_client *client, struct kiln_error *error) {
-    struct query query = {.request_fields = kiln_v1_TargetsRequest_fields, .read = read_targets};
+    struct query query = {.request_fields = kiln_v1_TargetsRequest_fields,
+                          .read = read_targets,
+                          .suits_any_daemon = true};
     return query_run(&query, client, "/kiln.v1.Compiler/Targets", error);
 }
 

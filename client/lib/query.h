@@ -10,7 +10,8 @@ struct query {
     const void *request; // null for an empty one
     bool (*read)(struct query *query, struct wire_bytes response);
     void *user;
-    bool is_streamed; // there may be any number of responses
+    bool is_streamed;      // there may be any number of responses
+    bool suits_any_daemon; // it changes nothing, so another may answer if this one goes away
 
     struct stream stream;
     kiln_list *list;

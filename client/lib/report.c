@@ -112,6 +112,12 @@ static bool on_answer(void *user, const kiln_v1_CompileResponse *response,
     return true;
 }
 
+static void remove_columns(void *user) {
+    kiln_report *report = user;
+    while (report->count > 0)
+        free_column(report->columns[--report->count]);
+}
+
 kiln_report *kiln_report_new(struct kiln_error *error) {
     kiln_report *report = calloc(1, sizeof *report);
     if (!report)
@@ -129,6 +135,7 @@ kiln_report *kiln_analyze(kiln_client *client, const kiln_request *request, cons
                                 .default_target = request_default_target(request),
                                 .analyses = wire_string(analyses),
                                 .on_answer = on_answer,
+                                .forget_answers = remove_columns,
                                 .user = report};
     if (report && client_begin(client, error) && exchange_run(&exchange, client, error) &&
         waiter_check(client_waiter(client), error) &&
@@ -141,8 +148,7 @@ kiln_report *kiln_analyze(kiln_client *client, const kiln_request *request, cons
 void kiln_report_free(kiln_report *report) {
     if (!report)
         return;
-    for (size_t i = 0; i < report->count; i++)
-        free_column(report->columns[i]);
+    remove_columns(report);
     free(report->columns);
     free(report);
 }

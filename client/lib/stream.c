@@ -4,6 +4,7 @@
 #include "client/base/error.h"
 #include "proto/quantity.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 bool stream_send(struct stream *stream, const pb_msgdesc_t *fields, const void *message) {
@@ -62,7 +63,9 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
     struct wire_bytes key = {name, name_size}, text = {value, value_size};
     if (!stream)
         return 0;
-    if (wire_equals(key, "content-type")) {
+    if (wire_equals(key, ":status")) {
+        quantity_parse_count((const char *)value, &stream->http_status);
+    } else if (wire_equals(key, "content-type")) {
         stream->is_grpc = strncmp((const char *)value, grpc_type, sizeof grpc_type - 1) == 0;
     } else if (wire_equals(key, "grpc-status")) {
         stream->status = grpc_status_parse(text);
@@ -78,9 +81,11 @@ static int on_header(nghttp2_session *session, const nghttp2_frame *frame, const
 static bool consume_messages(struct stream *stream, struct wire_bytes input) {
     struct wire_bytes message;
     enum grpc_read_result result;
-    while ((result = grpc_read(&stream->reader, &input, &message)) == GRPC_READ_MESSAGE)
+    while ((result = grpc_read(&stream->reader, &input, &message)) == GRPC_READ_MESSAGE) {
+        stream->answered = true;
         if (!stream->handler.consume(stream->handler.user, message))
             return false;
+    }
     if (result == GRPC_READ_NO_MEMORY)
         return fail_memory(stream->error);
     return result == GRPC_READ_MORE || stream_reject(stream, "a compressed or oversized message");
@@ -129,7 +134,7 @@ bool stream_submit(struct stream *stream, nghttp2_session *session,
                    const struct stream_headers *given) {
     char timeout_text[GRPC_TIMEOUT_SIZE];
     grpc_timeout_format(given->timeout, timeout_text);
-    nghttp2_nv headers[9] = {
+    nghttp2_nv headers[10] = {
         header(":method", "POST"),
         header(":scheme", given->scheme),
         header(":path", stream->handler.path),
@@ -143,6 +148,8 @@ bool stream_submit(struct stream *stream, nghttp2_session *session,
         headers[count++] = header("grpc-timeout", timeout_text);
     if (given->authorization)
         headers[count++] = header("authorization", given->authorization);
+    if (stream->handler.route)
+        headers[count++] = header("kiln-route", stream->handler.route);
     nghttp2_data_provider provider = {.read_callback = on_room_to_send};
     stream->id = nghttp2_submit_request(session, NULL, headers, count, &provider, stream);
     return stream->id > 0 || fail(stream->error, KILN_FAILED, "cannot start a call: %s",
@@ -167,14 +174,35 @@ static enum kiln_status status_from_grpc(enum grpc_status status) {
     }
 }
 
+// gRPC reads these four as UNAVAILABLE.
+static bool has_gateway_status(const struct stream *stream) {
+    return stream->http_status == 429 || (stream->http_status >= 502 && stream->http_status <= 504);
+}
+
+static bool explain_missing_status(const struct stream *stream, const char *peer) {
+    struct kiln_error *error = stream->error;
+    if (has_gateway_status(stream))
+        return fail(error, KILN_UNAVAILABLE,
+                    "the proxy at '%s' got no answer from a daemon (HTTP %" PRIu64 ")", peer,
+                    stream->http_status);
+    if (stream->is_grpc || (stream->ended && !stream->http_status))
+        return fail(error, KILN_UNAVAILABLE, "the daemon at '%s' hung up in the middle of the call",
+                    peer);
+    if (stream->http_status)
+        return fail(error, KILN_UNAVAILABLE,
+                    "'%s' answered with HTTP %" PRIu64
+                    ", not gRPC; is a kiln daemon running there?",
+                    peer, stream->http_status);
+    return fail(error, KILN_UNAVAILABLE,
+                "'%s' gave no gRPC answer; is a kiln daemon running there?\n"
+                "  the address of one that serves TLS is grpcs://HOST:PORT",
+                peer);
+}
+
 bool stream_check_outcome(const struct stream *stream, const char *peer) {
     struct kiln_error *error = stream->error;
     if (!stream->has_status)
-        return fail(error, KILN_UNAVAILABLE,
-                    stream->is_grpc ? "the daemon at '%s' hung up in the middle of the call"
-                                    : "'%s' gave no gRPC answer; is a kiln daemon running there?\n"
-                                      "  the address of one that serves TLS is grpcs://HOST:PORT",
-                    peer);
+        return explain_missing_status(stream, peer);
     if (stream->status == GRPC_OK)
         return grpc_reader_is_idle(&stream->reader) ||
                fail(error, KILN_FAILED, "the daemon sent half a message");
@@ -187,6 +215,17 @@ bool stream_check_outcome(const struct stream *stream, const char *peer) {
     if (stream->message[0] == '\0')
         return fail(error, status, "the daemon answered %s", grpc_status_name(stream->status));
     return fail(error, status, "%s", stream->message);
+}
+
+enum setback stream_setback(const struct stream *stream) {
+    if (stream->error->status != KILN_UNAVAILABLE)
+        return SETBACK_FINAL;
+    if (stream->retry_milliseconds)
+        return SETBACK_BUSY;
+    bool is_lost = stream->has_status
+                       ? stream->status == GRPC_UNAVAILABLE
+                       : stream->is_grpc || !stream->http_status || has_gateway_status(stream);
+    return !is_lost ? SETBACK_FINAL : stream->answered ? SETBACK_BROKEN : SETBACK_TURNED_AWAY;
 }
 
 void stream_release(struct stream *stream, nghttp2_session *session) {

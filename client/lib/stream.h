@@ -3,6 +3,7 @@
 #define KILN_CLIENT_LIB_STREAM_H
 
 #include "client/lib/kiln.h"
+#include "client/lib/retry.h"
 #include "proto/grpc.h"
 
 #include <nghttp2/nghttp2.h>
@@ -16,8 +17,11 @@ struct stream_handler {
     bool (*produce)(void *user);
     // The message lasts until this returns.
     bool (*consume)(void *user, struct wire_bytes message);
-    // Prepares to send everything again, for a daemon that was busy. May be null.
-    void (*rewind)(void *user);
+    // Prepares to send everything again, and forgets what has arrived. Returns false, with the
+    // error untouched, if that can't be undone.
+    bool (*rewind)(void *user);
+    const char *route;      // the value of the routing header, or null
+    bool is_for_one_daemon; // no other may get the call in its place
 };
 
 // Set `handler` and `error`, and zero the rest.
@@ -28,11 +32,13 @@ struct stream {
     uint8_t *outgoing;
     size_t outgoing_size, outgoing_sent;
     struct grpc_reader reader;
-    bool finished;   // we have no more to send
-    bool ended;      // the peer has no more to send
-    bool failed;     // on this side; `error` says how
-    bool is_grpc;    // by the response's content type
-    bool has_status; // and so the next two
+    bool finished;        // we have no more to send
+    bool ended;           // the peer has no more to send
+    bool failed;          // on this side; `error` says how
+    bool answered;        // a message has arrived
+    uint64_t http_status; // or 0
+    bool is_grpc;         // by the response's content type
+    bool has_status;      // and so the next two
     enum grpc_status status;
     char message[KILN_MESSAGE_SIZE];
     uint64_t retry_milliseconds; // if not 0, the daemon is busy and asks for this pause
@@ -58,6 +64,9 @@ bool stream_reject(struct stream *stream, const char *fault);
 
 // Turns the way that the stream ended into an error. `peer` is the address for messages.
 bool stream_check_outcome(const struct stream *stream, const char *peer);
+
+// For a stream whose outcome was a failure, on a connection that did speak HTTP/2.
+enum setback stream_setback(const struct stream *stream);
 
 // Detaches the stream from its session, which may then carry another.
 void stream_release(struct stream *stream, nghttp2_session *session);

@@ -33,13 +33,16 @@ static void finish(void *call, const struct failure *outcome) {
 }
 
 static void open_request(struct call *call, enum request_kind kind) {
+    // Another daemon can take the request at once, so the user is to see no error.
+    static const struct failure stopping = {GRPC_UNAVAILABLE, STOPPING_MESSAGE,
+                                            .retry_milliseconds = 1};
     const struct server *server = call->connection->server;
     struct request_peer peer = {call, send_response, has_room, finish};
     call->state = request_open(server->service, kind, &call->requester, &peer);
     if (!call->state)
         call_finish(call, GRPC_RESOURCE_EXHAUSTED, NO_MEMORY_MESSAGE);
     else if (server->phase == SERVER_DRAINING)
-        request_fail(call->state, &(struct failure){GRPC_UNAVAILABLE, .text = STOPPING_MESSAGE});
+        request_fail(call->state, &stopping);
 }
 
 static void open_compile(struct call *call) {

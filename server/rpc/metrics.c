@@ -1,4 +1,4 @@
-// Writes the metrics, and answers the requests for them. They are totals, and name no namespace.
+// Answers plain HTTP: the metrics, which are totals and name no namespace, and the health check.
 #include "server/rpc/metrics.h"
 
 #include "server/rpc/stats.h"
@@ -114,9 +114,24 @@ static void on_written(uv_write_t *write, int status) {
     close_scrape(CONTAINER_OF(write, struct scrape, write));
 }
 
-static bool asks_for_metrics(const char *request) {
-    static const char start[] = "GET /metrics";
-    return strncmp(request, start, strlen(start)) == 0 && strspn(request + strlen(start), " ?") > 0;
+static bool asks_for(const struct scrape *scrape, const char *start) {
+    return strncmp(scrape->request, start, strlen(start)) == 0 &&
+           strspn(scrape->request + strlen(start), " ?") > 0;
+}
+
+// Returns the status. HAProxy can't send gRPC's health check, nor Kubernetes over TLS.
+static const char *print_answer(FILE *text, const struct scrape *scrape) {
+    if (asks_for(scrape, "GET /metrics")) {
+        print_metrics(text, scrape->server);
+        return "200 OK";
+    }
+    if (asks_for(scrape, "GET /health")) {
+        bool is_serving = scrape->server->phase == SERVER_SERVING;
+        fputs(is_serving ? "SERVING\n" : "NOT_SERVING\n", text);
+        return is_serving ? "200 OK" : "503 Service Unavailable";
+    }
+    fputs("there is only GET /metrics and GET /health here\n", text);
+    return "404 Not Found";
 }
 
 static bool respond(struct scrape *scrape) {
@@ -124,17 +139,13 @@ static bool respond(struct scrape *scrape) {
     FILE *text = open_memstream(&scrape->body, &size);
     if (!text)
         return false;
-    bool is_found = asks_for_metrics(scrape->request);
-    if (is_found)
-        print_metrics(text, scrape->server);
-    else
-        fputs("there is only GET /metrics here\n", text);
+    const char *status = print_answer(text, scrape);
     if (fclose(text) != 0)
         return false;
     snprintf(scrape->head, sizeof scrape->head,
              "HTTP/1.1 %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
              "Content-Length: %zu\r\nConnection: close\r\n\r\n",
-             is_found ? "200 OK" : "404 Not Found", size);
+             status, size);
     uv_buf_t buffers[] = {{scrape->head, strlen(scrape->head)}, {scrape->body, size}};
     uv_read_stop(&scrape->socket.stream);
     return uv_write(&scrape->write, &scrape->socket.stream, buffers, 2, on_written) == 0;

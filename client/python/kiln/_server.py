@@ -41,7 +41,7 @@ class Server:
     certificate: StrPath | None = None
     key: StrPath | None = None
     retry_seconds: float | None = None
-    """How long to keep trying while the daemon is busy."""
+    """How long to keep trying while the daemon is busy, or after it has gone away."""
 
     def stats(self, *, timeout: float | None = None) -> dict[str, Any]:
         """Return the daemon's version, its counters, its "jobs" and its "recent_failures"."""

@@ -53,6 +53,14 @@ def unframed(data: bytes) -> Iterator[bytes]:
         at = end
 
 
+def frame_bytes(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
+    return len(payload).to_bytes(3) + struct.pack(">BBI", kind, flags, stream) + payload
+
+
+def header_block(headers: Mapping[str, str]) -> bytes:
+    return b"".join(b"\0" + _hpack_string(n) + _hpack_string(v) for n, v in headers.items())
+
+
 def _hpack_string(text: str) -> bytes:
     size, prefix = len(text), bytearray()
     if size >= 127:
@@ -132,8 +140,7 @@ class Http2:
         self.socket.close()
 
     def send(self, kind: int, flags: int, stream: int, payload: bytes = b"") -> None:
-        header = len(payload).to_bytes(3) + struct.pack(">BBI", kind, flags, stream)
-        self.socket.sendall(header + payload)
+        self.socket.sendall(frame_bytes(kind, flags, stream, payload))
 
     def grant(self, stream: int, size: int) -> None:
         self.send(Kind.WINDOW_UPDATE, 0, stream, size.to_bytes(4))
@@ -142,7 +149,7 @@ class Http2:
         stream, self._next_stream = self._next_stream, self._next_stream + 2
         headers = {":method": "POST", ":scheme": "http", ":path": path, ":authority": "kilnd"}
         headers |= {"content-type": "application/grpc", "te": "trailers", **(overrides or {})}
-        block = b"".join(b"\0" + _hpack_string(n) + _hpack_string(v) for n, v in headers.items())
+        block = header_block(headers)
         for at in range(0, len(block), _FRAME_SIZE):
             flags = END_HEADERS if at + _FRAME_SIZE >= len(block) else 0
             kind = Kind.CONTINUATION if at else Kind.HEADERS
