@@ -10,7 +10,6 @@ from pathlib import Path
 
 from bench.native import loops
 from bench.runner import Runner
-from bench.scaling import peak_memory
 from bench.workloads import Workload
 from harness.build import Build
 from harness.client import Artifact, Kiln
@@ -52,7 +51,7 @@ class KilnRunners:
             kiln = Kiln(self.build.kiln, daemon.address, workload.folder)
             start = time.perf_counter()
             artifact = kiln.compile(workload.model, *options, emit=emit)
-            seconds, memory = time.perf_counter() - start, peak_memory(daemon)
+            seconds, memory = time.perf_counter() - start, daemon.peak_memory
         return artifact, {
             "compile": seconds,
             "memory": memory,

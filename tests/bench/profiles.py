@@ -3,13 +3,10 @@
 import argparse
 import json
 import sys
-import tempfile
 from pathlib import Path
 
 from bench.workloads import FLOAT, INT8, locate
-from harness.build import Build
-from harness.client import Kiln
-from harness.daemon import Daemon
+from harness.client import Kiln, temporary_client
 from harness.models import graph_inputs
 from harness.reports import rows_of
 
@@ -37,10 +34,9 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", default="1", help="for each command in each round")
     arguments = parser.parse_args()
-    build, worst = Build.from_environment(), 0.0
+    worst = 0.0
     print("| Model | Kernels, ms | `kiln bench`, ms | Ratio |\n| --- | ---: | ---: | ---: |")
-    with tempfile.TemporaryDirectory() as folder, Daemon(build.kilnd, Path(folder)) as daemon:
-        kiln = Kiln(build.kiln, daemon.address, Path(folder))
+    with temporary_client() as kiln:
         for name in arguments.models:
             kernels, whole = measure(kiln, locate(name), arguments.rounds, arguments.seconds)
             print(f"| {name} | {kernels:.4g} | {whole:.4g} | {kernels / whole:.3f} |", flush=True)

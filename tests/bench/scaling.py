@@ -1,6 +1,5 @@
 """Compare the time and the daemon's peak memory for cold compiles of 10,000 and 100,000 nodes."""
 
-import re
 import tempfile
 import time
 from collections.abc import Callable
@@ -51,11 +50,6 @@ def skips(count: int) -> Nodes:
     return down + up
 
 
-def peak_memory(daemon: Daemon) -> int:
-    status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
-
-
 def measure(build: Build, nodes: Nodes) -> tuple[float, float]:
     """Return seconds and megabytes, after checking the result."""
     ends = [
@@ -70,7 +64,7 @@ def measure(build: Build, nodes: Nodes) -> tuple[float, float]:
         start = time.monotonic()
         artifact = kiln.compile(path)
         seconds = time.monotonic() - start
-        memory = peak_memory(daemon)
+        memory = daemon.peak_memory
         inputs = random_inputs(model)
         assert_close(kiln.run(artifact, inputs), run_onnxruntime(path, inputs), 1e-3)
     return seconds, memory / 2**20

@@ -10,20 +10,7 @@ import pytest
 from harness import rpc
 from harness.build import SOURCE_ROOT
 from harness.models import normal, parse
-from harness.reports import analyze, by, summarize
-
-
-def named(model):
-    """Give each node the name of its first output."""
-
-    def name_nodes(graph):
-        for node in graph.node:
-            node.name = node.output[0]
-            for attribute in node.attribute:
-                name_nodes(attribute.g)
-
-    name_nodes(model.graph)
-    return model
+from harness.reports import analyze, branching_loop, by, named, summarize
 
 
 def block():
@@ -38,25 +25,6 @@ def block():
         y = MatMul(flat, turned)
     }"""
     return named(parse(graph, w=normal(6, 4, 3, 3), d=normal(6, 1, 3, 3), m=normal(5, 384)))
-
-
-def branching_loop():
-    graph = """(float[2,3] x, int64 n, bool c) => (float[2,3] y) {
-        most = Constant<value=int64{7}>()
-        trips = Min(n, most)
-        never = Constant<value=bool{0}>()
-        start = If(never) <
-            then_branch = t () => (float[2,3] dead) { dead = MatMul(x, w) },
-            else_branch = e () => (float[2,3] alive) { alive = Neg(x) }>
-        y = Loop(trips, , start) <body = b (int64 i, bool go, float[2,3] s)
-                => (bool on, float[2,3] r) {
-            on = Identity(go)
-            r = If(c) <
-                then_branch = t () => (float[2,3] product) { product = MatMul(s, w) },
-                else_branch = e () => (float[2,3] other) { other = Abs(s) }>
-        }>
-    }"""
-    return named(parse(graph, w=normal(3, 3)))
 
 
 @pytest.mark.heavy

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from harness.models import normal, parse
-from harness.reference import assert_close, run_onnxruntime
 
 CONSTANTS = {
     "zero": np.int64(0),
@@ -24,13 +23,6 @@ CONSTANTS = {
 
 def model_of(inputs, outputs, nodes):
     return parse(f"({inputs}) => ({outputs}) {{ {nodes} }}", 17, **CONSTANTS)
-
-
-def verify_runs(kiln, model, runs, *options):
-    artifact = kiln.compile(model, *options)
-    for inputs in runs:
-        inputs = {name: np.asarray(values) for name, values in inputs.items()}
-        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
 
 
 def test_sizes_computed_in_floats(kiln):
@@ -67,7 +59,7 @@ def test_sizes_computed_in_floats(kiln):
     )
     sizes = [(8, 8), (10, 20), (12, 41), (47, 9), (49, 30), (64, 64)]
     runs = [{"x": normal(*size)} for size in sizes]
-    verify_runs(kiln, model, runs, "--dim", "h=8..64", "--dim", "w=8..64")
+    kiln.verify_runs(model, runs, "--dim", "h=8..64", "--dim", "w=8..64")
 
 
 def test_powers_counts_and_clipped_data(kiln):
@@ -95,7 +87,7 @@ def test_powers_counts_and_clipped_data(kiln):
         """,
     )
     cases = [(-abs(normal(1)), -5), (normal(7), 2), (abs(normal(19)), 2**62)]
-    verify_runs(kiln, model, [{"x": x, "k": [k]} for x, k in cases], "--dim", "n=1..19")
+    kiln.verify_runs(model, [{"x": x, "k": [k]} for x, k in cases], "--dim", "n=1..19")
 
 
 def test_two_uses_of_a_size_are_known_to_be_equal(kiln):
@@ -115,7 +107,7 @@ def test_two_uses_of_a_size_are_known_to_be_equal(kiln):
         y = Squeeze(empty)
         """,
     )
-    verify_runs(kiln, model, [{"k": np.uint8(k)} for k in (0, 255)])
+    kiln.verify_runs(model, [{"k": np.uint8(k)} for k in (0, 255)])
 
 
 @pytest.mark.parametrize(
@@ -157,7 +149,7 @@ def test_a_counter_in_the_condition_bounds_a_loop(kiln):
         + counting_loop("clipped", "one", "two", "goes_on = Greater(limit, next)"),
     )
     cases = [(0, 3), (1, -(2**63)), (2, 0), (5, 2), (6, 7), (11, 99)]
-    verify_runs(kiln, model, [{"x": normal(n), "k": k} for n, k in cases], "--dim", "n=0..11")
+    kiln.verify_runs(model, [{"x": normal(n), "k": k} for n, k in cases], "--dim", "n=0..11")
 
 
 @pytest.mark.parametrize(

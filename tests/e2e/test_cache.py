@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from harness.build import execute
+from harness.daemon import run_sql
 from harness.http2 import MAX_WINDOW, Http2, framed, unframed
 from harness.rpc import Answer, Code, Rpc, describe, matmul, message, start, wait_until
 
@@ -21,11 +22,6 @@ def model_of(mebibytes, seed=0):
 def is_cached(rpc, model):
     """Ask without uploading, which stores nothing. A hit counts as a use."""
     return rpc.send_all(start(describe(model))).code == Code.OK
-
-
-def run_sql(daemon, statement):
-    with contextlib.closing(sqlite3.connect(daemon.cache_dir / "cache.db")) as database, database:
-        return database.execute(statement).fetchall()
 
 
 def folder_size(daemon):
@@ -126,7 +122,7 @@ def test_a_damaged_entry_is_rebuilt(start_daemon, damage):
     daemon = start_daemon()
     expected = Rpc(daemon).compile(matmul()).files
     daemon.stop()
-    run_sql(daemon, DAMAGE[damage])
+    run_sql(daemon.database, DAMAGE[damage])
     rpc = Rpc(start_daemon(folder=daemon.folder))
     for outcome in ("MISS", "HIT"):
         answer = rpc.compile(matmul())
@@ -137,7 +133,7 @@ def test_damage_found_in_mid_download_fails_once(start_daemon):
     daemon = start_daemon()
     expected = Rpc(daemon).compile(model_of(3)).files
     daemon.stop()
-    run_sql(daemon, f"{ZEROED} WHERE position = 2")
+    run_sql(daemon.database, f"{ZEROED} WHERE position = 2")
     rpc = Rpc(start_daemon(folder=daemon.folder))
     answer = rpc.compile(model_of(3))
     assert answer.code == Code.DATA_LOSS
@@ -151,7 +147,7 @@ def test_kiln_starts_over_after_damage_in_mid_download(start_daemon, connect):
     model.write_bytes(model_of(3))
     expected = connect(daemon).compile(model).contents
     daemon.stop()
-    run_sql(daemon, f"{ZEROED} WHERE position = 2")
+    run_sql(daemon.database, f"{ZEROED} WHERE position = 2")
     rebuilt = connect(start_daemon(folder=daemon.folder)).compile(model)
     assert (rebuilt.report["cache"], rebuilt.contents) == ("miss", expected)
 
@@ -184,7 +180,7 @@ def test_the_file_has_the_promised_format(start_daemon):
     daemon = start_daemon()
     daemon.stop()
     expected = {"page_size": 65536, "auto_vacuum": 2, "journal_mode": "wal", "user_version": 1}
-    assert {name: run_sql(daemon, f"PRAGMA {name}")[0][0] for name in expected} == expected
+    assert {name: run_sql(daemon.database, f"PRAGMA {name}")[0][0] for name in expected} == expected
     assert (daemon.cache_dir / "cache.db").stat().st_mode & 0o777 == 0o600
 
 

@@ -1,19 +1,17 @@
 """kiln cache, and what the daemon does about a damaged database or a full disk."""
 
-import contextlib
 import errno
 import json
 import os
 import random
 import shutil
-import sqlite3
 import stat
 from pathlib import Path
 
 import pytest
 
-from harness.build import execute
-from harness.daemon import Daemon
+from harness.build import execute, write_script
+from harness.daemon import Daemon, run_sql
 from harness.rpc import Code, Rpc, chunks, matmul, start, wait_until
 
 PAGE = 1 << 16
@@ -31,17 +29,12 @@ def artifacts(kiln):
     return [entry["key"] for entry in cache(kiln, "list", "--kind", "artifact")["entries"]]
 
 
-def run_sql(path, statement):
-    with contextlib.closing(sqlite3.connect(path)) as database, database:
-        return database.execute(statement).fetchall()
-
-
 def test_list_prune_and_clear(start_daemon, connect):
     daemon = start_daemon()
     keys = [source(Rpc(daemon), seed).artifact.key.hex() for seed in range(4)]
     daemon.stop()
     aged = f"UPDATE entries SET used = used - 3 * 86400e6 WHERE key = x'{keys[2]}'"
-    run_sql(daemon.cache_dir / "cache.db", aged)
+    run_sql(daemon.database, aged)
     daemon = start_daemon(folder=daemon.folder)
     kiln, rpc = connect(daemon), Rpc(daemon)
     entries = cache(kiln, "list")["entries"]
@@ -109,7 +102,7 @@ def test_verify_drops_damaged_entries_and_a_backup_leaves_them_out(start_daemon,
     for key, action, status in ((keys[0], ["verify"], 4), (keys[1], ["backup", "copy.db"], 0)):
         entry = f"(SELECT id FROM entries WHERE key = x'{key}')"
         damage = f"UPDATE chunks SET data = zeroblob(length(data)) WHERE entry = {entry}"
-        run_sql(daemon.cache_dir / "cache.db", damage)
+        run_sql(daemon.database, damage)
         with start_daemon(folder=daemon.folder) as restarted:
             kiln = connect(restarted)
             assert cache(kiln, *action, status=status)["damaged_entries"] == 1
@@ -216,10 +209,7 @@ class SmallDisk:
         fill = f'cat /dev/zero >"{folder}/cache/filler"' if is_full else ":"
         program = folder / "kilnd"
         script = f'{mount} && {{ {fill}; exec "$0" "$@"; }}'
-        program.write_text(
-            f"#!/bin/sh\nexec unshare -Urm sh -c '{script}' '{build.kilnd}' \"$@\"\n"
-        )
-        program.chmod(0o755)
+        write_script(program, f"exec unshare -Urm sh -c '{script}' '{build.kilnd}' \"$@\"")
         self.spare = folder / "spare"
         self.spare.mkdir()
         self.daemon = Daemon(program, folder, env={"TMPDIR": str(self.spare)})

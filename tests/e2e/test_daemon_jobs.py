@@ -7,16 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.build import execute
+from harness.build import execute, write_script
 from harness.gate import gate_fixture  # noqa: F401
 from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
-
-
-def write_script(path, text):
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def scratch_folders(daemon):

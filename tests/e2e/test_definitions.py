@@ -13,7 +13,6 @@ from harness.libraries import (
     HEADER,
     calling,
     graph_hash,
-    kernel_count,
     library,
     save_library,
 )
@@ -31,7 +30,7 @@ def layer_norm(gamma):
 
 def test_layer_normalization_of_the_manual_is_one_kernel(kiln):
     artifact = kiln.compile(layer_norm("length"), "--lib", save_library(kiln, EXAMPLES))
-    assert kernel_count(artifact) == 1
+    assert artifact.kernel_count == 1
     x, gamma = normal(3, 4, 24).astype(np.float16), normal(24).astype(np.float16)
     centered = x - x.mean(-1, keepdims=True)
     y = centered / np.sqrt((centered * centered).mean(-1, keepdims=True) + np.float16(0.01)) * gamma
@@ -62,7 +61,7 @@ SPREAD = """Spread (x) => (y) {
 def test_two_reductions_of_no_known_pattern_are_one_kernel(kiln, header, rows):
     model = calling("(float[n,24] x) => (float[n,24] y) { y = acme.Spread(x) }")
     artifact = kiln.compile(model, *library(kiln, header + SPREAD), "--dim", rows)
-    assert kernel_count(artifact) == 1
+    assert artifact.kernel_count == 1
     total = np.sqrt(X.max(-1, keepdims=True) - X).sum(-1, keepdims=True)
     assert_close(kiln.run(artifact, {"x": X}), [np.sin(X) * total])
 
@@ -86,7 +85,7 @@ def test_marked_composite_repeats_work_to_stay_one_kernel(kiln):
     gate = "Gate (x, g) => (y) { s = Sigmoid(g)  y = Mul(x, s) }"
     plain, marked = (kiln.compile(model, *library(kiln, h + gate)) for h in (HEADER, FUSED))
     assert plain.report["key"] != marked.report["key"]
-    assert kernel_count(marked) == 1
+    assert marked.kernel_count == 1
     assert_close(kiln.run(marked, {"x": X, "g": X[0]}), [X / (1 + np.exp(-X[0]))])
 
 

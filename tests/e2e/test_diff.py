@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from harness.models import normal, parse
-from harness.reports import rows_of
-from test_analyses import branching_loop, named
+from harness.reports import branching_loop, named, rows_of
 
 GRAPH = """(float[n,4] x) => (float[n,4] y) {
     a = Gemm<alpha=0.5>(x, u)

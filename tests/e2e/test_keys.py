@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.build import TIMEOUT
+from harness.build import TIMEOUT, write_script
 from harness.disguises import DISGUISES, disguised
 from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS, residual
@@ -61,14 +61,6 @@ def assert_hit(artifact, original):
     assert artifact.report["key"] == original.report["key"]
     assert artifact.report["graph_hash"] == original.report["graph_hash"]
     assert artifact.contents == original.contents
-
-
-def write_script(path, body):
-    """Replace the file as a package manager would."""
-    new = path.with_suffix(".new")
-    new.write_text(f"#!/bin/sh\n{body}\n")
-    new.chmod(0o755)
-    return new.replace(path)
 
 
 @pytest.mark.parametrize("emit", FORMS)

@@ -14,7 +14,7 @@ from datetime import datetime
 import pytest
 
 from farm import crashes, hits, limits, soak
-from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute
+from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute, write_script
 from harness.daemon import Daemon
 from harness.gate import gate_fixture  # noqa: F401
 from harness.models import parse
@@ -172,8 +172,7 @@ def compiler_report(start_daemon, tmp_path, commands, *flags):
     """Return what a C compiler prints that runs these commands in place of a compile."""
     compiler = tmp_path / "cc"
     fault = f'case " $* " in *" -c "*) {commands}; exit 1;; esac'
-    compiler.write_text(f'#!/bin/sh\n{fault}\nexec cc "$@"\n')
-    compiler.chmod(0o755)
+    write_script(compiler, f'{fault}\nexec cc "$@"')
     return Rpc(start_daemon("--cc", compiler, *flags)).compile(matmul()).errors
 
 

@@ -5,7 +5,7 @@ import onnx
 import pytest
 
 from harness.models import normal, parse
-from harness.reference import assert_close, run_onnxruntime
+from harness.reference import assert_close
 
 NUMBERS = {"zero": np.int64(0), "one": np.int64(1), "two": np.int64(2), "yes": np.True_}
 LISTS = {"first": np.array([0]), "second": np.array([1])}
@@ -14,14 +14,6 @@ LISTS = {"first": np.array([0]), "second": np.array([1])}
 def model_of(inputs, outputs, nodes, opset=17, **weights):
     """Leaves the outputs' types to inference."""
     return parse(f"({inputs}) => ({outputs}) {{ {nodes} }}", opset, **NUMBERS, **LISTS, **weights)
-
-
-def verify_runs(kiln, model, runs, *options):
-    artifact = kiln.compile(model, *options)
-    for inputs in runs:
-        inputs = {name: np.asarray(values) for name, values in inputs.items()}
-        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
-    return artifact
 
 
 def assert_run_fails(kiln, artifact, **inputs):
@@ -58,7 +50,7 @@ def test_branches_of_equal_and_different_shapes(kiln):
         for n in (1, 9)
         for sign in (1, -1)
     ]
-    verify_runs(kiln, model, runs, "--dim", "n=0..9")
+    kiln.verify_runs(model, runs, "--dim", "n=0..9")
 
 
 ILL_TYPED = """y = If(c) <then_branch = t () => (a) { a = MatMul(x, x) },
@@ -110,7 +102,7 @@ def test_loops_end_by_count_or_condition(kiln):
         no=np.False_,
     )
     runs = [{"m": m, "c": c, "x": normal(19)} for m in (1, 4, 11) for c in (True, False)]
-    artifact = verify_runs(kiln, model, runs)
+    artifact = kiln.verify_runs(model, runs)
     a, _, _, grown, each, index = kiln.run(artifact, {"m": -3, "c": True, "x": normal(19)})
     assert_close([a, grown], [normal(19)] * 2)
     assert (each.shape, index.shape) == ((0, 19), (0,))
@@ -145,7 +137,7 @@ def test_carried_shapes_may_grow_slide_and_shrink(kiln):
         seven=np.array([7]),
     )
     runs = [{"x": normal(n, 3), "m": m} for n, m in ((1, 0), (2, 9), (5, 1))]
-    verify_runs(kiln, model, runs, "--dim", "n=1..5")
+    kiln.verify_runs(model, runs, "--dim", "n=1..5")
 
 
 def nested_loops(depth, innermost):
@@ -180,7 +172,7 @@ def test_scan_along_any_axis_in_any_direction(kiln):
         """,
     )
     runs = [{"s": normal(3), "x": normal(n, 3), "y": normal(3, n)} for n in (1, 2, 40)]
-    verify_runs(kiln, model, runs, "--dim", "n=1..40")
+    kiln.verify_runs(model, runs, "--dim", "n=1..40")
 
 
 def test_scan_at_opset_8_has_rows_of_their_own_lengths(kiln):
@@ -197,7 +189,7 @@ def test_scan_at_opset_8_has_rows_of_their_own_lengths(kiln):
         opset=8,
     )
     inputs = {"s": normal(3, 2), "x": normal(3, 4, 2)}
-    artifact = verify_runs(kiln, model, [{"lengths": [4, 1, 3], **inputs}])
+    artifact = kiln.verify_runs(model, [{"lengths": [4, 1, 3], **inputs}])
     assert_run_fails(kiln, artifact, lengths=[5, 1, 3], **inputs)
 
 
@@ -229,7 +221,7 @@ def test_sequences_as_lists_and_stacks(kiln):
         four=np.int64(4),
     )
     runs = [{"at": at, "x": normal(n, 6)} for n, at in ((1, 0), (5, -2), (5, 4), (7, -7))]
-    artifact = verify_runs(kiln, model, runs, "--dim", "n=1..7")
+    artifact = kiln.verify_runs(model, runs, "--dim", "n=1..7")
     assert_run_fails(kiln, artifact, at=3, x=normal(3, 6))
 
 
@@ -246,7 +238,7 @@ def test_a_body_may_declare_its_counters_as_vectors(kiln):
             condition = Not(go)
         }>""",
     )
-    verify_runs(kiln, model, [{"x": normal(2)}])
+    kiln.verify_runs(model, [{"x": normal(2)}])
 
 
 def test_loops_append_to_sequences(kiln):
@@ -273,7 +265,7 @@ def test_loops_append_to_sequences(kiln):
         some = ConcatFromSequence<axis=0>(kept)
         """,
     )
-    verify_runs(kiln, model, [{"x": normal(n, 4)} for n in (1, 4, 9)], "--dim", "n=1..9")
+    kiln.verify_runs(model, [{"x": normal(n, 4)} for n in (1, 4, 9)], "--dim", "n=1..9")
 
 
 def test_optionals(kiln):
@@ -332,7 +324,7 @@ def test_sizes_found_in_a_body_must_agree_to_be_stacked(kiln):
         """,
     )
     x = np.float32([[0, 1, 0, 2], [3, 4, 0, 0]])
-    artifact = verify_runs(kiln, model, [{"x": x}], "--dim", "n=0..3")
+    artifact = kiln.verify_runs(model, [{"x": x}], "--dim", "n=0..3")
     assert kiln.run(artifact, {"x": x[:0]})[0].shape == (0, 1, 0)
     assert_run_fails(kiln, artifact, x=np.float32([[0, 1, 0, 2], [3, 0, 0, 0]]))
 

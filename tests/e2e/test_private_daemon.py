@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.build import TIMEOUT, assert_no_sanitizer_report, environment, execute
+from harness.build import TIMEOUT, assert_no_sanitizer_report, environment, execute, write_script
 from harness.models import parse
 
 
@@ -58,10 +58,7 @@ class Private:
     def wrap_compiler(self, folder):
         """Return a `cc` that notes each use in the file `used` beside it."""
         path = self.folder / folder / "cc"
-        path.parent.mkdir()
-        path.write_text(f'#!/bin/sh\n: >{path.parent}/used\nexec {shutil.which("cc")} "$@"\n')
-        path.chmod(0o755)
-        return path
+        return write_script(path, f': >{path.parent}/used\nexec {shutil.which("cc")} "$@"')
 
 
 def await_exit(pid):

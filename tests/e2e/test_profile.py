@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from harness.models import normal, parse
-from harness.reports import analyze, by, profile, rows_of
-from test_analyses import branching_loop, named
+from harness.reports import analyze, branching_loop, by, named, profile, rows_of
 
 
 def layers(middle=None):

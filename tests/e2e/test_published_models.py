@@ -4,13 +4,6 @@ import numpy as np
 import pytest
 
 from harness.models import normal
-from harness.reference import assert_close, run_onnxruntime
-
-
-def verify(kiln, model, options, runs):
-    artifact = kiln.compile(model, *options)
-    for inputs in runs:
-        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
 
 
 def test_ultraface(corpus, kiln):
@@ -21,7 +14,7 @@ def test_ultraface(corpus, kiln):
 def test_magika(corpus, kiln, bounds, batches):
     generator = np.random.default_rng(0)
     runs = [{"bytes": generator.integers(0, 257, (n, 2048), np.int32)} for n in batches]
-    verify(kiln, corpus / "models/magika.onnx", ["--shape", f"bytes={bounds}x2048"], runs)
+    kiln.verify_runs(corpus / "models/magika.onnx", runs, "--shape", f"bytes={bounds}x2048")
 
 
 @pytest.mark.parametrize(
@@ -30,7 +23,7 @@ def test_magika(corpus, kiln, bounds, batches):
 )
 def test_ppocr_cls(corpus, kiln, shape, sizes):
     runs = [{"x": normal(batch, 3, 48, width)} for batch, width in sizes]
-    verify(kiln, corpus / "models/ppocr_cls.onnx", ["--shape", f"x={shape}"], runs)
+    kiln.verify_runs(corpus / "models/ppocr_cls.onnx", runs, "--shape", f"x={shape}")
 
 
 @pytest.mark.heavy
@@ -49,4 +42,4 @@ def sentence(length, padding):
 @pytest.mark.parametrize(("bounds", "lengths"), [("128", [128]), ("1..512", [1, 7, 128, 512])])
 def test_language_model(suite, kiln, name, bounds, lengths):
     runs = [sentence(length, padding) for length in lengths for padding in {0, length // 3}]
-    verify(kiln, suite / f"{name}.onnx", ["--dim", f"seq={bounds}"], runs)
+    kiln.verify_runs(suite / f"{name}.onnx", runs, "--dim", f"seq={bounds}")

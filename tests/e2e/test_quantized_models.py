@@ -43,7 +43,7 @@ def relative_rms(actual, expected):
     return np.linalg.norm(actual.astype(float) - expected) / np.linalg.norm(expected.astype(float))
 
 
-def run_reference(model, inputs):
+def run_unsaturated(model, inputs):
     """Run ONNX Runtime with MatMulInteger's weights and their zero points shifted to uint8.
 
     That changes no product, but on a CPU without VNNI its sums of uint8 times int8 saturate.
@@ -71,7 +71,7 @@ def cut(model, inputs, starts, ends):
     """
     names = list(dict.fromkeys([*starts, *ends]))
     set_outputs(model, names)
-    values = dict(zip(names, run_reference(model, inputs), strict=True))
+    values = dict(zip(names, run_unsaturated(model, inputs), strict=True))
     fed = {f"{name}:fed": values[name] for name in starts}
     for node in model.graph.node:
         node.input[:] = [f"{name}:fed" if name in starts else name for name in node.input]
@@ -138,7 +138,7 @@ def test_whole_minilm(suite, kiln):
     model = onnx.load(suite / "minilm_int8.onnx")
     artifact = kiln.compile(model, "--dim", "seq=1..128")
     for inputs in map(sentence, (1, 7, 128)):
-        [actual], [expected] = kiln.run(artifact, inputs), run_reference(model, inputs)
+        [actual], [expected] = kiln.run(artifact, inputs), run_unsaturated(model, inputs)
         assert relative_rms(actual, expected) <= 0.01
 
 

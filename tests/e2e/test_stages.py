@@ -26,15 +26,7 @@ LAYER_NORMALIZATION = """
 
 
 def compile_and_verify(kiln, model, *options, sizes=({},)):
-    artifact = kiln.compile(model, *options)
-    for size in sizes:
-        inputs = random_inputs(model, **size)
-        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
-    return artifact
-
-
-def kernel_count(artifact):
-    return artifact.report["kernels_compiled"] + artifact.report["kernels_reused"]
+    return kiln.verify_runs(model, [random_inputs(model, **size) for size in sizes], *options)
 
 
 def workspace(artifact):
@@ -50,13 +42,13 @@ def test_spelled_out_row_operators_are_one_kernel(kiln, body, shape):
         epsilon=np.float32(1e-5),
     )
     artifact = compile_and_verify(kiln, model)
-    assert kernel_count(artifact) == 1
+    assert artifact.kernel_count == 1
     assert workspace(artifact) < 64 * 1024
 
 
 def test_softmax_along_an_outer_axis(kiln):
     model = parse("(float[2,21,60,70] x) => (float[] y) { y = Softmax<axis = 1>(x) }")
-    assert kernel_count(compile_and_verify(kiln, model)) == 1
+    assert compile_and_verify(kiln, model).kernel_count == 1
 
 
 def attention(length):

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 
-from harness.build import execute
+from harness.build import execute, write_script
 from harness.descriptor import Library, RunStatus
 from harness.emulation import AARCH64, HASWELL, HOST, NEHALEM, Caller, Machine
 from harness.models import normal, parse, random_inputs
@@ -176,8 +176,7 @@ def test_cross_compiler_is_asked_for_and_in_the_key(start_daemon, connect, tmp_p
 
     keys, wrapper = set(), tmp_path / AARCH64.compiler
     for option in ("-DFIRST", "-DSECOND"):
-        wrapper.write_text(f'#!/bin/sh\nexec {shutil.which(AARCH64.compiler)} {option} "$@"\n')
-        wrapper.chmod(0o755)
+        write_script(wrapper, f'exec {shutil.which(AARCH64.compiler)} {option} "$@"')
         keys.add(json.loads(kiln(*flags).stdout)["key"])
     assert len(keys) == 2
 

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.libraries import calling, kernel_count, library
+from harness.libraries import calling, library
 from harness.models import normal, type_code
 from harness.reference import assert_close
 
@@ -189,7 +189,7 @@ def test_new_operator_fuses_with_the_relu_after_it(kiln, length):
     model = calling("""(float[3,n] x, float[5] taps) => (float[3,n] y) {
         t = acme.CausalFilter(x, taps)  y = Relu(t) }""")
     artifact = kiln.compile(model, *library(kiln, FILTER), "--dim", length)
-    assert kernel_count(artifact) == 1
+    assert artifact.kernel_count == 1
     assert artifact.report["workspace_bytes"] == 0
     for size in {300, int(length[2:].split("..")[0])}:
         inputs = {"x": normal(3, size), "taps": normal(5)}
@@ -209,7 +209,7 @@ def test_matmul_has_the_kernels_of_the_builtin(kiln, right, batch):
     builtin = kiln.compile(calling(graph % "MatMul", **weights))
     own = kiln.compile(calling(graph % "acme.Product", **weights), *flags)
     assert own.report["kernels_compiled"] == 0
-    assert own.report["kernels_reused"] == kernel_count(builtin)
+    assert own.report["kernels_reused"] == builtin.kernel_count
 
 
 def test_product_of_sizes_that_the_run_chooses(kiln):
@@ -229,7 +229,7 @@ def test_elementwise_expression_joins_the_product_before_it(kiln):
     )
     flags = library(kiln, "Leak (x) => (y) { y[i, j] = x[i, j] > 0 ? x[i, j] : x[i, j] / 8 }")
     artifact = kiln.compile(model, *flags)
-    assert kernel_count(artifact) == 1
+    assert artifact.kernel_count == 1
     product = X @ normal(19, 8)
     assert_close(kiln.run(artifact, {"x": X}), [np.maximum(product, product / 8)])
 

@@ -1,6 +1,5 @@
 """Sends input that is past the default limits, and measures the refusal's time and memory."""
 
-import re
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -97,7 +96,5 @@ def run(build: Build, folder: Path) -> Iterator[Refusal]:
             answer = _send(rpc, model)
             seconds = time.monotonic() - began
             assert limit in answer.errors, answer.errors
-            status = Path(f"/proc/{daemon.process.pid}/status").read_text()
-            peak = 1024 * int(re.findall(r"VmHWM:\s+(\d+)", status)[0])
             rpc.channel.close()
-            yield Refusal(limit, len(model), seconds, peak)
+            yield Refusal(limit, len(model), seconds, daemon.peak_memory)

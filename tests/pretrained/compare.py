@@ -6,15 +6,12 @@ A model is compiled once, with bounds that cover all its samples.
 """
 
 import sys
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from harness.build import Build
-from harness.client import Kiln
-from harness.daemon import Daemon
+from harness.client import Kiln, temporary_client
 from harness.models import Tensor, Tensors, graph_inputs
 from harness.reference import open_session
 
@@ -63,12 +60,11 @@ def compare(kiln: Kiln, model: Path) -> bool:
 def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
-    folder, build = Path(sys.argv[1]).absolute(), Build.from_environment()
+    folder = Path(sys.argv[1]).absolute()
     names = sys.argv[2:] or sorted(path.parent.name for path in folder.glob("*/model.onnx"))
     failed = []
     print("| Model | Sample | Error | Bound | |\n|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as scratch, Daemon(build.kilnd, Path(scratch)) as daemon:
-        kiln = Kiln(build.kiln, daemon.address, Path(scratch))
+    with temporary_client() as kiln:
         for name in names:
             try:
                 is_right = compare(kiln, folder / name / "model.onnx")

@@ -3,9 +3,7 @@
 The library comes from ONNX Script, and again as a tensor expression. It fails by an exception.
 """
 
-import tempfile
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +14,7 @@ import torch
 from onnxscript import FLOAT
 from onnxscript import opset18 as op
 
-from harness.build import Build, Completed, execute
-from harness.daemon import Daemon
+from harness.client import Kiln, temporary_client
 from harness.reference import assert_close, run_onnxruntime
 
 ACME = onnxscript.values.Opset("acme", 1)
@@ -91,7 +88,7 @@ def write_libraries(folder: Path) -> None:
     (folder / "expression.kiln").write_text(EXPRESSION)
 
 
-def check(kiln: Callable[..., Completed], folder: Path) -> None:
+def check(kiln: Kiln, folder: Path) -> None:
     torch.manual_seed(0)
     network, x = Network().eval(), torch.randn(2, 4, 16)
     expected = [network(x).detach().numpy()]
@@ -114,10 +111,8 @@ def check(kiln: Callable[..., Completed], folder: Path) -> None:
 
 
 def main() -> None:
-    build = Build.from_environment()
-    with tempfile.TemporaryDirectory() as name, Daemon(build.kilnd, Path(name)) as daemon:
-        kiln = partial(execute, build.kiln, env={"KILN_SERVER": daemon.address}, cwd=Path(name))
-        check(kiln, Path(name))
+    with temporary_client() as kiln:
+        check(kiln, kiln.folder)
 
 
 if __name__ == "__main__":

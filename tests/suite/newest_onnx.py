@@ -4,7 +4,6 @@ import argparse
 import enum
 import shutil
 import sys
-import tempfile
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -16,10 +15,8 @@ import onnx
 from onnx.backend.test.case.node import collect_testcases
 from onnx.backend.test.case.test_case import TestCase
 
-from harness.build import Build
 from harness.cases import check_folder, numbered, prepare, read_tensor
-from harness.client import Kiln
-from harness.daemon import Daemon
+from harness.client import Kiln, temporary_client
 from suite.node_tests import classify
 
 
@@ -102,11 +99,8 @@ def judge(kiln: Kiln, folder: Path) -> tuple[Outcome, str]:
 
 
 def run_cases(folders: list[Path], jobs: int) -> list[tuple[Outcome, str]]:
-    build = Build.from_environment()
-    with tempfile.TemporaryDirectory() as scratch, Daemon(build.kilnd, Path(scratch)) as daemon:
-        kiln = Kiln(build.kiln, daemon.address, Path(scratch))
-        with ThreadPoolExecutor(jobs) as pool:
-            return list(pool.map(lambda folder: judge(kiln, folder), folders))
+    with temporary_client() as kiln, ThreadPoolExecutor(jobs) as pool:
+        return list(pool.map(lambda folder: judge(kiln, folder), folders))
 
 
 def main() -> int:

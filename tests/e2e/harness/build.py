@@ -60,6 +60,15 @@ def execute(
     return result
 
 
+def write_script(path: Path, commands: str) -> Path:
+    """Write a shell script. An old one is replaced as a package manager would do it."""
+    path.parent.mkdir(exist_ok=True)
+    new = path.with_name(f"{path.name}.new")
+    new.write_text(f"#!/bin/sh\n{commands}\n")
+    new.chmod(0o755)
+    return new.replace(path)
+
+
 @dataclass(frozen=True)
 class Build:
     """A Meson build folder."""

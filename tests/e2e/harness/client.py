@@ -5,8 +5,8 @@ import os
 import pty
 import subprocess
 import tempfile
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 import onnx
 
-from harness.build import Argument, Completed, environment, execute
+from harness.build import Argument, Build, Completed, environment, execute
+from harness.daemon import Daemon
 from harness.models import Model, Tensor, Tensors, random_inputs
 from harness.reference import FLOAT_BOUND, assert_close, run_onnxruntime
 from harness.toolchain import build_shared_object
@@ -37,6 +38,10 @@ class Artifact:
     def contents(self) -> dict[str, bytes]:
         files = self.path.iterdir() if self.form == "c" else (self.path, self.header)
         return {file.name: file.read_bytes() for file in files}
+
+    @property
+    def kernel_count(self) -> int:
+        return int(self.report["kernels_compiled"] + self.report["kernels_reused"])
 
     def shared_object(self) -> Path:
         """Return something that `kiln run` can load, built first if this is C source."""
@@ -128,5 +133,23 @@ class Kiln:
         assert_close(self.run(artifact, inputs), expected, bound)
         return artifact
 
+    def verify_runs(
+        self, model: Model, runs: Iterable[Mapping[str, Any]], *options: Argument, emit: str = "so"
+    ) -> Artifact:
+        """The same for one compile and several sets of inputs, which may be lists and numbers."""
+        artifact = self.compile(model, *options, emit=emit)
+        for given in runs:
+            inputs = {name: np.asarray(values) for name, values in given.items()}
+            assert_close(self.run(artifact, inputs), run_onnxruntime(model, inputs))
+        return artifact
+
     def _new_folder(self, purpose: str) -> Path:
         return Path(tempfile.mkdtemp(prefix=f"{purpose}-", dir=self.folder))
+
+
+@contextmanager
+def temporary_client() -> Iterator[Kiln]:
+    """For a script: a client of a new daemon, from the build in KILN_BUILD, in a new folder."""
+    build = Build.from_environment()
+    with tempfile.TemporaryDirectory() as folder, Daemon(build.kilnd, Path(folder)) as daemon:
+        yield Kiln(build.kiln, daemon.address, Path(folder))

@@ -1,11 +1,13 @@
 """Starts a kilnd for a test, and checks that it ends cleanly."""
 
+import contextlib
 import re
+import sqlite3
 import subprocess
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from harness.build import TIMEOUT, Argument, assert_no_sanitizer_report, environment
 
@@ -26,6 +28,7 @@ class Daemon:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.cache_dir = folder / "cache"
+        self.database = self.cache_dir / "cache.db"
         self._log_path = folder / "kilnd.log"
         self._ended = False
         command = [program, "--listen", listen, "--cache-dir", self.cache_dir, *flags]
@@ -52,6 +55,12 @@ class Daemon:
     @property
     def log(self) -> str:
         return self._log_path.read_text(errors="backslashreplace")
+
+    @property
+    def peak_memory(self) -> int:
+        """The most bytes that have been resident."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
     def wait_for_log(self, pattern: str) -> re.Match[str]:
         deadline = time.monotonic() + TIMEOUT
@@ -81,3 +90,8 @@ class Daemon:
         self.process.kill()
         self.process.wait()
         assert_no_sanitizer_report(self.log)
+
+
+def run_sql(path: Path, statement: str) -> list[Any]:
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        return database.execute(statement).fetchall()

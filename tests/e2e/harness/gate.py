@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pytest
 
+from harness.build import write_script
 from harness.rpc import wait_until
 
-_SCRIPT = """#!/bin/sh
+_SCRIPT = """
 folder=$(dirname "$0")
 case " $* " in *" -c "*)
     if [ -e "$folder/closed" ]; then
@@ -26,9 +27,7 @@ class Gate:
     def __init__(self, folder: Path) -> None:
         (folder / "held").mkdir(parents=True)
         self._folder = folder
-        self.compiler = folder / "cc"
-        self.compiler.write_text(_SCRIPT)
-        self.compiler.chmod(0o755)
+        self.compiler = write_script(folder / "cc", _SCRIPT)
 
     def close(self) -> None:
         (self._folder / "closed").touch()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnx
 
-from harness.client import Artifact, Kiln
+from harness.client import Kiln
 from harness.models import Model, Tensor, parse
 
 _MANUAL = Path(__file__).parents[3] / "docs" / "libraries.md"
@@ -32,10 +32,6 @@ def library(kiln: Kiln, *definitions: str) -> list[str | Path]:
     """Return the flag for a library of these definitions, each after HEADER unless it has one."""
     texts = [text if text.lstrip()[0] in "<@" else HEADER + text for text in definitions]
     return ["--lib", save_library(kiln, "\n".join(texts))]
-
-
-def kernel_count(artifact: Artifact) -> int:
-    return int(artifact.report["kernels_compiled"] + artifact.report["kernels_reused"])
 
 
 def graph_hash(kiln: Kiln, model: Model, *flags: str | Path) -> str:

@@ -53,9 +53,12 @@ def matmul(seed: int = 0, rows: int = 4, columns: int = 8) -> bytes:
     return bytes(parse(graph, w=normal(rows, columns, seed=seed)).SerializeToString())
 
 
+def digest(contents: bytes) -> bytes:
+    return hashlib.sha256(contents).digest()
+
+
 def describe(contents: bytes, role: str = "MODEL", name: str = "") -> dict[str, Any]:
-    digest = hashlib.sha256(contents).digest()
-    return {"role": role, "name": name, "size": len(contents), "digest": digest}
+    return {"role": role, "name": name, "size": len(contents), "digest": digest(contents)}
 
 
 def start(
@@ -113,7 +116,7 @@ class Answer:
             if parts := [chunk.data for chunk in self.all("chunk") if chunk.file == index]:
                 files[file.name] = b"".join(parts)
                 assert len(files[file.name]) == file.size
-                assert hashlib.sha256(files[file.name]).digest() == file.digest
+                assert digest(files[file.name]) == file.digest
         return files
 
 

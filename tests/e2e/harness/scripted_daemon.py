@@ -1,6 +1,5 @@
 """A stand-in for kilnd on grpcio, which records what a client sends and can misbehave on cue."""
 
-import hashlib
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +8,10 @@ from typing import Any, Self
 import grpc
 
 from harness.build import TIMEOUT
-from harness.rpc import CHUNK_SIZE, message
+from harness.rpc import CHUNK_SIZE, digest, message
 
 Response = dict[str, Any]  # the fields of a CompileResponse
 Script = Callable[[Any], Iterator[Response]]  # takes grpcio's context
-
-
-def digest(contents: bytes) -> bytes:
-    return hashlib.sha256(contents).digest()
 
 
 class ScriptedDaemon:

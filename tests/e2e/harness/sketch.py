@@ -8,7 +8,6 @@ import onnx
 
 from harness.client import Kiln
 from harness.models import Tensors, parse, random_inputs
-from harness.reference import assert_close, run_onnxruntime
 
 
 class Sketch:
@@ -54,9 +53,8 @@ class Sketch:
 
     def verify(self, kiln: Kiln, *options: str, runs: Iterable[Tensors] | None = None) -> None:
         """Compile once as strict C, and assert that each run agrees with ONNX Runtime's."""
-        artifact = kiln.compile(self.model, *options, emit="c")
-        for inputs in [random_inputs(self.model)] if runs is None else runs:
-            assert_close(kiln.run(artifact, inputs), run_onnxruntime(self.model, inputs))
+        runs = [random_inputs(self.model)] if runs is None else runs
+        kiln.verify_runs(self.model, runs, *options, emit="c")
 
     def verify_sizes(self, kiln: Kiln, **sizes: Iterable[int]) -> None:
         """Bound each dimension by its list of sizes, and verify along the lists in step."""
