@@ -77,8 +77,8 @@ struct compiler_settings {
     // Covers the options in a normal form and the compiler's own sources. With the graph hash, the
     // bound inputs, a back end's description and the toolchain, it decides the artifact.
     struct digest identity;
-    const char *const
-        *entry_flags; // for the C compiler, null-terminated; any CPU must run that file
+    // For the C compiler, null-terminated. Any CPU must run the entry file.
+    const char *const *entry_flags;
 };
 
 // Libraries are searched in the order of their files.
@@ -157,8 +157,7 @@ void compiler_close(struct compilation *compilation);
 // Replaces the host, for a compilation that passes from a request to a shared job.
 void compiler_set_host(struct compilation *compilation, const struct compiler_host *host);
 
-// Checks the options: emit, name, target, and any number of dim, shape and bind. It takes
-// microseconds. compiler_load doesn't need it to have run.
+// Checks the options, which takes microseconds. compiler_load doesn't need it to have run.
 enum compiler_status compiler_configure(struct compilation *compilation,
                                         const struct compiler_option *options, size_t count,
                                         struct compiler_settings *settings);

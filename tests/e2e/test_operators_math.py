@@ -193,7 +193,7 @@ def test_dropout_that_drops_nothing(kiln):
         ("BitCast<to=7>(x)", "differ in width"),
         ("ReduceSum(x, twice)", "named twice"),
         ("ArgMax(empty)", "axis 0 is empty"),
-        ("LRN<size=0>(x)", "no count of channels"),
+        ("LRN<size=0>(x)", "size is 0, but must be from 1 to"),
         ("LpNormalization<p=3>(x)", "must be 1 or 2"),
         ("GroupNormalization<num_groups=2>(x, half, half)", "3 channels can't form 2 groups"),
         ("BatchNormalization(x, x, x, x, x)", "should have the shape [3]"),

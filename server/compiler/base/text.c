@@ -87,6 +87,20 @@ bool string_equal(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
+int word_position(const char *words, const char *word) {
+    for (int position = 0; *(words += strspn(words, " ")); position++) {
+        size_t length = strcspn(words, " ");
+        if (strncmp(words, word, length) == 0 && !word[length])
+            return position;
+        words += length;
+    }
+    return -1;
+}
+
+bool has_word(const char *words, const char *word) {
+    return word_position(words, word) >= 0;
+}
+
 // The length of the well-formed UTF-8 character at `bytes`, or 0 if it is malformed or a control.
 static size_t printable_length(const unsigned char *bytes) {
     if (bytes[0] < 0x80)

@@ -26,6 +26,9 @@ const char *text_string(const struct text *text);
 const char *format(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 const char *string_from_bytes(struct context *context, const void *bytes, size_t size);
 bool string_equal(const char *a, const char *b);
+// The position of `word` among `words`, which are separated by spaces; -1 if it isn't there.
+int word_position(const char *words, const char *word);
+bool has_word(const char *words, const char *word);
 // A user's string made safe for a message: valid UTF-8, on one line and of modest length.
 const char *printable(struct context *context, const char *string);
 

@@ -24,14 +24,10 @@ void encode_float(struct text *out, uint32_t field, float value) {
     text_add_bytes(out, &value, sizeof value);
 }
 
-void encode_bytes(struct text *out, uint32_t field, const void *bytes, size_t size) {
-    add_tag(out, field, WIRE_BYTES);
-    add_varint(out, size);
-    text_add_bytes(out, bytes, size);
-}
-
 void encode_string(struct text *out, uint32_t field, const char *value) {
-    encode_bytes(out, field, value, strlen(value));
+    add_tag(out, field, WIRE_BYTES);
+    add_varint(out, strlen(value));
+    text_add_bytes(out, value, strlen(value));
 }
 
 void encode_entry(struct text *out, uint32_t field, const char *key, const char *value) {

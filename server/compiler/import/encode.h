@@ -7,7 +7,6 @@
 
 void encode_integer(struct text *out, uint32_t field, int64_t value);
 void encode_float(struct text *out, uint32_t field, float value);
-void encode_bytes(struct text *out, uint32_t field, const void *bytes, size_t size);
 void encode_string(struct text *out, uint32_t field, const char *value);
 // A StringStringEntryProto.
 void encode_entry(struct text *out, uint32_t field, const char *key, const char *value);

@@ -9,6 +9,7 @@ compiler_sources += files(
   'message.c',
   'message.h',
   'model.c',
+  'model_file.c',
   'other_formats.c',
   'parse_function.c',
   'parse_model.c',

@@ -1,10 +1,7 @@
 // Reads a ModelProto into the graph, resolving names to values.
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
-#include "server/compiler/import/import.h"
 #include "server/compiler/import/message.h"
-#include "server/compiler/import/parser.h"
-#include "server/compiler/import/tflite/tflite.h"
 #include "server/compiler/library/library.h"
 
 // The names of one graph or function body.
@@ -182,8 +179,7 @@ static void connect_node(const struct scope *scope, struct node *node, struct me
     blame_end(&blame);
 }
 
-// Every output is defined before any input is looked up, since not all files keep nodes in order.
-// They are counted first, so that too many are refused before they take any memory.
+// Too many are refused before they take any memory.
 static void count_nodes(struct message owner, uint32_t number) {
     size_t limit = (size_t)limits_of(owner.context)->nodes;
     while (message_find(&owner, number))
@@ -192,6 +188,7 @@ static void count_nodes(struct message owner, uint32_t number) {
                    limit);
 }
 
+// Every output is defined before any input is looked up, since not all files keep nodes in order.
 static void read_nodes(struct scope *scope, struct message owner, uint32_t number) {
     count_nodes(owner, number);
     for (struct message nodes = owner; message_find(&nodes, number);)
@@ -205,11 +202,7 @@ static void read_nodes(struct scope *scope, struct message owner, uint32_t numbe
 
 // Exporters write these for a dimension that has no name.
 static bool is_placeholder(const char *name) {
-    static const char *const placeholders[] = {"", "?", "*", "None", "-1"};
-    for (size_t i = 0; i < COUNT_OF(placeholders); i++)
-        if (string_equal(name, placeholders[i]))
-            return true;
-    return false;
+    return !*name || has_word("? * None -1", name);
 }
 
 static struct declared_axis read_axis(struct message dim) {
@@ -333,55 +326,6 @@ void read_function_body(struct program *program, struct function *function) {
     function->body = scope.region;
 }
 
-// Tells a file that isn't a model from one that is cut short, by its outermost fields.
-static void check_outline(struct context *context, const struct compiler_file *file) {
-    struct wire_reader reader = wire_open(file->bytes, file->size);
-    size_t graphs = 0, opsets = 0;
-    for (struct wire_field field; wire_next_field(&reader, &field);) {
-        graphs += field.number == MODEL_GRAPH && field.type == WIRE_BYTES;
-        opsets += field.number == MODEL_OPSET && field.type == WIRE_BYTES;
-    }
-    bool starts_as_model = file->bytes[0] == MODEL_IR_VERSION << 3;
-    if (!reader.malformed && graphs == 1 && opsets > 0)
-        return;
-    if (!starts_as_model)
-        refuse(context, "the model file is not an ONNX model");
-    if (graphs > 1)
-        refuse(context, "the model file is damaged: it holds %zu graphs", graphs);
-    refuse(context, "the model file is truncated or damaged: %s\n  copy or export it again",
-           reader.malformed ? format(context, "its %zu bytes end inside a field", file->size)
-           : graphs == 0    ? "it has no graph"
-                            : "it imports no opset");
-}
-
-static const struct compiler_file *find_model_file(const struct program *program) {
-    const struct compiler_file *model = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < program->file_count; i++)
-        if (program->files[i].role == COMPILER_MODEL && count++ == 0)
-            model = &program->files[i];
-    if (count != 1)
-        refuse(program->context, "a request needs one model file, but this has %zu", count);
-    return model;
-}
-
-struct message open_model(const struct program *program) {
-    struct context *context = program->context;
-    const struct compiler_file *file = find_model_file(program);
-    if (is_tflite(file))
-        refuse(context, "the model file is a TFLite model, which calls no functions\n  only ONNX "
-                        "models are linked");
-    const char *other = recognize_other_format(file->bytes, file->size);
-    if (other)
-        refuse(context, "the model file is %s", other);
-    if (lexer_recognizes(file->bytes, file->size)) {
-        struct text binary = parse_model(context, file->bytes, file->size);
-        return message_open(context, "ModelProto", (const uint8_t *)binary.chars, binary.size);
-    }
-    check_outline(context, file);
-    return message_open(context, "ModelProto", file->bytes, file->size);
-}
-
 void read_model(struct program *program, struct message model) {
     struct context *context = program->context;
     struct scope scope = {.program = program, .opsets = read_opsets(model, MODEL_OPSET)};
@@ -391,12 +335,4 @@ void read_model(struct program *program, struct message model) {
         refuse(context, "the model has no outputs");
     region_order(context, program->graph.body);
     read_libraries(program, model);
-}
-
-void import_model(struct program *program) {
-    const struct compiler_file *file = find_model_file(program);
-    if (is_tflite(file))
-        import_tflite(program, file);
-    else
-        read_model(program, open_model(program));
 }

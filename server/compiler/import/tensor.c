@@ -24,13 +24,7 @@ struct encoding {
 };
 
 static void read_external_entry(struct message entry, struct encoding *encoding) {
-    const char *key = "", *value = "";
-    while (message_next(&entry)) {
-        if (entry.field.number == ENTRY_KEY)
-            key = field_string(&entry);
-        else if (entry.field.number == ENTRY_VALUE)
-            value = field_string(&entry);
-    }
+    const char *key = string_field(entry, ENTRY_KEY), *value = string_field(entry, ENTRY_VALUE);
     if (string_equal(key, "location"))
         encoding->location = value;
     else if (string_equal(key, "offset"))

@@ -10,13 +10,13 @@ int64_t floor_divide(int64_t a, int64_t b) {
     return b > 0 ? a / b - (a % b < 0) : 0;
 }
 
-static int64_t common_divisor(int64_t a, int64_t b) {
+int64_t common_divisor(int64_t a, int64_t b) {
     while (b != 0) {
-        int64_t rest = a % b;
+        int64_t rest = b == -1 ? 0 : a % b;
         a = b;
         b = rest;
     }
-    return a < 0 ? -a : a;
+    return a == INT64_MIN ? INT64_C(1) << 62 : a < 0 ? -a : a;
 }
 
 static struct split split_by_number(const struct expr *dividend, int64_t divisor) {

@@ -36,6 +36,8 @@ const struct expr *factor_divide(const struct expr *factor, const struct expr *d
 // The polynomial that `atom` is multiplied by in `expr`.
 const struct expr *expr_cofactor(const struct expr *expr, const struct expr *atom);
 
+// The greatest that an int64_t holds; 0 if both numbers are.
+int64_t common_divisor(int64_t a, int64_t b);
 // Sets `low` and `high` from the operands'.
 void expr_bound(struct expr *expr);
 

@@ -110,15 +110,9 @@ static int64_t coefficient_of(const struct expr *row, const struct expr *factor)
 // The unknowns are integers, so dividing a row by their common factor may round its constant down.
 static const struct expr *reduced(const struct expr *row) {
     int64_t common = 0;
-    for (size_t i = 0; i < term_count(row); i++) {
-        for (int64_t next = term_at(row, i).coefficient, rest; next != 0; next = rest) {
-            rest = common % next;
-            common = next;
-        }
-    }
-    return common < -1 && common > INT64_MIN ? expr_over(row, -common)
-           : common > 1                      ? expr_over(row, common)
-                                             : row;
+    for (size_t i = 0; i < term_count(row); i++)
+        common = common_divisor(common, term_at(row, i).coefficient);
+    return common > 1 ? expr_over(row, common) : row;
 }
 
 // The one whose elimination makes the fewest rows, or null if none is left.

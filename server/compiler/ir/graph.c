@@ -1,9 +1,7 @@
-// Making values and nodes, and naming them in messages.
+// Makes values and nodes, and answers simple questions about them.
 #include "server/compiler/ir/graph.h"
 
 #include "server/compiler/base/text.h"
-
-enum { MAX_LISTED_INPUTS = 8, MAX_LISTED_CALLS = 40 };
 
 // x86-64 and AArch64 give a process 47 or 48 bits of address.
 static const int64_t max_tensor_bytes = INT64_C(1) << 46;
@@ -72,6 +70,14 @@ void region_append(struct context *context, struct region *region, struct node *
     push(context, &region->nodes, node);
 }
 
+struct value *node_input(const struct node *node, size_t index) {
+    return index < node->inputs.count ? node->inputs.at[index] : NULL;
+}
+
+bool node_is_map(const struct node *node, enum operation operation) {
+    return node && node->kind == NODE_MAP && node->operation == operation;
+}
+
 bool node_is_anchor(const struct node *node) {
     return node->kind != NODE_MAP && node->kind != NODE_IOTA && node->kind != NODE_VIEW &&
            node->kind != NODE_GATHER;
@@ -125,83 +131,7 @@ int64_t int_attribute_or(const struct node *node, const char *name, int64_t fall
     return attribute ? attribute->ints.at[0] : fallback;
 }
 
-static const char *quoted_name(struct context *context, const char *name) {
-    return name && *name ? format(context, " '%s'", printable(context, name)) : "";
-}
-
-const char *origin_text(struct context *context, const struct origin *origin) {
-    return format(context, "node %zu%s (%s)", origin->index, quoted_name(context, origin->name),
-                  printable(context, origin->type));
-}
-
-const char *enclosure_text(struct context *context, const struct origin *origin) {
-    struct text text = {.context = context};
-    for (size_t depth = 0; origin; origin = origin->parent, depth++) {
-        if (depth > MAX_LISTED_CALLS && origin->parent)
-            continue;
-        if (depth > MAX_LISTED_CALLS + 1)
-            text_add(&text, "\n  inside %zu more", depth - MAX_LISTED_CALLS - 1);
-        if (depth > 0)
-            text_add(&text, "\n  inside %s", origin_text(context, origin));
-        if (origin->place)
-            text_add(&text, "\n  at %s", origin->place);
-    }
-    return text_string(&text);
-}
-
-static const char *explain_with_node(const struct blame *blame, const char *message) {
-    struct context *context = blame->context;
-    const struct node *node = blame->subject;
-    if (!node)
-        return message;
-    struct text text = {.context = context};
-    text_add(&text, "%s: %s", origin_text(context, &node->onnx->origin), message);
-    for (size_t i = 0; i < node->inputs.count && i < MAX_LISTED_INPUTS; i++) {
-        const struct value *input = node->inputs.at[i];
-        if (input && input->dtype != DTYPE_NONE)
-            text_add(&text, "\n  input %zu%s: %s", i, quoted_name(context, input->name),
-                     value_type_text(context, input));
-    }
-    text_add(&text, "%s", enclosure_text(context, &node->onnx->origin));
-    return text_string(&text);
-}
-
-void blame_node(struct context *context, struct blame *blame, const struct node *node) {
-    blame_begin(context, blame, explain_with_node, node->onnx ? node : node->source);
-}
-
-static bool is_needed(const struct node *node, const bool *is_live) {
-    for_each (output, node->outputs) {
-        if (is_live[output->id] && !output->is_folded)
-            return true;
-    }
-    return node->kind == NODE_REQUIRE || node->kind == NODE_MEASURE || node->kind == NODE_PROBE;
-}
-
-static void prune_region(struct region *region, bool *is_live) {
-    for_each (result, region->results)
-        is_live[result->id] = true;
-    size_t first_kept = region->nodes.count;
-    for (size_t i = region->nodes.count; i-- > 0;) {
-        struct node *node = region->nodes.at[i];
-        if (!is_needed(node, is_live))
-            continue;
-        region->nodes.at[--first_kept] = node;
-        for_each (inner, node->regions)
-            prune_region(inner, is_live);
-        for_each (input, node->inputs) {
-            if (input)
-                is_live[input->id] = true;
-        }
-    }
-    if (first_kept > 0) {
-        region->nodes.at += first_kept;
-        region->nodes.count = region->nodes.capacity = region->nodes.count - first_kept;
-    }
-}
-
-void graph_prune(struct graph *graph) {
-    bool *is_live = block_allocate(graph->context, graph->value_count, sizeof *is_live);
-    prune_region(graph->body, is_live);
-    block_free(graph->context, is_live);
+double float_attribute_or(const struct node *node, const char *name, double fallback) {
+    const struct attribute *attribute = attribute_find(&node->onnx->attributes, name);
+    return attribute ? attribute->floats.at[0] : fallback;
 }

@@ -39,12 +39,10 @@ struct value {
     const struct container *container;
 
     enum demand demand;
-    bool
-        is_widening; // it is bytes, cast and perhaps centred, which is cheaper to repeat than store
-    bool
-        is_stored; // set by `layout` and `fuse`: it gets memory, and isn't just computed where used
-    const char *why_stored;        // for reports: why `fuse` couldn't join it to what reads it
-    uint8_t order[MAX_RANK];       // set by `layout`: its axes in memory, outermost first
+    bool is_widening;        // bytes, cast and perhaps centred: cheaper to repeat than to store
+    bool is_stored;          // set by `layout` and `fuse`: it isn't just computed where used
+    const char *why_stored;  // for reports: why `fuse` couldn't join it to what reads it
+    uint8_t order[MAX_RANK]; // set by `layout`: its axes in memory, outermost first
     const struct staging *staging; // set by `stage`: the kernel that it is the root of a stage of
     // If not null, only this much of it exists at a time, in the scratch of the task's thread.
     struct box *slab;
@@ -140,8 +138,7 @@ struct small_matrix {
     const double *entries;
 };
 
-// out[batch, rows, column] is the sum over depth of a[batch, rows, depth] * b[batch, depth,
-// column].
+// out[batch, rows, column] sums a[batch, rows, depth] * b[batch, depth, column] over the depth.
 struct contraction {
     int batch_rank, depth_rank;
     // If not 0, b is packed: it is b[batch, column / panel, depth, column % panel], padded with 0.
@@ -235,6 +232,10 @@ const char *value_type_text(struct context *context, const struct value *value);
 struct node *node_new(struct context *context, enum node_kind kind);
 void node_add_output(struct context *context, struct node *node, struct value *value);
 void region_append(struct context *context, struct region *region, struct node *node);
+// Null if it is omitted, or past the last.
+struct value *node_input(const struct node *node, size_t index);
+// False for null.
+bool node_is_map(const struct node *node, enum operation operation);
 // Whether it needs loops of its own, rather than giving any one element on demand.
 bool node_is_anchor(const struct node *node);
 // How many products each element of its output sums; null for a node that sums none.
@@ -245,6 +246,7 @@ const char *node_kind_name(enum node_kind kind);
 const struct attribute *attribute_find(const struct attributes *attributes, const char *name);
 // Of an operator that may lack it.
 int64_t int_attribute_or(const struct node *node, const char *name, int64_t fallback);
+double float_attribute_or(const struct node *node, const char *name, double fallback);
 
 // Until blame_end, messages name the operator that `node` is or came from, and list its inputs.
 void blame_node(struct context *context, struct blame *blame, const struct node *node);

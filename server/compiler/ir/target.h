@@ -23,8 +23,8 @@ struct target {
     // Set by target_parse.
     struct strings flags;    // that the C compiler needs for this target's kernels
     struct strings features; // names from proto/cpu_features.h
-    // Among the targets of one artifact: the next best or null, and the best, whose weights all
-    // share.
+    // Among the targets of one artifact: the next best or null, and the best, which lays out
+    // weights.
     const struct target *fallback, *best;
 };
 

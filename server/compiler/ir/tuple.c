@@ -71,6 +71,10 @@ bool shape_is_static(struct tuple shape) {
     return true;
 }
 
+bool shape_is_single(struct tuple shape) {
+    return shape_is_static(shape) && shape_max_count(shape) == 1;
+}
+
 const struct expr *shape_count(struct context *context, struct tuple shape) {
     const struct expr *count = expr_constant(context, 1);
     for (int axis = 0; axis < shape.rank; axis++)

@@ -33,6 +33,8 @@ struct tuple tuple_substitute(struct tuple tuple, struct tuple values);
 const char *tuple_text(struct context *context, struct tuple tuple);
 
 bool shape_is_static(struct tuple shape);
+// Whether it has one element in every run.
+bool shape_is_single(struct tuple shape);
 const struct expr *shape_count(struct context *context, struct tuple shape);
 // The most elements that it can have; INT64_MAX if that overflows.
 int64_t shape_max_count(struct tuple shape);

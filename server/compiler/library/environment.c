@@ -46,7 +46,8 @@ static const char *argument_text(struct context *context, const struct attribute
     return attribute->kind >= ATTRIBUTE_FLOATS ? format(context, "[%s]", items) : items;
 }
 
-const char *name_text(const struct environment *e, const char *name) {
+// The value of a name, or null, as messages show it.
+static const char *name_text(const struct environment *e, const char *name) {
     const struct binding *binding = find_binding(e, name);
     const struct attribute *attribute = attribute_find(e->attributes, name);
     if (!binding)

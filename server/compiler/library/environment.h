@@ -65,8 +65,6 @@ bool names_attribute(const struct environment *e, const char *name);
 const struct attribute *given_attribute(const struct environment *e, const char *name);
 // An element type, a symbol for one, or an attribute that holds its number; or else DTYPE_NONE.
 enum dtype type_named(const struct environment *e, const char *name);
-// The value of a name, or null, as messages show it.
-const char *name_text(const struct environment *e, const char *name);
 // Until blame_end, messages end with the place that is being evaluated.
 void blame_site(const struct environment *e, struct blame *blame);
 

@@ -38,7 +38,7 @@ static struct value *give_outputs(struct call *call, struct values values) {
         if (value)
             set_output(call, count++, value);
     }
-    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+    return first_output(call);
 }
 
 struct value *lower_entry(struct builder *b, struct call *call) {

@@ -54,6 +54,9 @@ struct need *need_of(struct linkage *linkage, const struct onnx_operator *onnx,
                      const struct function *holder);
 // Null unless the need is for a composite.
 struct inclusion *inclusion_of(const struct linkage *linkage, const struct need *need);
+
+// print_resolution.c.
+
 // Tab-separated, with a heading.
 struct text resolution_text(const struct linkage *linkage);
 
@@ -85,7 +88,6 @@ struct opset *find_opset(struct opsets opsets, const char *domain);
 // The first leaves a version that the list has already, and the second keeps the higher.
 void add_opset(struct context *context, struct opsets *opsets, struct opset opset);
 void raise_opset(struct context *context, struct opsets *opsets, struct opset opset);
-bool has_builtins(const char *domain);
 
 // upgrade.c.
 

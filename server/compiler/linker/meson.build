@@ -4,6 +4,7 @@ compiler_sources += files(
   'needs.c',
   'opsets.c',
   'print_library.c',
+  'print_resolution.c',
   'print_values.c',
   'standard.c',
   'upgrade.c',

@@ -20,8 +20,8 @@ static bool is_excluded(const struct linkage *linkage, const struct onnx_operato
 }
 
 // The runtime that gets the linked model may well have these.
-static bool is_beyond_kiln(struct context *context, const struct onnx_operator *onnx) {
-    return reason_for_exclusion(context, onnx) || string_equal(onnx->domain, "com.microsoft");
+static bool is_beyond_kiln(const struct onnx_operator *onnx) {
+    return reason_for_exclusion(onnx) || string_equal(onnx->domain, "com.microsoft");
 }
 
 // A standard definition means the standard operators that it calls, whatever a library says.
@@ -33,7 +33,7 @@ static void resolve_need(const struct linkage *linkage, struct need *need, bool 
     if (need->function)
         return;
     need->builtin = find_builtin(onnx->domain, onnx->type, onnx->opset);
-    if (!need->builtin && !is_bare && !is_beyond_kiln(program->context, onnx))
+    if (!need->builtin && !is_bare && !is_beyond_kiln(onnx))
         resolve_definition(program, onnx); // for its refusal
     need->function = linkage->standard && !is_bare ? library_find(linkage->standard, onnx) : NULL;
     need->builtin = need->function ? NULL : need->builtin;
@@ -143,7 +143,7 @@ static void name_functions(struct linkage *linkage) {
     for_each (inclusion, linkage->functions) {
         const struct function *function = inclusion->function;
         inclusion->domain = function->domain;
-        if (function->library != linkage->standard && has_builtins(function->domain))
+        if (function->library != linkage->standard && find_domain(function->domain))
             inclusion->domain =
                 format(context, "local.%s", *function->domain ? function->domain : "ai.onnx");
         inclusion->name = function->name;
@@ -167,37 +167,4 @@ void find_needs(struct linkage *linkage, struct message model) {
     follow_arguments(linkage);
     name_functions(linkage);
     warn_of_idle_exclusions(linkage);
-}
-
-// The sources after the winner's that would have had a definition.
-static const char *hidden_text(const struct linkage *linkage, const struct need *need) {
-    const struct onnx_operator *onnx = need->onnx;
-    struct text text = {.context = linkage->program->context};
-    for_each (library, linkage->program->libraries) {
-        if (need->function && library != need->function->library && library_find(library, onnx))
-            text_add_item(&text, ", ", library_text(library));
-    }
-    if (need->function && find_builtin(onnx->domain, onnx->type, onnx->opset))
-        text_add_item(&text, ", ", "built-in");
-    return text_string(&text);
-}
-
-struct text resolution_text(const struct linkage *linkage) {
-    struct context *context = linkage->program->context;
-    struct text text = {.context = context};
-    text_add(&text, "operator\topset\tnodes\tfrom\tversion\thides\n");
-    for_each (need, linkage->operators) {
-        const struct onnx_operator *onnx = need->onnx;
-        const struct definition *won = need->function ? &need->function->definition : need->builtin;
-        text_add(&text, "%s%s%s\t%s\t%zu\t%s\t%s\t%s\n",
-                 printable(context, qualified_name(context, onnx->domain, onnx->type)),
-                 *onnx->overload ? ":" : "", printable(context, onnx->overload),
-                 onnx->opset < 0 ? "" : format(context, "%" PRId64, onnx->opset), need->count,
-                 need->function ? library_text(need->function->library)
-                 : won          ? "built-in"
-                                : "nowhere",
-                 won && won->since > 0 ? format(context, "%d", won->since) : "",
-                 hidden_text(linkage, need));
-    }
-    return text;
 }

@@ -1,8 +1,6 @@
 // Lists of the opsets that a model or a function imports.
 #include "server/compiler/linker/linker.h"
 
-#include "server/compiler/operators/resolver.h"
-
 struct opset *find_opset(struct opsets opsets, const char *domain) {
     for (size_t i = 0; i < opsets.count; i++)
         if (string_equal(opsets.at[i].domain, domain))
@@ -31,11 +29,4 @@ struct opsets list_opsets(struct message owner, uint32_t field) {
         add_opset(owner.context, &opsets, (struct opset){domain, *version});
     }
     return opsets;
-}
-
-bool has_builtins(const char *domain) {
-    size_t i = 0;
-    while (domain_at(i) && !string_equal(domain_at(i)->name, domain))
-        i++;
-    return domain_at(i) != NULL;
 }

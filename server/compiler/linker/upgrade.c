@@ -11,25 +11,22 @@ static const struct continuity {
     int since;
     const char *moved;
 } continuities[] = {
-    {" ArgMax ArgMin AveragePool Cast CastLike DepthToSpace DequantizeLinear GatherND LpPool "
-     "MaxPool "
-     "MeanVarianceNormalization QuantizeLinear Range Reshape ScatterElements ScatterND Shape "
-     "SpaceToDepth ",
+    {"ArgMax ArgMin AveragePool Cast CastLike DepthToSpace DequantizeLinear GatherND LpPool "
+     "MaxPool MeanVarianceNormalization QuantizeLinear Range Reshape ScatterElements ScatterND "
+     "Shape SpaceToDepth",
      1},
-    {" BatchNormalization GRU Gemm LSTM RNN ", 7},
-    {" TopK ", 10},
-    {" Pad Resize ", 11},
-    {" ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
-     "ReduceSum ReduceSumSquare Squeeze Unsqueeze ",
+    {"BatchNormalization GRU Gemm LSTM RNN", 7},
+    {"TopK", 10},
+    {"Pad Resize", 11},
+    {"ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceMax ReduceMean ReduceMin ReduceProd "
+     "ReduceSum ReduceSumSquare Squeeze Unsqueeze",
      1, "axes"},
-    {" Split ", 2, "split"},
+    {"Split", 2, "split"},
 };
 
-static const struct continuity *continuity_of(struct context *context,
-                                              const struct onnx_operator *onnx) {
-    const char *word = format(context, " %s ", onnx->type);
+static const struct continuity *continuity_of(const struct onnx_operator *onnx) {
     for (size_t i = 0; !*onnx->domain && i < COUNT_OF(continuities); i++)
-        if (strstr(continuities[i].types, word) && onnx->opset >= continuities[i].since)
+        if (has_word(continuities[i].types, onnx->type) && onnx->opset >= continuities[i].since)
             return &continuities[i];
     return NULL;
 }
@@ -43,8 +40,7 @@ static size_t count_fields(struct message message, uint32_t number) {
 
 // Before opset 13 these flatten their input at the axis, which over the last changes nothing.
 static bool is_softmax_of_last_axis(struct message node, const struct onnx_operator *onnx) {
-    if (*onnx->domain ||
-        !strstr(" Hardmax LogSoftmax Softmax ", format(node.context, " %s ", onnx->type)) ||
+    if (*onnx->domain || !has_word("Hardmax LogSoftmax Softmax", onnx->type) ||
         !message_find(&node, NODE_ATTRIBUTE))
         return false;
     struct message axis = field_message(&node, "AttributeProto");
@@ -60,7 +56,7 @@ struct upgrade plan_upgrade(struct linkage *linkage, struct message node,
     if (later == find_builtin(onnx->domain, onnx->type, onnx->opset) ||
         is_softmax_of_last_axis(node, onnx))
         return upgrade;
-    const struct continuity *continuity = continuity_of(context, onnx);
+    const struct continuity *continuity = continuity_of(onnx);
     const char *known = format(context, " %s", later->attributes);
     bool is_kept = continuity != NULL;
     for (struct message rest = node; is_kept && message_find(&rest, NODE_ATTRIBUTE);) {

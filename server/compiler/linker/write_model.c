@@ -1,5 +1,6 @@
 // Writes a model with the functions that it needs, or a library as a model of functions alone.
 #include "server/compiler/linker/linker.h"
+#include "server/compiler/operators/resolver.h"
 
 // That of functions' overloads and metadata.
 enum { LEAST_IR_VERSION = 10 };
@@ -274,7 +275,7 @@ struct text write_binary_library(struct program *program, const struct library *
 
 static void choose_opsets(struct writer *w, struct opsets own) {
     for_each (opset, own) {
-        if (has_builtins(opset.domain))
+        if (find_domain(opset.domain))
             raise_opset(w->context, &w->common, opset);
     }
     for_each (need, w->linkage->operators) {

@@ -1,4 +1,5 @@
 // Activation functions.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/formulas.h"
 
 #include <strings.h>
@@ -20,13 +21,13 @@ struct value *sigmoid(struct builder *b, struct value *x) {
     return steep_sigmoid(b, x, 1);
 }
 
-struct value *gelu(struct builder *b, struct value *x) {
+static struct value *gelu(struct builder *b, struct value *x) {
     const double root_of_half = 0.70710678118654752;
     return multiply(b, times(b, x, 0.5), plus(b, unary(b, OP_ERF, times(b, x, root_of_half)), 1));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), which is cheaper and doesn't cancel.
-struct value *gelu_by_tanh(struct builder *b, struct value *x) {
+static struct value *gelu_by_tanh(struct builder *b, struct value *x) {
     const double slope = 1.5957691216057308; // 2 sqrt(2 / pi)
     struct value *cubic = multiply(b, x, plus(b, times(b, power(b, x, 2), 0.044715), 1));
     return multiply(b, x, steep_sigmoid(b, cubic, slope));
@@ -114,8 +115,8 @@ static struct value *float_input(const struct call *call) {
 static struct value *lower_activation(struct builder *b, struct call *call) {
     struct activation activation = {
         .kind = (enum activation_kind)call->variant,
-        .alpha = has_attribute(call, "alpha") ? float_attribute(call, "alpha") : 0,
-        .beta = has_attribute(call, "beta") ? float_attribute(call, "beta") : 0,
+        .alpha = float_attribute_or(call->node, "alpha", 0),
+        .beta = float_attribute_or(call->node, "beta", 0),
     };
     return activate(b, float_input(call), activation);
 }
@@ -172,7 +173,7 @@ static struct value *clip_bound(struct builder *b, const struct call *call, cons
                                 size_t index) {
     if (has_attribute(call, name))
         return number(b, float_input(call)->dtype, float_attribute(call, name));
-    return optional_input(call, index) ? reshape(b, input(call, index), (struct tuple){0}) : NULL;
+    return optional_input(call, index) ? as_scalar(b, input(call, index)) : NULL;
 }
 
 // The upper bound goes last, so that it wins where the bounds cross.

@@ -1,7 +1,7 @@
 // Attention and RotaryEmbedding.
 #include "server/compiler/operators/attention.h"
 
-#include "server/compiler/operators/geometry.h"
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/indexing.h"
 
 #include <math.h>
@@ -96,7 +96,7 @@ static struct value *apply_mask(struct builder *b, const struct call *call, stru
 // Hides the keys that are more than the attribute's size away. -1 hides none.
 static struct value *hide_distant(struct builder *b, const struct call *call, const char *name,
                                   struct value *distances, struct value *scores) {
-    int64_t size = has_attribute(call, name) ? int_attribute(call, name) : -1;
+    int64_t size = int_attribute_or(call->node, name, -1);
     if (size < -1)
         refuse(b->context, "%s must be -1 or more", name);
     if (size == -1)
@@ -147,8 +147,7 @@ static struct value *read_heads(struct builder *b, const struct call *call, size
 // Narrow floats are computed as float, so only double can ask for more.
 static struct value *attention_weights(struct builder *b, const struct call *call,
                                        struct value *scores) {
-    bool is_double = has_attribute(call, "softmax_precision") &&
-                     int_attribute(call, "softmax_precision") == DTYPE_DOUBLE;
+    bool is_double = int_attribute_or(call->node, "softmax_precision", 0) == DTYPE_DOUBLE;
     struct value *weights =
         softmax(b, is_double ? cast(b, scores, DTYPE_DOUBLE) : scores, axis_range(3, 4));
     // A query that sees no key gets zeros.
@@ -161,15 +160,13 @@ enum stage { MULTIPLIED, MASKED, CAPPED, NORMALIZED, STAGE_COUNT };
 static struct value *lower_attention(struct builder *b, struct call *call) {
     if (!optional_input(call, 4) != !optional_input(call, 5))
         refuse(b->context, "it needs both past_key and past_value, or neither");
-    int64_t shown = int_attribute(call, "qk_matmul_output_mode");
-    if (shown < 0 || shown >= STAGE_COUNT)
-        refuse(b->context, "qk_matmul_output_mode is %" PRId64 ", but must be from 0 to 3", shown);
+    int64_t shown = bounded_attribute(call, "qk_matmul_output_mode", 0, STAGE_COUNT - 1);
     struct value *queries = read_heads(b, call, 0, "q_num_heads");
     struct value *keys =
         after_past(b, widened(b, optional_input(call, 4)), read_heads(b, call, 1, "kv_num_heads"));
     struct value *values =
         after_past(b, widened(b, optional_input(call, 5)), read_heads(b, call, 2, "kv_num_heads"));
-    double scale = has_attribute(call, "scale") ? float_attribute(call, "scale") : 0;
+    double scale = float_attribute_or(call->node, "scale", 0);
     double cap = float_attribute(call, "softcap");
     struct value *stages[STAGE_COUNT];
     stages[MULTIPLIED] =

@@ -1,6 +1,7 @@
 // DequantizePacked, which decodes GGUF's blocks. Every value here has a row for each block.
 #include "server/compiler/operators/indexing.h"
 
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/definition.h"
 
 // Fields of `bits` bits from the byte `offset` on. They fill the lowest bits of `run` bytes, then
@@ -30,10 +31,6 @@ static struct value *with(struct builder *b, enum operation operation, struct va
     return binary(b, operation, x, integer(b, x->dtype, y));
 }
 
-static struct value *columns(struct builder *b, struct value *x, int start, int count) {
-    return slice(b, x, 1, size_of(b, start), size_of(b, count));
-}
-
 static struct value *bit_field(struct builder *b, struct value *x, int start, int bits) {
     return with(b, OP_AND, with(b, OP_SHIFT_RIGHT, x, start), (1 << bits) - 1);
 }
@@ -55,9 +52,9 @@ static struct value *real_at(struct builder *b, struct value *blocks, int offset
     enum dtype word = dtype == DTYPE_FLOAT ? DTYPE_UINT32 : DTYPE_UINT16;
     struct value *bits = zero(b, word);
     for (int i = 0; i < (int)dtype_size(dtype); i++)
-        bits =
-            binary(b, OP_OR, bits,
-                   with(b, OP_SHIFT_LEFT, cast(b, columns(b, blocks, offset + i, 1), word), 8 * i));
+        bits = binary(
+            b, OP_OR, bits,
+            with(b, OP_SHIFT_LEFT, cast(b, matrix_columns(b, blocks, offset + i, 1), word), 8 * i));
     return cast(b, bitcast(b, bits, dtype), DTYPE_FLOAT);
 }
 
@@ -69,7 +66,7 @@ static struct value *times_half_at(struct builder *b, struct value *x, struct va
 static struct value *read_plane(struct builder *b, struct value *blocks, struct plane plane,
                                 int count) {
     if (plane.bits == 8)
-        return cast(b, bitcast(b, columns(b, blocks, plane.offset, count), DTYPE_INT8),
+        return cast(b, bitcast(b, matrix_columns(b, blocks, plane.offset, count), DTYPE_INT8),
                     DTYPE_INT32);
     struct tuple shape = tuple_replace(blocks->shape, 1, size_of(b, count)),
                  at = shape_index(shape);
@@ -148,7 +145,7 @@ static struct value *affine_parts(struct builder *b, struct value *blocks,
 
 static struct value *four_bit_parts(struct builder *b, struct value *blocks,
                                     const struct block_format *format) {
-    struct value *pairs = columns(b, blocks, 0, 16);
+    struct value *pairs = matrix_columns(b, blocks, 0, 16);
     return affine_parts(b, blocks, format, bit_field(b, pairs, 0, 4), bit_field(b, pairs, 4, 4));
 }
 
@@ -156,8 +153,8 @@ static struct value *four_bit_parts(struct builder *b, struct value *blocks,
 // two bits there too, and the rest in a nibble of bytes 12 to 15.
 static struct value *six_bit_numbers(struct builder *b, struct value *blocks, int offset,
                                      int nibble) {
-    struct value *bytes = columns(b, blocks, offset, 4);
-    struct value *low = bit_field(b, columns(b, blocks, 12, 4), 4 * nibble, 4);
+    struct value *bytes = matrix_columns(b, blocks, offset, 4);
+    struct value *low = bit_field(b, matrix_columns(b, blocks, 12, 4), 4 * nibble, 4);
     struct value *halves[] = {bit_field(b, bytes, 0, 6),
                               add(b, low, times(b, bit_field(b, bytes, 6, 2), 16))};
     return concat(b, halves, 2, 1);
@@ -179,7 +176,7 @@ static struct value *ternary(struct builder *b, struct value *blocks,
     for (size_t i = 0; i < COUNT_OF(runs); i++)
         for (int digit = 0, place = 1; digit < runs[i].digits; digit++, place *= 3)
             push(b->context, &parts,
-                 times(b, columns(b, blocks, runs[i].offset, runs[i].bytes), place));
+                 times(b, matrix_columns(b, blocks, runs[i].offset, runs[i].bytes), place));
     struct value *fractions = cast(b, concat(b, parts.at, parts.count, 1), DTYPE_INT32);
     struct value *digits = with(b, OP_DIVIDE, times(b, fractions, 3), 256);
     return scaled(b, plus(b, digits, -1), read_scales(b, blocks, format));
@@ -191,7 +188,7 @@ static const int8_t doubled_float4[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, 
 // The scale is 2^(byte - 128), which is subnormal for the first two. No byte means NaN.
 static struct value *mxfp4(struct builder *b, struct value *blocks,
                            const struct block_format *format) {
-    struct value *exponent = cast(b, columns(b, blocks, format->scale, 1), DTYPE_UINT32);
+    struct value *exponent = cast(b, matrix_columns(b, blocks, format->scale, 1), DTYPE_UINT32);
     struct value *subnormal = with(b, OP_SHIFT_LEFT, plus(b, exponent, 1), 21);
     struct value *normal = with(b, OP_SHIFT_LEFT, with(b, OP_SUBTRACT, exponent, 1), 23);
     struct value *scale =
@@ -202,7 +199,7 @@ static struct value *mxfp4(struct builder *b, struct value *blocks,
 // The four scales are halves of a float8e4m3 without sign or NaN, in which 127 stands for 0.
 static struct value *nvfp4(struct builder *b, struct value *blocks,
                            const struct block_format *format) {
-    struct value *bytes = cast(b, columns(b, blocks, format->scale, 4), DTYPE_UINT32);
+    struct value *bytes = cast(b, matrix_columns(b, blocks, format->scale, 4), DTYPE_UINT32);
     struct value *exponent = bit_field(b, bytes, 3, 4), *fraction = bit_field(b, bytes, 0, 3);
     struct value *normal = binary(b, OP_SHIFT_LEFT, plus(b, fraction, 8), exponent);
     struct value *units = choose(b, with(b, OP_EQUAL, exponent, 0), times(b, fraction, 2), normal);

@@ -1,4 +1,5 @@
 // If, and the optionals that it often tests.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/containers.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/definition.h"
@@ -144,11 +145,11 @@ static struct values decide_at_run_time(struct builder *b, const struct call *ca
 
 static struct value *lower_if(struct builder *b, struct call *call) {
     require_class(call, input(call, 0), CLASS_BOOL);
-    struct value *condition = reshape(b, input(call, 0), (struct tuple){0});
+    struct value *condition = as_scalar(b, input(call, 0));
     const struct expr *known = known_element(b, condition, 0);
     call->outputs = known && known->low == known->high ? lower_branch(b, call, known->low != 0)
                                                        : decide_at_run_time(b, call, condition);
-    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+    return first_output(call);
 }
 
 static bool holds_something(const struct value *x) {
@@ -168,8 +169,6 @@ static struct value *lower_get_element(struct builder *b, struct call *call) {
         refuse(b->context, "the optional is empty");
     return input(call, 0);
 }
-
-#define ANY_KIND (KEEPS_TYPES | TAKES_CONTAINERS)
 
 const struct definition branching_operators[] = {
     {"If", 1, 1, "then_branch:g! else_branch:g!", lower_if, 0, KEEPS_TYPES},

@@ -28,6 +28,10 @@ void set_output(struct call *call, size_t index, struct value *value) {
         call->outputs.at[index] = value;
 }
 
+struct value *first_output(const struct call *call) {
+    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+}
+
 void require_class(const struct call *call, const struct value *x, enum dtype_class classes) {
     if (!dtype_is(x->dtype, classes))
         refuse(context_of(call), "it doesn't take %s", dtype_name(x->dtype));
@@ -88,6 +92,25 @@ struct tuple input_shape(const struct call *call, size_t index) {
         tuple_push(&shape, size);
     }
     return shape;
+}
+
+struct tuple input_extents(struct builder *b, const struct call *call, size_t index) {
+    struct tuple shape = input_shape(call, index);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (shape.at[axis]->low > INT32_MAX)
+            refuse(b->context, "input %zu holds a size of %s", index, expr_text(shape.at[axis]));
+        shape.at[axis] = expr_at_least(shape.at[axis], 0);
+    }
+    return shape;
+}
+
+const struct expr *size_input(struct builder *b, const struct call *call, size_t index,
+                              int64_t least) {
+    struct tuple sizes = input_extents(b, call, index);
+    if (sizes.rank != 1 || !require_at_most(b, size_of(b, least), sizes.at[0]))
+        refuse(b->context, "input %zu should be one number of at least %" PRId64 ", but is %s",
+               index, least, tuple_text(b->context, sizes));
+    return expr_at_least(sizes.at[0], least);
 }
 
 struct integers input_integers(const struct call *call, size_t index) {
@@ -152,6 +175,18 @@ int64_t int_attribute(const struct call *call, const char *name) {
     return present(call, name)->ints.at[0];
 }
 
+bool flag_attribute(const struct call *call, const char *name) {
+    return int_attribute_or(call->node, name, 0) != 0;
+}
+
+int64_t bounded_attribute(const struct call *call, const char *name, int64_t least, int64_t most) {
+    int64_t value = int_attribute(call, name);
+    if (value < least || value > most)
+        refuse(context_of(call), "%s is %" PRId64 ", but must be from %" PRId64 " to %" PRId64,
+               name, value, least, most);
+    return value;
+}
+
 double float_attribute(const struct call *call, const char *name) {
     return present(call, name)->floats.at[0];
 }
@@ -183,15 +218,11 @@ const struct region *graph_attribute(const struct call *call, const char *name) 
 }
 
 int choice_attribute(const struct call *call, const char *name, const char *choices) {
-    const char *value = string_attribute(call, name), *choice = choices;
-    for (int position = 0; *choice; position++) {
-        size_t length = strcspn(choice, " ");
-        if (strlen(value) == length && strncmp(choice, value, length) == 0)
-            return position;
-        choice += length + (choice[length] == ' ');
-    }
-    refuse(context_of(call), "its attribute '%s' is '%s', which isn't one of: %s", name,
-           printable(context_of(call), value), choices);
+    const char *value = string_attribute(call, name);
+    if (!has_word(choices, value))
+        refuse(context_of(call), "its attribute '%s' is '%s', which isn't one of: %s", name,
+               printable(context_of(call), value), choices);
+    return word_position(choices, value);
 }
 
 int checked_axis(const struct call *call, int64_t axis, int rank) {

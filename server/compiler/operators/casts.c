@@ -16,7 +16,7 @@ static enum dtype target_type(struct builder *b, const struct call *call) {
 
 static struct value *lower_cast(struct builder *b, struct call *call) {
     struct narrowing narrowing = {
-        .saturates = !has_attribute(call, "saturate") || int_attribute(call, "saturate"),
+        .saturates = int_attribute_or(call->node, "saturate", 1),
         .infinity_is_nan = call->version < 24,
     };
     if (has_attribute(call, "round_mode"))

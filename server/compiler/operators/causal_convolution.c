@@ -2,13 +2,6 @@
 #include "server/compiler/operators/convolution.h"
 #include "server/compiler/operators/formulas.h"
 
-static int64_t read_dilation(struct builder *b, const struct call *call) {
-    int64_t dilation = has_attribute(call, "dilation") ? int_attribute(call, "dilation") : 1;
-    if (dilation < 1 || dilation > INT32_MAX)
-        refuse(b->context, "its dilation is %" PRId64 ", but must be from 1 to 2^31 - 1", dilation);
-    return dilation;
-}
-
 // As [channel, tap, 1].
 static struct value *read_filters(struct builder *b, const struct call *call, struct tuple x) {
     struct value *filters = input(call, 1);
@@ -33,7 +26,7 @@ static struct value *lower_causal_convolution(struct builder *b, struct call *ca
     require_class(call, x, CLASS_FLOAT);
     require_rank(call, x, 3, 3, "the input");
     struct value *filters = read_filters(b, call, x->shape);
-    int64_t dilation = read_dilation(b, call);
+    int64_t dilation = call->version < 29 ? 1 : bounded_attribute(call, "dilation", 1, INT32_MAX);
     const struct expr *history = expr_times(expr_plus(filters->shape.at[1], -1), dilation);
     struct value *samples = after_history(b, call, history);
     set_output(call, 1, slice(b, samples, 2, x->shape.at[2], history));

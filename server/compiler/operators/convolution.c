@@ -1,6 +1,7 @@
 // Convolutions.
 #include "server/compiler/operators/convolution.h"
 
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/sampling.h"
 
 struct tuple filter_taps(struct builder *b, const struct call *call, const struct value *x,

@@ -10,11 +10,6 @@
 
 // Whether `size` depends on a symbol numbered `first` or higher.
 bool has_symbol_from(const struct expr *size, int first);
-// x with zeros after it on each axis, up to `shape`.
-struct value *pad_with_zeros(struct builder *b, struct value *x, struct tuple shape);
-// x[index] along the first axis. The caller has made sure that it exists in any run that gets here.
-struct value *entry_at(struct builder *b, struct value *x, const struct expr *index);
-struct value *reverse_entries(struct builder *b, struct value *x);
 // Makes a run fail with KILN_RUN_BAD_DIMENSION if any element of the bool tensor holds.
 void fail_if_any(struct builder *b, struct value *faults);
 // Notes that what b builds next is lowered up to `times` times. Nesting multiplies these, so a

@@ -25,6 +25,7 @@ enum definition_flags {
     KEEPS_TYPES = 1,
     // Inputs may be sequences or empty optionals; see operators/containers.h.
     TAKES_CONTAINERS = 2,
+    ANY_KIND = KEEPS_TYPES | TAKES_CONTAINERS,
 };
 
 // A row holds from its opset up to the next row's. A new row is needed only where the meaning of a
@@ -70,6 +71,8 @@ struct value *input(const struct call *call, size_t index);
 struct value *optional_input(const struct call *call, size_t index);
 // Ignores an output that the node doesn't have.
 void set_output(struct call *call, size_t index, struct value *value);
+// What a definition returns once it has set every output.
+struct value *first_output(const struct call *call);
 void require_class(const struct call *call, const struct value *x, enum dtype_class classes);
 void require_rank(const struct call *call, const struct value *x, int least, int most,
                   const char *what);
@@ -79,6 +82,11 @@ struct sizes LIST_OF(const struct expr *);
 struct sizes input_sizes(const struct call *call, size_t index);
 // The same as a shape, in which no size may be negative.
 struct tuple input_shape(const struct call *call, size_t index);
+// As input_shape, but refuses sizes whose products could overflow.
+struct tuple input_extents(struct builder *b, const struct call *call, size_t index);
+// An input that holds one size of at least `least`.
+const struct expr *size_input(struct builder *b, const struct call *call, size_t index,
+                              int64_t least);
 struct integers input_integers(const struct call *call, size_t index);
 struct reals LIST_OF(double);
 struct reals input_reals(const struct call *call, size_t index);
@@ -90,6 +98,10 @@ struct sizes sizes_from(const struct call *call, const char *attribute, size_t i
 // Attributes. One that is read must be present or have a default, but for lists, which are empty.
 bool has_attribute(const struct call *call, const char *name);
 int64_t int_attribute(const struct call *call, const char *name);
+// Whether it is present, and not 0.
+bool flag_attribute(const struct call *call, const char *name);
+// Refuses one outside these inclusive bounds.
+int64_t bounded_attribute(const struct call *call, const char *name, int64_t least, int64_t most);
 double float_attribute(const struct call *call, const char *name);
 const char *string_attribute(const struct call *call, const char *name);
 struct integers ints_attribute(const struct call *call, const char *name);

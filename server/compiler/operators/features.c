@@ -1,4 +1,5 @@
 // The operators of ai.onnx.ml that prepare features or pass results on.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/scoring.h"
 

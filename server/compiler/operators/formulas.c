@@ -54,6 +54,12 @@ struct value *softmax(struct builder *b, struct value *x, unsigned axes) {
     return multiply(b, powers, reciprocal(b, reduce(b, OP_ADD, powers, axes, true)));
 }
 
+struct value *log_softmax(struct builder *b, struct value *x, unsigned axes) {
+    struct value *shifted = subtract(b, x, reduce(b, OP_MAXIMUM, x, axes, true));
+    struct value *sum = reduce(b, OP_ADD, unary(b, OP_EXP, shifted), axes, true);
+    return subtract(b, shifted, unary(b, OP_LOG, sum));
+}
+
 struct value *positions_over(struct builder *b, struct tuple shape, unsigned axes) {
     return iota(
         b, shape,

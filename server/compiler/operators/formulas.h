@@ -14,8 +14,6 @@ struct value *power(struct builder *b, struct value *x, double exponent);
 struct value *is_nan(struct builder *b, struct value *x);
 
 struct value *sigmoid(struct builder *b, struct value *x);
-struct value *gelu(struct builder *b, struct value *x);
-struct value *gelu_by_tanh(struct builder *b, struct value *x);
 
 enum activation_kind {
     ACTIVATION_AFFINE,
@@ -54,6 +52,7 @@ unsigned softmax_axes(const struct call *call);
 const struct expr *count_over(struct builder *b, struct tuple shape, unsigned axes);
 struct value *mean(struct builder *b, struct value *x, unsigned axes, bool keep_axes);
 struct value *softmax(struct builder *b, struct value *x, unsigned axes);
+struct value *log_softmax(struct builder *b, struct value *x, unsigned axes);
 // Where the first or last OP_MINIMUM or OP_MAXIMUM lies, in row-major order over `axes`, which are
 // kept. NaN beats every number.
 struct value *extreme_position(struct builder *b, enum operation operation, struct value *x,

@@ -1,4 +1,5 @@
 // The attention operators that ONNX Runtime's optimizer puts into transformers.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/attention.h"
 #include "server/compiler/operators/geometry.h"
 #include "server/compiler/operators/projection.h"

@@ -1,19 +1,6 @@
 // The layer normalizations that ONNX Runtime's optimizer puts into transformers.
 #include "server/compiler/operators/quantization.h"
 
-static struct value *lower_simplified(struct builder *b, struct call *call) {
-    struct value *x = widened(b, input(call, 0)), *scale = input(call, 1);
-    require_class(call, x, CLASS_FLOAT);
-    enum dtype stash = dtype_from_onnx(int_attribute(call, "stash_type"));
-    if (!dtype_is(stash, CLASS_FLOAT))
-        refuse(b->context, "its stash_type isn't a type of float");
-    int rank = x->shape.rank, axis = checked_axis(call, int_attribute(call, "axis"), rank);
-    struct standardized y =
-        divide_by_rms(b, x, axis_range(axis, rank), float_attribute(call, "epsilon"));
-    set_output(call, 1, cast(b, y.inverse_deviation, stash));
-    return cast(b, scale_and_shift(b, y.values, scale, NULL), scale->dtype);
-}
-
 enum { CENTERED, SIMPLIFIED };
 
 static struct value *lower_skip(struct builder *b, struct call *call) {
@@ -83,13 +70,6 @@ static struct value *lower_embed(struct builder *b, struct call *call) {
     struct value *gamma = decoded(b, call, 5, input(call, 5));
     return cast(b, scale_and_shift(b, x, gamma, decoded(b, call, 6, input(call, 6))), dtype);
 }
-
-// ONNX Runtime writes this one into the default domain.
-const struct definition simplified_normalization_operators[] = {
-    {"SimplifiedLayerNormalization", 1, 2, "axis:i=-1 epsilon:f=1e-5 stash_type:i=1",
-     lower_simplified, 0, KEEPS_TYPES},
-    {0},
-};
 
 const struct definition fused_normalization_operators[] = {
     {"EmbedLayerNormalization", 1, 9, "epsilon:f=1e-12 mask_index_type:i=1", lower_embed, PLAIN,

@@ -1,4 +1,5 @@
 // Operators whose results follow from shapes and positions: sizes, fills and patterns.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/definition.h"
 #include "server/compiler/operators/indexing.h"
 
@@ -8,18 +9,14 @@ static int clamp_axis(int64_t axis, int rank) {
 
 static struct value *lower_shape(struct builder *b, struct call *call) {
     struct tuple shape = input(call, 0)->shape;
-    int64_t start = has_attribute(call, "start") ? int_attribute(call, "start") : 0;
-    int64_t end = has_attribute(call, "end") ? int_attribute(call, "end") : shape.rank;
+    int64_t start = int_attribute_or(call->node, "start", 0);
+    int64_t end = int_attribute_or(call->node, "end", shape.rank);
     return size_vector(
         b, tuple_slice(shape, clamp_axis(start, shape.rank), clamp_axis(end, shape.rank)));
 }
 
 static struct value *lower_size(struct builder *b, struct call *call) {
     return size_scalar(b, shape_count(b->context, input(call, 0)->shape));
-}
-
-static struct value *as_scalar(struct builder *b, struct value *x) {
-    return reshape(b, x, (struct tuple){0});
 }
 
 static struct value *lower_constant_of_shape(struct builder *b, struct call *call) {

@@ -44,7 +44,8 @@ struct geometry stated_geometry(const struct call *call, struct tuple taps) {
     return (struct geometry){window, tuple_slice(pads, rank, 2 * rank)};
 }
 
-const struct expr *window_span(const struct window *window, int axis) {
+// How many input positions lie from a window's first tap to its last.
+static const struct expr *window_span(const struct window *window, int axis) {
     return expr_plus(expr_mul(expr_plus(window->taps.at[axis], -1), window->dilations.at[axis]), 1);
 }
 
@@ -71,8 +72,7 @@ struct geometry read_geometry(struct builder *b, const struct call *call, struct
                               struct tuple taps) {
     enum auto_pad mode = has_attribute(call, "auto_pad") ? read_auto_pad(call) : PAD_NOTSET;
     // With auto_pad, the standard's formulas give the same sizes whatever ceil_mode is.
-    bool rounds_up =
-        mode == PAD_NOTSET && has_attribute(call, "ceil_mode") && int_attribute(call, "ceil_mode");
+    bool rounds_up = mode == PAD_NOTSET && flag_attribute(call, "ceil_mode");
     struct geometry g = stated_geometry(call, taps);
     for (int axis = 0; axis < taps.rank; axis++) {
         const struct expr *size = space.at[axis], *span = window_span(&g.window, axis);
@@ -118,35 +118,4 @@ struct value *channels_first(struct builder *b, struct value *x) {
 struct tuple spatial_shape(const struct call *call, const struct value *x) {
     require_rank(call, x, 3, MAX_RANK, "the input");
     return tuple_slice(x->shape, 2, x->shape.rank);
-}
-
-struct tuple input_extents(struct builder *b, const struct call *call, size_t index) {
-    struct tuple shape = input_shape(call, index);
-    for (int axis = 0; axis < shape.rank; axis++) {
-        if (shape.at[axis]->low > INT32_MAX)
-            refuse(b->context, "input %zu holds a size of %s", index, expr_text(shape.at[axis]));
-        shape.at[axis] = expr_at_least(shape.at[axis], 0);
-    }
-    return shape;
-}
-
-const struct expr *size_input(struct builder *b, const struct call *call, size_t index,
-                              int64_t least) {
-    struct tuple sizes = input_extents(b, call, index);
-    if (sizes.rank != 1 || !require_at_most(b, size_of(b, least), sizes.at[0]))
-        refuse(b->context, "input %zu should be one number of at least %" PRId64 ", but is %s",
-               index, least, tuple_text(b->context, sizes));
-    return expr_at_least(sizes.at[0], least);
-}
-
-const struct expr *equal_share(struct builder *b, const struct expr *size, int64_t count,
-                               const char *what) {
-    if (count < 1 || count > INT32_MAX ||
-        !require_equal(b, expr_times(expr_over(size, count), count), size))
-        refuse(b->context, "%s %s can't form %" PRId64 " groups", expr_text(size), what, count);
-    return expr_over(size, count);
-}
-
-struct value *size_as(struct builder *b, const struct expr *size, enum dtype dtype) {
-    return cast(b, size_scalar(b, size), dtype);
 }

@@ -20,8 +20,6 @@ struct geometry read_geometry(struct builder *b, const struct call *call, struct
                               struct tuple taps);
 // The window of these taps, with the padding that the attributes state, and no `space` yet.
 struct geometry stated_geometry(const struct call *call, struct tuple taps);
-// How many input positions lie from a window's first tap to its last.
-const struct expr *window_span(const struct window *window, int axis);
 // The length that windows at `count` positions cover along an axis, less the padding.
 const struct expr *covered_length(const struct geometry *geometry, int axis,
                                   const struct expr *count);
@@ -36,15 +34,5 @@ struct tuple sizes_attribute(const struct call *call, const char *name, int coun
 struct value *channels_last(struct builder *b, struct value *x);
 struct value *channels_first(struct builder *b, struct value *x);
 struct tuple spatial_shape(const struct call *call, const struct value *x);
-// As input_shape, but refuses sizes whose products could overflow.
-struct tuple input_extents(struct builder *b, const struct call *call, size_t index);
-// An input that holds one size of at least `least`.
-const struct expr *size_input(struct builder *b, const struct call *call, size_t index,
-                              int64_t least);
-// One of `count` equal shares of `size`, which counts things called `what`.
-const struct expr *equal_share(struct builder *b, const struct expr *size, int64_t count,
-                               const char *what);
-// A size as a scalar to compute with.
-struct value *size_as(struct builder *b, const struct expr *size, enum dtype dtype);
 
 #endif

@@ -1,6 +1,7 @@
 // Operators that read or write at positions that a tensor holds.
 #include "server/compiler/operators/indexing.h"
 
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/definition.h"
 
 static struct value *as_indices(struct builder *b, struct value *indices) {
@@ -28,18 +29,10 @@ static struct coordinates own_coordinates(struct builder *b, struct tuple shape,
     return coordinates;
 }
 
-// Adds axes of size 1 at the end, so that x broadcasts along them.
-struct value *with_trailing_axes(struct builder *b, struct value *x, int count) {
-    struct tuple shape = x->shape;
-    for (int i = 0; i < count; i++)
-        tuple_push(&shape, size_of(b, 1));
-    return reshape(b, x, shape);
-}
-
 // The position that a lone index names, if it is known to be in range before any run.
 static const struct expr *certain_position(struct builder *b, struct value *indices,
                                            const struct expr *extent) {
-    if (!shape_is_static(indices->shape) || shape_max_count(indices->shape) != 1)
+    if (!shape_is_single(indices->shape))
         return NULL;
     const struct expr *at = known_element(b, indices, 0);
     if (!at)

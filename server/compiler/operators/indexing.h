@@ -13,10 +13,6 @@ struct value *wrap_indices(struct builder *b, struct value *indices, const struc
 struct value *take(struct builder *b, struct value *x, struct value *indices, int axis);
 // As NumPy's take_along_axis. The result has the shape of `indices`, whose rank is that of x.
 struct value *take_along(struct builder *b, struct value *x, struct value *indices, int axis);
-struct value *flip(struct builder *b, struct value *x, int axis);
-
-// x with `count` more axes of size 1 at its end.
-struct value *with_trailing_axes(struct builder *b, struct value *x, int count);
 
 enum pad_mode { PAD_CONSTANT, PAD_REFLECT, PAD_EDGE, PAD_WRAP };
 

@@ -1,7 +1,7 @@
 // LinearAttention: a loop over the tokens, which updates a matrix for each head.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/formulas.h"
-#include "server/compiler/operators/geometry.h"
 
 enum { QUERY, KEY, VALUE, PAST_STATE, DECAY, BETA };
 // Bits, in the order of the attribute update_rule's choices.
@@ -22,11 +22,7 @@ struct tokens {
 };
 
 static int64_t head_count(const struct call *call, const char *name, int64_t least) {
-    int64_t count = has_attribute(call, name) ? int_attribute(call, name) : least;
-    if (count < least || count > INT32_MAX)
-        refuse(call->builder->context, "%s is %" PRId64 ", which is no count of heads", name,
-               count);
-    return count;
+    return has_attribute(call, name) ? bounded_attribute(call, name, least, INT32_MAX) : least;
 }
 
 static struct head_counts read_head_counts(struct builder *b, const struct call *call) {

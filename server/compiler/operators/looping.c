@@ -1,4 +1,5 @@
 // Loop, with the tensors and sequences that it carries.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/containers.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/definition.h"
@@ -32,7 +33,7 @@ static struct value *scalar_of(struct builder *b, struct value *x, enum dtype dt
                                const char *what) {
     if (x && as_tensor(b, x, what)->dtype != dtype)
         refuse(b->context, "%s is %s, not %s", what, dtype_name(x->dtype), dtype_name(dtype));
-    return x ? reshape(b, x, (struct tuple){0}) : NULL;
+    return x ? as_scalar(b, x) : NULL;
 }
 
 // Exporters write a while loop with the largest trip count there is, which bounds nothing.
@@ -59,18 +60,18 @@ static size_t count_uses(const struct region *region, const struct value *value)
     return count;
 }
 
-static bool is_operator(const struct node *node, const char *type, size_t input_count) {
+static bool is_standard_call(const struct node *node, const char *type, size_t input_count) {
     return node && !*node->onnx->domain && string_equal(node->onnx->type, type) &&
            node->inputs.count == input_count;
 }
 
 static bool is_single_integer(const struct value *x) {
     return x && !x->container && (x->dtype == DTYPE_INT32 || x->dtype == DTYPE_INT64) &&
-           shape_is_static(x->shape) && shape_max_count(x->shape) == 1;
+           shape_is_single(x->shape);
 }
 
 static struct value *as_count(struct builder *b, struct value *x) {
-    return is_single_integer(x) ? reshape(b, cast(b, x, DTYPE_INT64), (struct tuple){0}) : NULL;
+    return is_single_integer(x) ? as_scalar(b, cast(b, x, DTYPE_INT64)) : NULL;
 }
 
 // An integer that the body takes from outside, as an int64 scalar, or null.
@@ -87,7 +88,7 @@ static struct value *outer_count(struct builder *b, const struct region *body, s
 // The constant that each iteration adds to carried value i, or 0.
 static int64_t counter_step(struct builder *b, const struct region *body, size_t i) {
     const struct node *sum = value_computer(body->results.at[1 + i]);
-    for (size_t side = 0; is_operator(sum, "Add", 2) && side < 2; side++) {
+    for (size_t side = 0; is_standard_call(sum, "Add", 2) && side < 2; side++) {
         struct value *step = outer_count(b, body, sum->inputs.at[1 - side]);
         if (step && step->is_constant && sum->inputs.at[side] == body->parameters.at[2 + i])
             return known_element(b, step, 0)->constant;
@@ -129,12 +130,13 @@ static struct value *counted_trips(struct builder *b, const struct rounds *round
     if (!node || node->region != rounds->body || depth == MAX_TRACED_NODES)
         return NULL;
     struct value *const *operands = node->inputs.at;
-    if (is_operator(node, "Less", 2) || is_operator(node, "LessOrEqual", 2))
-        return trips_below(b, rounds, operands[0], operands[1], !is_operator(node, "Less", 2));
-    if (is_operator(node, "Greater", 2) || is_operator(node, "GreaterOrEqual", 2))
-        return trips_below(b, rounds, operands[1], operands[0], !is_operator(node, "Greater", 2));
+    if (is_standard_call(node, "Less", 2) || is_standard_call(node, "LessOrEqual", 2))
+        return trips_below(b, rounds, operands[0], operands[1], !is_standard_call(node, "Less", 2));
+    if (is_standard_call(node, "Greater", 2) || is_standard_call(node, "GreaterOrEqual", 2))
+        return trips_below(b, rounds, operands[1], operands[0],
+                           !is_standard_call(node, "Greater", 2));
     struct value *trips = NULL;
-    if (is_operator(node, "And", 2) || is_operator(node, "Identity", 1))
+    if (is_standard_call(node, "And", 2) || is_standard_call(node, "Identity", 1))
         for (size_t i = 0; !trips && i < node->inputs.count; i++)
             trips = counted_trips(b, rounds, operands[i], depth + 1);
     return trips;
@@ -153,8 +155,8 @@ static bool is_only_appended_to(const struct region *body, size_t i) {
     for (int steps = 0; steps < MAX_TRACED_NODES && value && count_uses(body, value) == 1;
          steps++) {
         const struct node *node = value_computer(value);
-        bool appends = is_operator(node, "SequenceInsert", 2);
-        if (!appends && !is_operator(node, "Identity", 1))
+        bool appends = is_standard_call(node, "SequenceInsert", 2);
+        if (!appends && !is_standard_call(node, "Identity", 1))
             return has_grown && value == body->parameters.at[2 + i];
         has_grown |= appends;
         value = node->inputs.at[0];
@@ -321,10 +323,10 @@ static struct value *lower_loop(struct builder *b, struct call *call) {
     }
     for (size_t i = rounds.count; stacked < whole.stacked.count; i++)
         set_output(call, i, whole.stacked.at[stacked++]);
-    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+    return first_output(call);
 }
 
 const struct definition looping_operators[] = {
-    {"Loop", 1, VARIADIC, "body:g!", lower_loop, 0, KEEPS_TYPES | TAKES_CONTAINERS},
+    {"Loop", 1, VARIADIC, "body:g!", lower_loop, 0, ANY_KIND},
     {0},
 };

@@ -1,5 +1,5 @@
 // The losses of a classifier.
-#include "server/compiler/operators/definition.h"
+#include "server/compiler/operators/formulas.h"
 #include "server/compiler/operators/indexing.h"
 
 enum reduction { REDUCTION_NONE, REDUCTION_SUM, REDUCTION_MEAN };
@@ -52,10 +52,7 @@ static struct value *lower_likelihood_loss(struct builder *b, struct call *call)
 }
 
 static struct value *lower_cross_entropy_loss(struct builder *b, struct call *call) {
-    struct value *x = class_scores(call);
-    unsigned classes = axis_range(1, 2);
-    x = subtract(b, x, reduce(b, OP_MAXIMUM, x, classes, true));
-    x = subtract(b, x, unary(b, OP_LOG, reduce(b, OP_ADD, unary(b, OP_EXP, x), classes, true)));
+    struct value *x = log_softmax(b, class_scores(call), axis_range(1, 2));
     set_output(call, 1, x);
     return likelihood_loss(b, call, x);
 }

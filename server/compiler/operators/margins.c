@@ -1,4 +1,5 @@
 // The linear models and support vector machines of ai.onnx.ml.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/scoring.h"
 
 extern const struct routine contest_routine, coupling_routine;

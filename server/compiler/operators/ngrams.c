@@ -1,4 +1,5 @@
 // TfIdfVectorizer, on integer tokens.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/scoring.h"
 
 #include <stdlib.h>

@@ -1,4 +1,5 @@
 // Normalizations.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/formulas.h"
 
 // X and the parameters may differ in type, so these operators widen and narrow for themselves.
@@ -20,7 +21,7 @@ static struct value *parameter(struct builder *b, const struct call *call, size_
 
 static struct value *channel_parameter(struct builder *b, const struct call *call, size_t index,
                                        const struct value *x) {
-    bool is_spatial = !has_attribute(call, "spatial") || int_attribute(call, "spatial");
+    bool is_spatial = int_attribute_or(call->node, "spatial", 1);
     if (x->shape.rank == 1)
         return parameter(b, call, index, x, (struct tuple){1, {size_of(b, 1)}});
     return parameter(b, call, index, x, tuple_slice(x->shape, 1, is_spatial ? 2 : x->shape.rank));
@@ -30,8 +31,7 @@ static struct value *channel_parameter(struct builder *b, const struct call *cal
 static bool is_training(const struct call *call) {
     if (has_attribute(call, "training_mode"))
         return int_attribute(call, "training_mode");
-    bool is_test = has_attribute(call, "is_test") && int_attribute(call, "is_test");
-    return !is_test && call->outputs.count > 1;
+    return !flag_attribute(call, "is_test") && call->outputs.count > 1;
 }
 
 // The batch's own value of input `index`: the mean of `terms`. Also gives the running value.
@@ -86,12 +86,8 @@ static struct value *lower_instance_normalization(struct builder *b, struct call
 static struct value *lower_group_normalization(struct builder *b, struct call *call) {
     struct value *x = normalized_input(b, call, 2);
     int64_t groups = int_attribute(call, "num_groups");
-    const struct expr *channels = x->shape.at[1];
-    if (groups < 1 || !require_equal(b, expr_times(expr_over(channels, groups), groups), channels))
-        refuse(b->context, "%s channels can't form %" PRId64 " groups", expr_text(channels),
-               groups);
-    struct tuple grouped = tuple_insert(tuple_replace(x->shape, 1, expr_over(channels, groups)), 1,
-                                        size_of(b, groups));
+    const struct expr *share = equal_share(b, x->shape.at[1], groups, "channels");
+    struct tuple grouped = tuple_insert(tuple_replace(x->shape, 1, share), 1, size_of(b, groups));
     struct value *y = standardize_from(b, call, reshape(b, x, grouped), 2);
     return call->version < 21 ? reshape(b, scale_channels(b, call, y), x->shape)
                               : scale_channels(b, call, reshape(b, y, x->shape));
@@ -102,11 +98,16 @@ static unsigned trailing_axes(const struct call *call) {
     return axis_range(checked_axis(call, int_attribute(call, "axis"), rank), rank);
 }
 
-// It computes in float or double, whichever holds X, and so at least as precisely as is asked.
-static struct value *lower_layer_normalization(struct builder *b, struct call *call) {
+static enum dtype stash_type(struct builder *b, const struct call *call) {
     enum dtype stash = dtype_from_onnx(int_attribute(call, "stash_type"));
     if (!dtype_is(stash, CLASS_FLOAT))
         refuse(b->context, "its stash_type isn't a type of float");
+    return stash;
+}
+
+// It computes in float or double, whichever holds X, and so at least as precisely as is asked.
+static struct value *lower_layer_normalization(struct builder *b, struct call *call) {
+    enum dtype stash = stash_type(b, call);
     struct standardized y = standardize(b, normalized_input(b, call, 1), trailing_axes(call),
                                         float_attribute(call, "epsilon"));
     set_output(call, 1, cast(b, y.mean, stash));
@@ -115,10 +116,15 @@ static struct value *lower_layer_normalization(struct builder *b, struct call *c
                 input(call, 0)->dtype);
 }
 
+enum { ONE_OUTPUT, GIVES_INVERSE_RMS };
+
 static struct value *lower_rms_normalization(struct builder *b, struct call *call) {
     struct value *x = normalized_input(b, call, 1), *scale = input(call, 1);
-    x = divide_by_rms(b, x, trailing_axes(call), float_attribute(call, "epsilon")).values;
-    return cast(b, scale_and_shift(b, x, scale, NULL), scale->dtype);
+    struct standardized y =
+        divide_by_rms(b, x, trailing_axes(call), float_attribute(call, "epsilon"));
+    if (call->variant == GIVES_INVERSE_RMS)
+        set_output(call, 1, cast(b, y.inverse_deviation, stash_type(b, call)));
+    return cast(b, scale_and_shift(b, y.values, scale, NULL), scale->dtype);
 }
 
 // A vector of zeros stays one.
@@ -143,7 +149,7 @@ static struct value *lower_mean_variance_normalization(struct builder *b, struct
         named.count ? checked_axes(call, named, x->shape.rank) : axis_range(0, x->shape.rank);
     struct value *deviations = subtract(b, x, mean(b, x, axes, true));
     struct value *spread = unary(b, OP_SQRT, mean(b, power(b, deviations, 2), axes, true));
-    double epsilon = has_attribute(call, "epsilon") ? float_attribute(call, "epsilon") : 1e-9;
+    double epsilon = float_attribute_or(call->node, "epsilon", 1e-9);
     return divide(b, deviations, plus(b, spread, epsilon));
 }
 
@@ -161,9 +167,7 @@ static struct value *sum_across_channels(struct builder *b, struct value *x, int
 
 static struct value *lower_local_response_normalization(struct builder *b, struct call *call) {
     struct value *x = normalized_input(b, call, 2);
-    int64_t size = int_attribute(call, "size");
-    if (size < 1 || size > INT32_MAX)
-        refuse(b->context, "its size is %" PRId64 ", which is no count of channels", size);
+    int64_t size = bounded_attribute(call, "size", 1, INT32_MAX);
     struct value *energy = times(b, sum_across_channels(b, power(b, x, 2), size),
                                  float_attribute(call, "alpha") / (double)size);
     energy = plus(b, energy, float_attribute(call, "bias"));
@@ -190,6 +194,9 @@ const struct definition normalization_operators[] = {
     {"MeanVarianceNormalization", 9, 1, "axes:I", lower_mean_variance_normalization},
     {"MeanVarianceNormalization", 29, 1, "axes:I epsilon:f=1e-9",
      lower_mean_variance_normalization},
-    {"RMSNormalization", 23, 2, LAYER, lower_rms_normalization, 0, KEEPS_TYPES},
+    {"RMSNormalization", 23, 2, LAYER, lower_rms_normalization, ONE_OUTPUT, KEEPS_TYPES},
+    // ONNX Runtime writes this one into the default domain.
+    {"SimplifiedLayerNormalization", 1, 2, LAYER, lower_rms_normalization, GIVES_INVERSE_RMS,
+     KEEPS_TYPES},
     {0},
 };

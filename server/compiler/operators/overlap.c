@@ -1,4 +1,5 @@
 // ConvTranspose and Col2Im, which add up windows where they overlap.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/convolution.h"
 
 // Tap k of window i lands at i * stride + k * dilation. So the taps that reach any one position

@@ -1,19 +1,11 @@
 // Pack and Unpack, between small codes and the words that hold them as a stream of bits.
-#include "server/compiler/operators/geometry.h"
+#include "server/compiler/operators/definition.h"
 
 // Codes are the digits of a number, and each such group takes `group_bits` of the stream.
 struct packing {
     int64_t radix, group_size, group_bits;
     struct value *place_values; // uint64, one for each digit
 };
-
-static int64_t bounded_attribute(const struct call *call, const char *name, int least, int most) {
-    int64_t value = int_attribute(call, name);
-    if (value < least || value > most)
-        refuse(call->builder->context, "%s is %" PRId64 ", but must be from %d to %d", name, value,
-               least, most);
-    return value;
-}
 
 static struct packing read_digits(struct builder *b, const struct call *call) {
     bool has_bits = has_attribute(call, "bits");

@@ -126,8 +126,7 @@ bool averages_padding(const struct call *call, const struct geometry *geometry) 
     for (int axis = 0; axis < geometry->after.rank; axis++)
         is_padded |=
             !expr_is(geometry->window.before.at[axis], 0) || !expr_is(geometry->after.at[axis], 0);
-    return is_padded && has_attribute(call, "count_include_pad") &&
-           int_attribute(call, "count_include_pad");
+    return is_padded && flag_attribute(call, "count_include_pad");
 }
 
 struct value *average_pool(struct builder *b, const struct call *call, struct value *x) {

@@ -1,7 +1,7 @@
 // Products with a matrix of weights, for layers that come in a float and a quantized form.
 #include "server/compiler/operators/projection.h"
 
-static void require_bytes(struct builder *b, const struct value *x) {
+static void require_integer_factor(struct builder *b, const struct value *x) {
     if (x->dtype != DTYPE_INT8 && x->dtype != DTYPE_UINT8)
         refuse(b->context, "it multiplies integers of 8 bits, not %s", dtype_name(x->dtype));
 }
@@ -17,7 +17,7 @@ static struct value *per_column(struct builder *b, struct value *parameter,
 
 struct quantized quantized_weights(struct builder *b, const struct call *call,
                                    struct quantized weights) {
-    require_bytes(b, weights.values);
+    require_integer_factor(b, weights.values);
     require_class(call, weights.scale, CLASS_FLOAT);
     weights.scale = cast(b, per_column(b, weights.scale, weights.values), DTYPE_FLOAT);
     weights.zero_point = per_column(b, weights.zero_point, weights.values);
@@ -42,7 +42,7 @@ struct value *apply_weights(struct builder *b, struct quantized x, struct quanti
         return matmul(b, x.values, weights.values);
     if (!x.scale)
         x = quantize_dynamically(b, x.values);
-    require_bytes(b, x.values);
+    require_integer_factor(b, x.values);
     struct value *left = centered(b, x.values, x.zero_point, DTYPE_INT32);
     struct value *sums =
         matmul(b, left, centered(b, weights.values, weights.zero_point, DTYPE_INT32));

@@ -1,16 +1,13 @@
 // Quantizes and dequantizes tensors.
 #include "server/compiler/operators/quantization.h"
 
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/primitives/conversion.h"
 
 #include <math.h>
 
-static bool is_single(const struct value *x) {
-    return shape_is_static(x->shape) && shape_max_count(x->shape) == 1;
-}
-
 struct value *scalar_if_single(struct builder *b, struct value *x) {
-    return x && is_single(x) ? reshape(b, x, (struct tuple){0}) : x;
+    return x && shape_is_single(x->shape) ? as_scalar(b, x) : x;
 }
 
 struct value *scalar_input(struct builder *b, const struct call *call, size_t index) {
@@ -89,12 +86,8 @@ struct quantized quantize_dynamically(struct builder *b, struct value *x) {
     return (struct quantized){values, scale, zero_point};
 }
 
-static int64_t int_or_zero(const struct call *call, const char *name) {
-    return has_attribute(call, name) ? int_attribute(call, name) : 0;
-}
-
 static enum dtype type_attribute(const struct call *call, const char *name, enum dtype fallback) {
-    int64_t number = int_or_zero(call, name);
+    int64_t number = int_attribute_or(call->node, name, 0);
     enum dtype dtype = number ? dtype_from_onnx(number) : fallback;
     if (!dtype_is(dtype, CLASS_NUMBER))
         refuse(call->builder->context, "its %s is %s, which isn't a type of number", name,
@@ -104,11 +97,11 @@ static enum dtype type_attribute(const struct call *call, const char *name, enum
 
 // Makes a scale or a zero point broadcast: it is for the tensor, for an axis or for blocks.
 static struct value *spread(struct builder *b, const struct call *call, struct value *parameter) {
-    if (!parameter || is_single(parameter))
+    if (!parameter || shape_is_single(parameter->shape))
         return scalar_if_single(b, parameter);
     struct tuple shape = input(call, 0)->shape;
     int axis = checked_axis(call, int_attribute(call, "axis"), shape.rank);
-    if (int_or_zero(call, "block_size"))
+    if (flag_attribute(call, "block_size"))
         return spread_blocks(b, parameter, shape, axis, int_attribute(call, "block_size"));
     parameter = expect_shape(b, parameter, tuple_slice(shape, axis, axis + 1),
                              "a scale or zero point along an axis");
@@ -137,8 +130,7 @@ static struct value *lower_quantize(struct builder *b, struct call *call) {
     struct value *scale = spread(b, call, rounded_to(b, input(call, 1), precision));
     struct value *steps =
         rounded_to(b, divide(b, rounded_to(b, input(call, 0), precision), scale), precision);
-    if (dtype_is(dtype, CLASS_FLOAT) && has_attribute(call, "saturate") &&
-        !int_attribute(call, "saturate"))
+    if (dtype_is(dtype, CLASS_FLOAT) && !int_attribute_or(call->node, "saturate", 1))
         return convert(b, scale_and_shift(b, steps, NULL, zero_point), dtype,
                        (struct narrowing){.saturates = false});
     return quantize_steps(b, steps, zero_point, dtype);

@@ -45,6 +45,8 @@ struct value *apply_definition(struct builder *b, struct call *call);
 // The same on what all the operands stand for.
 struct value *apply_to_reals(struct builder *b, const struct call *call);
 bool is_operator(const struct call *call, const char *type);
+// Transposed or not.
+bool is_convolution(const struct call *call);
 struct value *lower_quantized(struct builder *b, struct call *call);
 
 #endif

@@ -24,7 +24,7 @@ static struct value *lower_binary(struct builder *b, struct call *call) {
 static struct value *lower_activation(struct builder *b, struct call *call) {
     struct activation activation = {
         .kind = (enum activation_kind)call->variant,
-        .alpha = has_attribute(call, "alpha") ? float_attribute(call, "alpha") : 0,
+        .alpha = float_attribute_or(call->node, "alpha", 0),
     };
     return quantized_output(b, call, activate(b, real_input(b, call, 0), activation), 3);
 }

@@ -69,7 +69,7 @@ static bool is_bytes(struct quantized x) {
     return x.scale && dtype_size(x.values->dtype) == 1;
 }
 
-static bool is_convolution(const struct call *call) {
+bool is_convolution(const struct call *call) {
     return is_operator(call, "Conv") || is_operator(call, "ConvTranspose");
 }
 

@@ -118,20 +118,13 @@ static struct value *lower_quantized_conv(struct builder *b, struct call *call) 
     struct value *x = input(call, 0), *weight = input(call, 3);
     require_rank(call, x, 3, MAX_RANK, "the input");
     require_class(call, input(call, 4), CLASS_FLOAT);
-    bool is_last = has_attribute(call, "channels_last") && int_attribute(call, "channels_last");
+    bool is_last = flag_attribute(call, "channels_last");
     struct quantized filters = {weight, NULL, per_filter(b, call, 5, weight, 0)}, sums = {0};
     sums.values = convolve_integers(b, call, is_last ? channels_first(b, x) : x, filters,
                                     optional_input(call, 8));
     sums.scale = multiply(b, scale_input(b, call, 1), per_filter(b, call, 4, weight, 1));
     struct value *y = requantize(b, call, sums, 6);
     return is_last ? channels_last(b, y) : y;
-}
-
-static int64_t count_attribute(const struct call *call, const char *name) {
-    int64_t count = int_attribute(call, name);
-    if (count < 1 || count > INT32_MAX)
-        refuse(call->builder->context, "its %s is %" PRId64 ", which is no size", name, count);
-    return count;
 }
 
 // A matrix of `shape` from rows of `row_bytes`, which hold their first numbers in the lowest bits.
@@ -170,10 +163,12 @@ static struct value *block_zero_points(struct builder *b, const struct call *cal
 }
 
 static struct value *lower_packed_matmul(struct builder *b, struct call *call) {
-    int64_t bits = int_attribute(call, "bits"), block_size = count_attribute(call, "block_size");
+    int64_t bits = int_attribute(call, "bits"),
+            block_size = bounded_attribute(call, "block_size", 1, INT32_MAX);
     if ((bits != 2 && bits != 4 && bits != 8) || block_size % 8 != 0)
         refuse(b->context, "it needs 2, 4 or 8 bits, and a block_size that is a multiple of 8");
-    int64_t columns = count_attribute(call, "N"), depth = count_attribute(call, "K");
+    int64_t columns = bounded_attribute(call, "N", 1, INT32_MAX),
+            depth = bounded_attribute(call, "K", 1, INT32_MAX);
     int64_t block_count = (depth + block_size - 1) / block_size;
     struct tuple shape = {2, {size_of(b, columns), size_of(b, depth)}};
     struct tuple blocks = tuple_replace(shape, 1, size_of(b, block_count));

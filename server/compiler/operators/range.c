@@ -1,13 +1,10 @@
 // Range, whose length comes from constants, from sizes, or from data that has a bound.
 #include "server/compiler/operators/advice.h"
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/definition.h"
 #include "server/compiler/primitives/bounds.h"
 
 #include <math.h>
-
-static bool is_map(const struct node *node, enum operation operation) {
-    return node && node->kind == NODE_MAP && node->operation == operation;
-}
 
 static struct value *under_reshapes(struct value *x) {
     while (x->producer && x->producer->kind == NODE_VIEW && x->producer->view->has_inverse)
@@ -18,7 +15,7 @@ static struct value *under_reshapes(struct value *x) {
 // The known n of `limit = start + n`, as in the positions that follow a cache.
 static const struct expr *added_to(struct builder *b, struct value *start, struct value *limit) {
     const struct node *sum = under_reshapes(limit)->producer;
-    for (size_t i = 0; is_map(sum, OP_ADD) && i < 2; i++)
+    for (size_t i = 0; node_is_map(sum, OP_ADD) && i < 2; i++)
         if (under_reshapes(sum->inputs.at[i]) == under_reshapes(start))
             return known_element(b, sum->inputs.at[1 - i], 0);
     return NULL;
@@ -62,14 +59,14 @@ static const struct expr *real_length(struct builder *b, struct value *start, st
     return known ? known : bounded_element(b, maximum(b, length, zero(b, DTYPE_INT64)), 0);
 }
 
-static struct value *scalar_input(struct builder *b, const struct call *call, size_t index) {
+static struct value *number_input(struct builder *b, const struct call *call, size_t index) {
     require_class(call, input(call, index), CLASS_NUMBER);
-    return reshape(b, input(call, index), (struct tuple){0});
+    return as_scalar(b, input(call, index));
 }
 
 static struct value *lower_range(struct builder *b, struct call *call) {
-    struct value *start = scalar_input(b, call, 0), *limit = scalar_input(b, call, 1);
-    struct value *delta = scalar_input(b, call, 2);
+    struct value *start = number_input(b, call, 0), *limit = number_input(b, call, 1);
+    struct value *delta = number_input(b, call, 2);
     const struct expr *step =
         dtype_is(start->dtype, CLASS_FLOAT) ? NULL : input_sizes(call, 2).at[0];
     const struct expr *length =

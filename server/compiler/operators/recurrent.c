@@ -1,4 +1,5 @@
 // RNN, GRU and LSTM: one product over all time steps, and then a loop for each direction.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/projection.h"
 
@@ -59,10 +60,6 @@ static struct activation *read_activations(const struct call *call, size_t direc
     return activations;
 }
 
-static bool is_set(const struct call *call, const char *flag) {
-    return has_attribute(call, flag) && int_attribute(call, flag) != 0;
-}
-
 // `count` gates from `first` on, along the last axis.
 static struct value *gates_of(struct builder *b, const struct layer *layer, struct value *x,
                               int first, int count) {
@@ -82,7 +79,7 @@ static struct value *open_gate(struct builder *b, const struct layer *layer, int
 // The gates are update, reset and candidate.
 static struct value *step_gru(struct builder *b, const struct layer *layer, struct value *x,
                               struct value *hidden) {
-    bool resets_late = is_set(layer->call, "linear_before_reset");
+    bool resets_late = flag_attribute(layer->call, "linear_before_reset");
     struct value *echo =
         matmul(b, hidden, gates_of(b, layer, layer->recurrence.values, 0, resets_late ? 3 : 2));
     struct value *gates =
@@ -125,7 +122,7 @@ static void step_cell(struct builder *b, const struct layer *layer, struct value
         return;
     }
     struct value *admit = lstm_gate(b, layer, sums, INPUT_GATE, states[1]);
-    struct value *keep = is_set(layer->call, "input_forget")
+    struct value *keep = flag_attribute(layer->call, "input_forget")
                              ? subtract(b, number(b, x->dtype, 1), admit)
                              : lstm_gate(b, layer, sums, FORGET_GATE, states[1]);
     struct value *news = multiply(b, admit, lstm_gate(b, layer, sums, CELL_GATE, NULL));
@@ -178,7 +175,7 @@ static struct value *initial_state(struct builder *b, const struct call *call, s
     const char *what = index == INITIAL_HIDDEN ? "initial_h" : "initial_c";
     if (!optional_input(call, index))
         return broadcast(b, zero(b, input(call, X)->dtype), shape);
-    if (!is_set(call, "layout"))
+    if (!flag_attribute(call, "layout"))
         return checked_input(b, call, index, shape, what);
     struct tuple by_batch = {3, {shape.at[1], shape.at[0], shape.at[2]}};
     return move_axis(b, checked_input(b, call, index, by_batch, what), 1, 0);
@@ -217,7 +214,7 @@ static struct operands read_operands(struct builder *b, const struct call *call,
     require_rank(call, input(call, X), 3, 3, "X");
     require_rank(call, input(call, W), 3, 3, "W");
     require_rank(call, input(call, R), 3, 3, "R");
-    struct value *x = move_axis(b, input(call, X), is_set(call, "layout"), 0);
+    struct value *x = move_axis(b, input(call, X), flag_attribute(call, "layout"), 0);
     const struct expr *width = input(call, R)->shape.at[is_quantized(call) ? 1 : 2],
                       *ways = size_of(b, (int64_t)count),
                       *gates = expr_times(width, gate_counts[cell_of(call)]);
@@ -245,7 +242,7 @@ static void add_biases(struct builder *b, struct layer *layer, struct value *bia
     const struct expr *gates = layer->inputs->shape.at[2];
     struct value *early = slice(b, biases, 0, size_of(b, 0), gates),
                  *late = slice(b, biases, 0, gates, gates);
-    if (is_set(layer->call, "linear_before_reset")) {
+    if (flag_attribute(layer->call, "linear_before_reset")) {
         layer->late_bias = gates_of(b, layer, late, 2, 1);
         late = pad_with_zeros(b, gates_of(b, layer, late, 0, 2), late->shape);
     }
@@ -319,7 +316,7 @@ static struct value *lower_recurrent(struct builder *b, struct call *call) {
     size_t count = direction == BIDIRECTIONAL ? 2 : 1;
     if (has_attribute(call, "clip") && !(float_attribute(call, "clip") > 0))
         refuse(b->context, "clip must be positive");
-    if (is_set(call, "layout") && int_attribute(call, "layout") != 1)
+    if (flag_attribute(call, "layout") && int_attribute(call, "layout") != 1)
         refuse(b->context, "layout must be 0 or 1");
     struct operands operands = read_operands(b, call, count);
     const struct activation *activations = read_activations(call, count);
@@ -330,7 +327,7 @@ static struct value *lower_recurrent(struct builder *b, struct call *call) {
                               .is_reversed = direction == REVERSE || way == 1};
         run_direction(b, layer, &operands, size_of(b, (int64_t)way), outputs);
     }
-    bool is_batch_first = is_set(call, "layout");
+    bool is_batch_first = flag_attribute(call, "layout");
     for (size_t i = 1; i < COUNT_OF(outputs) && outputs[i].count > 0; i++)
         set_output(call, i, move_axis(b, concat(b, outputs[i].at, count, 0), is_batch_first, 0));
     return move_axis(b, concat(b, outputs[0].at, count, 1), is_batch_first ? 2 : 0, 0);

@@ -1,6 +1,6 @@
 // Reductions, and the running sums and products.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/formulas.h"
-#include "server/compiler/operators/indexing.h"
 
 #include <float.h>
 
@@ -50,9 +50,7 @@ unsigned reduced_axes(const struct call *call) {
     const struct integers *axes = integers_from(call, "axes", 1);
     if (axes && axes->count > 0)
         return checked_axes(call, *axes, rank);
-    bool takes_none =
-        has_attribute(call, "noop_with_empty_axes") && int_attribute(call, "noop_with_empty_axes");
-    return takes_none ? 0 : axis_range(0, rank);
+    return flag_attribute(call, "noop_with_empty_axes") ? 0 : axis_range(0, rank);
 }
 
 static struct value *apply_keepdims(struct builder *b, const struct call *call, struct value *y,
@@ -80,18 +78,12 @@ static struct value *lower_extreme_position(struct builder *b, struct call *call
     return apply_keepdims(b, call, y, 1U << axis);
 }
 
-static struct value *delayed(struct builder *b, struct value *x, int axis, struct value *first) {
-    struct tuple source = shape_index(x->shape);
-    source.at[axis] = expr_plus(source.at[axis], -1);
-    return padded_view(b, x, x->shape, source, first);
-}
-
 static struct value *accumulate(struct builder *b, const struct call *call, int axis) {
     enum operation operation = (enum operation)call->variant;
     bool is_reversed = int_attribute(call, "reverse");
     struct value *x = is_reversed ? flip(b, input(call, 0), axis) : input(call, 0);
     if (int_attribute(call, "exclusive"))
-        x = delayed(b, x, axis, number(b, x->dtype, operation == OP_MULTIPLY));
+        x = shift_along(b, x, axis, -1, number(b, x->dtype, operation == OP_MULTIPLY));
     x = scan(b, operation, x, axis);
     return is_reversed ? flip(b, x, axis) : x;
 }
@@ -112,7 +104,7 @@ static struct value *accumulate_along_any(struct builder *b, const struct call *
 static struct value *lower_cumulative(struct builder *b, struct call *call) {
     require_rank(call, input(call, 0), 1, MAX_RANK, "the input");
     require_class(call, input(call, 1), CLASS_SIGNED);
-    struct value *axis = reshape(b, cast(b, input(call, 1), DTYPE_INT64), (struct tuple){0});
+    struct value *axis = as_scalar(b, cast(b, input(call, 1), DTYPE_INT64));
     const struct expr *known = known_element(b, axis, 0);
     if (!known || !expr_is_constant(known))
         return accumulate_along_any(b, call, axis);

@@ -21,7 +21,7 @@ static struct value *lower_flatten(struct builder *b, struct call *call) {
 static const struct expr *requested_size(struct builder *b, const struct call *call,
                                          const struct expr *size, int axis) {
     struct tuple old = input(call, 0)->shape;
-    bool copies = !has_attribute(call, "allowzero") || !int_attribute(call, "allowzero");
+    bool copies = !flag_attribute(call, "allowzero");
     if (axis < old.rank && (size == old.at[axis] || (copies && expr_is(size, 0))))
         return old.at[axis];
     const struct expr *least =
@@ -175,7 +175,7 @@ const struct definition reshaping_operators[] = {
     {"DepthToSpace", 11, 1, "blocksize:i! mode:s=DCR", lower_depth_to_space, 0, KEEPS_TYPES},
     {"Expand", 8, 2, "", lower_expand, 0, KEEPS_TYPES},
     {"Flatten", 1, 1, "axis:i=1", lower_flatten, 0, KEEPS_TYPES},
-    {"Identity", 1, 1, "", lower_identity, 0, KEEPS_TYPES | TAKES_CONTAINERS},
+    {"Identity", 1, 1, "", lower_identity, 0, ANY_KIND},
     {"Reshape", 5, 2, "", lower_reshape, 0, KEEPS_TYPES},
     {"Reshape", 14, 2, "allowzero:i=0", lower_reshape, 0, KEEPS_TYPES},
     {"SpaceToDepth", 1, 1, "blocksize:i!", lower_space_to_depth, 0, KEEPS_TYPES},

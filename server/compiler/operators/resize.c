@@ -3,6 +3,7 @@
 // Scales and coordinates are fractions of integers, so that a coordinate that lies exactly between
 // two elements is known to, and at a simple scale the nearest element is an index that a view can
 // hold.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/indexing.h"
 #include "server/compiler/operators/sampling.h"
 

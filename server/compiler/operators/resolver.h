@@ -12,6 +12,8 @@ struct domain {
 
 // Null past the last.
 const struct domain *domain_at(size_t index);
+// Null for a domain without built-in definitions.
+const struct domain *find_domain(const char *name);
 
 // The definition that a node calls. Refuses if there is none, and says what comes close.
 const struct definition *resolve_definition(const struct program *program,
@@ -22,6 +24,6 @@ struct function *find_function(const struct program *program, const struct onnx_
 const struct definition *find_builtin(const char *domain, const char *type, int64_t opset);
 
 // Why kiln leaves out a standard operator on purpose, or null.
-const char *reason_for_exclusion(struct context *context, const struct onnx_operator *onnx);
+const char *reason_for_exclusion(const struct onnx_operator *onnx);
 
 #endif

@@ -1,7 +1,8 @@
 // Interpolation at coordinates that are data: GridSample, and the grids of AffineGrid.
 #include "server/compiler/operators/sampling.h"
 
-#include "server/compiler/operators/indexing.h"
+#include "server/compiler/operators/arranging.h"
+#include "server/compiler/operators/geometry.h"
 
 #include <math.h>
 

@@ -3,7 +3,6 @@
 #define KILN_COMPILER_SAMPLING_H
 
 #include "server/compiler/operators/formulas.h"
-#include "server/compiler/operators/geometry.h"
 
 // Each is numbered by how many elements it reads on either side of a coordinate.
 enum filter { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC };

@@ -1,4 +1,5 @@
 // Scan, which runs a body over the slices of its inputs.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/containers.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/definition.h"
@@ -74,7 +75,7 @@ static struct turn scan_forwards(struct builder *b, const struct call *call, str
 static struct value *give_outputs(struct call *call, struct values states, struct values stacked) {
     for (size_t i = 0; i < states.count + stacked.count; i++)
         set_output(call, i, i < states.count ? states.at[i] : stacked.at[i - states.count]);
-    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+    return first_output(call);
 }
 
 static struct value *lower_scan(struct builder *b, struct call *call) {

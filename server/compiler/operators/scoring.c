@@ -1,13 +1,7 @@
 // Reads the tables of classical models, and turns their scores into results.
 #include "server/compiler/operators/scoring.h"
 
-struct value *constant_vector(struct builder *b, enum dtype dtype, const void *elements,
-                              size_t count) {
-    struct value *vector =
-        constant_tensor(b, dtype, (struct tuple){1, {size_of(b, (int64_t)count)}}, elements);
-    vector->is_literal = false;
-    return vector;
-}
+#include "server/compiler/operators/arranging.h"
 
 struct value *float_table(const struct call *call, const char *name) {
     struct floats list = floats_attribute(call, name);

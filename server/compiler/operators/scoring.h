@@ -16,9 +16,6 @@ enum transform {
     TRANSFORM_PROBIT,
 };
 
-// Borrows `elements`.
-struct value *constant_vector(struct builder *b, enum dtype dtype, const void *elements,
-                              size_t count);
 // A list attribute as a constant vector. An absent one is empty.
 struct value *float_table(const struct call *call, const char *name);
 struct value *integer_table(const struct call *call, const char *name);

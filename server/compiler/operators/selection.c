@@ -1,13 +1,10 @@
 // Operators that choose elements by their values, so that the data may decide a result's size.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/definition.h"
 #include "server/compiler/operators/formulas.h"
 #include "server/compiler/operators/indexing.h"
 
 extern const struct routine argsort_routine, suppress_boxes_routine;
-
-static struct value *flatten(struct builder *b, struct value *x) {
-    return reshape(b, x, (struct tuple){1, {shape_count(b->context, x->shape)}});
-}
 
 // A vector of `size` that has each of `values` at its slot, and 0 elsewhere.
 static struct value *place(struct builder *b, struct value *values, struct value *slots,
@@ -91,7 +88,7 @@ static struct value *argsort(struct builder *b, struct value *x, bool descends,
 static const struct expr *top_count(struct builder *b, const struct call *call,
                                     const struct expr *size) {
     struct value *k = call->version < 10 ? integer(b, DTYPE_INT64, int_attribute(call, "k"))
-                                         : reshape(b, input(call, 1), (struct tuple){0});
+                                         : as_scalar(b, input(call, 1));
     require_class(call, k, CLASS_INTEGER);
     const struct expr *count = known_element(b, k, 0);
     if (count && (!require_at_most(b, size_of(b, 0), count) || !require_at_most(b, count, size)))
@@ -111,17 +108,10 @@ static struct value *lower_top_k(struct builder *b, struct call *call) {
     return take_along(b, x, indices, axis);
 }
 
-// Element i of the result is element i + offset along the first axis, or `fill` past the ends.
-static struct value *shifted(struct builder *b, struct value *x, int offset, struct value *fill) {
-    struct tuple source = shape_index(x->shape);
-    source.at[0] = expr_plus(source.at[0], offset);
-    return padded_view(b, x, x->shape, source, fill);
-}
-
 // Whether each row of a matrix is the first, or differs from the one before.
 static struct value *starts_of_runs(struct builder *b, struct value *rows) {
     struct value *nothing = zero(b, DTYPE_INT64);
-    struct value *changes = binary(b, OP_XOR, rows, shifted(b, rows, -1, nothing));
+    struct value *changes = binary(b, OP_XOR, rows, shift_along(b, rows, 0, -1, nothing));
     changes = reduce(b, OP_ADD, cast(b, cast(b, changes, DTYPE_BOOL), DTYPE_INT64), 2, false);
     struct value *is_first = equal(b, positions(b, changes->shape, 0), nothing);
     return binary(b, OP_OR, is_first, less(b, nothing, changes));
@@ -143,7 +133,7 @@ static struct groups sorted_groups(struct builder *b, struct value *keys) {
     struct value *is_start = starts_of_runs(b, take(b, keys, order, 0));
     struct value *starts = true_positions(b, is_start);
     return (struct groups){take(b, order, starts, 0),
-                           subtract(b, shifted(b, starts, 1, size_scalar(b, count)), starts),
+                           subtract(b, shift_along(b, starts, 0, 1, size_scalar(b, count)), starts),
                            place(b, plus(b, running_count(b, is_start), -1), order, count)};
 }
 
@@ -180,7 +170,7 @@ static struct value *box_corners(struct builder *b, struct value *boxes, bool is
 static struct value *scalar_or_zero(struct builder *b, const struct call *call, size_t index,
                                     enum dtype dtype) {
     struct value *x = optional_input(call, index);
-    return x ? cast(b, reshape(b, x, (struct tuple){0}), dtype) : zero(b, dtype);
+    return x ? cast(b, as_scalar(b, x), dtype) : zero(b, dtype);
 }
 
 static struct value *box_candidates(struct builder *b, const struct call *call,

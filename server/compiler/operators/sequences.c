@@ -1,4 +1,5 @@
 // The operators on sequences.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/containers.h"
 #include "server/compiler/operators/crossing.h"
 #include "server/compiler/operators/definition.h"
@@ -17,7 +18,7 @@ static const struct expr *position_in(struct builder *b, const struct call *call
     const struct expr *length = sequence_length(b, input_sequence(call));
     struct value *given = as_tensor(b, input(call, index), "the position");
     require_class(call, given, CLASS_SIGNED);
-    given = reshape(b, cast(b, given, DTYPE_INT64), (struct tuple){0});
+    given = as_scalar(b, cast(b, given, DTYPE_INT64));
     const struct expr *known = known_element(b, given, 0);
     if (!known || (known->low < 0 && known->high >= 0)) {
         struct value *is_negative = less(b, given, zero(b, DTYPE_INT64));
@@ -268,10 +269,8 @@ static struct value *lower_map(struct builder *b, struct call *call) {
         map_lists(b, call, &mapping, list->items.count);
     else
         map_stacks(b, call, &mapping, length);
-    return call->outputs.count > 0 ? call->outputs.at[0] : NULL;
+    return first_output(call);
 }
-
-#define ANY_KIND (KEEPS_TYPES | TAKES_CONTAINERS)
 
 const struct definition sequence_operators[] = {
     {"ConcatFromSequence", 11, 1, "axis:i! new_axis:i=0", lower_concat, 0, ANY_KIND},

@@ -1,12 +1,5 @@
 // Operators that cut tensors apart, and join them.
 #include "server/compiler/operators/definition.h"
-#include "server/compiler/operators/indexing.h"
-
-struct value *flip(struct builder *b, struct value *x, int axis) {
-    struct tuple source = shape_index(x->shape);
-    source.at[axis] = expr_sub(expr_plus(x->shape.at[axis], -1), source.at[axis]);
-    return view(b, x, x->shape, source);
-}
 
 static struct value *lower_concat(struct builder *b, struct call *call) {
     int axis = checked_axis(call, int_attribute(call, "axis"), input(call, 0)->shape.rank);

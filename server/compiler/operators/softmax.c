@@ -13,11 +13,7 @@ static struct value *lower_softmax(struct builder *b, struct call *call) {
 }
 
 static struct value *lower_log_softmax(struct builder *b, struct call *call) {
-    struct value *x = input(call, 0);
-    unsigned axes = softmax_axes(call);
-    struct value *shifted = subtract(b, x, reduce(b, OP_MAXIMUM, x, axes, true));
-    struct value *sum = reduce(b, OP_ADD, unary(b, OP_EXP, shifted), axes, true);
-    return subtract(b, shifted, unary(b, OP_LOG, sum));
+    return log_softmax(b, input(call, 0), softmax_axes(call));
 }
 
 static struct value *lower_hardmax(struct builder *b, struct call *call) {

@@ -1,5 +1,6 @@
 // Fourier transforms, and the windows and mel filters that go with them. All compute in doubles.
-#include "server/compiler/operators/geometry.h"
+#include "server/compiler/operators/arranging.h"
+#include "server/compiler/operators/definition.h"
 
 extern const struct routine fourier_routine;
 
@@ -160,7 +161,7 @@ static struct value *lower_cosine_window(struct builder *b, struct call *call) {
 }
 
 static struct value *real_input(struct builder *b, const struct call *call, size_t index) {
-    return reshape(b, cast(b, input(call, index), DTYPE_DOUBLE), (struct tuple){0});
+    return as_scalar(b, cast(b, input(call, index), DTYPE_DOUBLE));
 }
 
 // The mel scale is a multiple of log(1 + hertz / 700), and the multiple cancels out.

@@ -1,4 +1,5 @@
 // The tree ensembles of ai.onnx.ml.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/forest.h"
 #include "server/compiler/operators/scoring.h"
 
@@ -66,15 +67,9 @@ static struct value *add_base_values(struct builder *b, struct value *scores, st
     return add(b, scores, cast(b, real_table(b, bases), scores->dtype));
 }
 
-static int64_t target_count(const struct call *call) {
-    int64_t count = int_attribute(call, "n_targets");
-    if (count < 1 || count > INT32_MAX)
-        refuse(call->builder->context, "n_targets is %" PRId64 ", which is out of range", count);
-    return count;
-}
-
 static struct value *lower_regressor(struct builder *b, struct call *call) {
-    struct forest forest = read_numbered_forest(call, "target", target_count(call));
+    struct forest forest =
+        read_numbered_forest(call, "target", bounded_attribute(call, "n_targets", 1, INT32_MAX));
     int aggregate = choice_attribute(call, "aggregate_function", "AVERAGE SUM MIN MAX");
     struct value *scores = count_votes(b, call, &forest, (enum aggregate)aggregate).scores;
     scores = add_base_values(b, scores, reals_attribute(call, "base_values"));
@@ -87,7 +82,8 @@ static struct value *lower_ensemble(struct builder *b, struct call *call) {
     if (aggregate < 0 || aggregate > AGGREGATE_MAX || transform < 0 || transform > TRANSFORM_PROBIT)
         refuse(b->context, "its aggregate_function or its post_transform is unknown");
     require_class(call, input(call, 0), CLASS_FLOAT);
-    struct forest forest = read_indexed_forest(call, target_count(call));
+    struct forest forest =
+        read_indexed_forest(call, bounded_attribute(call, "n_targets", 1, INT32_MAX));
     struct value *scores = count_votes(b, call, &forest, (enum aggregate)aggregate).scores;
     return transform_scores(b, scores, (enum transform)transform);
 }

@@ -1,6 +1,8 @@
 // The arguments that CMSIS-NN's functions have in common.
 #include "server/compiler/backends/cmsis_nn/library_call.h"
 
+#include "server/compiler/operators/arranging.h"
+
 // With Helium, the library loads whole vectors from the arrays that it has for each channel.
 enum { HELIUM_OVERREAD = 3 };
 
@@ -94,7 +96,8 @@ static struct value *for_each_channel(struct library_call *c, const int32_t *num
                                       size_t channels) {
     size_t count = channels + (has_helium(c) ? HELIUM_OVERREAD : 0);
     int32_t *padded = NEW_ARRAY(c->builder->context, int32_t, count);
-    return int32_vector(c->builder, memcpy(padded, numbers, channels * sizeof *numbers), count);
+    return constant_vector(c->builder, DTYPE_INT32,
+                           memcpy(padded, numbers, channels * sizeof *numbers), count);
 }
 
 void pass_channel_scales(struct library_call *c, const struct weighting *weighting) {

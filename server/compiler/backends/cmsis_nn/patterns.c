@@ -1,6 +1,7 @@
 // The back end cmsis-nn: its table of patterns, and the layers that have no window.
 #include "server/compiler/backends/cmsis_nn/library_call.h"
 #include "server/compiler/ir/address.h"
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/formulas.h"
 
 // From this length on, a row of equal values makes the library shift by 32 bits or more.
@@ -11,7 +12,7 @@ static struct value *initial_sums(struct builder *b, const struct call *call, st
                                   const struct weighting *weighting) {
     struct value *totals = reduce(b, OP_ADD, cast(b, weights, DTYPE_INT32), 1U << 1, false);
     return add(b, times(b, totals, input_offset(call, 0)),
-               int32_vector(b, weighting->bias, weighting->channels));
+               constant_vector(b, DTYPE_INT32, weighting->bias, weighting->channels));
 }
 
 static struct value *call_dense(struct builder *b, const struct composite *composite) {

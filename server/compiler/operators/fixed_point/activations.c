@@ -1,4 +1,5 @@
 // Functions of one element in fixed point: by rescaling, or by a table of all 256 results.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/operators/quantization.h"
 #include "server/compiler/primitives/evaluate.h"
@@ -26,8 +27,7 @@ double constant_operand(struct builder *b, const struct call *call, size_t index
 
 static double clip_bound(struct builder *b, const struct call *call, const char *name, size_t index,
                          double none) {
-    return constant_operand(b, call, index,
-                            has_attribute(call, name) ? float_attribute(call, name) : none);
+    return constant_operand(b, call, index, float_attribute_or(call->node, name, none));
 }
 
 // An Identity with no activation folded into it is TFLite's QUANTIZE, which divides in double.
@@ -161,5 +161,5 @@ struct value *fixed_hard_swish(struct builder *b, const struct call *call) {
         int64_t stored = scalar_load(bytes->dtype, bytes->data, i).integer;
         steps[i] = hard_swish_steps((int32_t)stored - x.zero_point, to_gate, to_result);
     }
-    return tabulated(b, call, input(call, 0), int32_vector(b, steps, BYTE_VALUES));
+    return tabulated(b, call, input(call, 0), constant_vector(b, DTYPE_INT32, steps, BYTE_VALUES));
 }

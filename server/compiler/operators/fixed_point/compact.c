@@ -1,5 +1,6 @@
 // On bare metal, int8 convolutions and dense layers share one routine. The product kernel would
 // take flash for each layer, and RAM for a padded copy of the input.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/operators/geometry.h"
 #include "server/compiler/runtime/compact_convolution.h"
@@ -29,8 +30,8 @@ static struct value *padded_bias(struct builder *b, const struct weighting *weig
     size_t count =
         (weighting->channels + KILN_FILTER_BLOCK - 1) / KILN_FILTER_BLOCK * KILN_FILTER_BLOCK;
     int32_t *bias = NEW_ARRAY(b->context, int32_t, count);
-    return int32_vector(b, memcpy(bias, weighting->bias, weighting->channels * sizeof *bias),
-                        count);
+    return constant_vector(
+        b, DTYPE_INT32, memcpy(bias, weighting->bias, weighting->channels * sizeof *bias), count);
 }
 
 static struct value *scale_pairs(struct builder *b, const struct weighting *weighting) {
@@ -55,10 +56,10 @@ static struct value *call_compact(struct builder *b, const struct call *call, st
     layer.most = (int32_t)range.max;
     layer.rounds_twice = rounds_as_tflite(b->program);
     x = expect_shape(b, x, tuple_replace(x->shape, 3, filters->shape.at[3]), "the input");
-    struct value *inputs[] = {x, in_blocks(b, filters), padded_bias(b, &weighting),
-                              scale_pairs(b, &weighting),
-                              int32_vector(b, duplicate(b->context, &layer, 1, sizeof layer),
-                                           sizeof layer / sizeof(int32_t))};
+    struct value *inputs[] = {
+        x, in_blocks(b, filters), padded_bias(b, &weighting), scale_pairs(b, &weighting),
+        constant_vector(b, DTYPE_INT32, duplicate(b->context, &layer, 1, sizeof layer),
+                        sizeof layer / sizeof(int32_t))};
     struct tensor_type result = {
         DTYPE_INT8, {4, {x->shape.at[0], space.at[0], space.at[1], filters->shape.at[0]}}};
     return call_routine(b, &compact_convolution_routine, inputs, COUNT_OF(inputs), &result, 1)

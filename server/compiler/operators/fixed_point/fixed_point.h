@@ -15,8 +15,6 @@ void respell_qlinear_operator(struct builder *b, struct node *node);
 // Null unless the program uses fixed point, and the operator has such a form.
 struct value *lower_in_fixed_point(struct builder *b, const struct call *call);
 
-struct value *int32_vector(struct builder *b, const int32_t *numbers, size_t count);
-
 // For kernels that take int8 alone. An int8 stands for the uint8 that is greater by 128.
 
 struct value *to_signed(struct builder *b, struct value *x);
@@ -56,6 +54,13 @@ struct value *look_up(struct builder *b, struct value *table, struct value *posi
 // Methods, which give the operator's result or refuse.
 struct value *compact_convolution(struct builder *b, const struct call *call);
 struct value *compact_dense(struct builder *b, const struct call *call);
+struct value *fixed_product(struct builder *b, const struct call *call);
+struct value *fixed_addition(struct builder *b, const struct call *call);
+struct value *fixed_multiplication(struct builder *b, const struct call *call);
+struct value *fixed_division(struct builder *b, const struct call *call);
+struct value *fixed_average_pool(struct builder *b, const struct call *call);
+struct value *fixed_global_average(struct builder *b, const struct call *call);
+struct value *fixed_reduction(struct builder *b, const struct call *call);
 struct value *fixed_clip(struct builder *b, const struct call *call);
 struct value *fixed_abs(struct builder *b, const struct call *call);
 struct value *fixed_leaky_relu(struct builder *b, const struct call *call);

@@ -1,4 +1,5 @@
-// Products, sums and means in fixed point, and the choice of a method for each operator.
+// Products, sums and means in fixed point, and the steps that all methods end with.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/operators/linear.h"
 #include "server/compiler/operators/pooling.h"
@@ -18,17 +19,10 @@ static struct value *parameter(struct builder *b, enum dtype dtype, int64_t numb
     return value;
 }
 
-struct value *int32_vector(struct builder *b, const int32_t *numbers, size_t count) {
-    struct value *vector =
-        constant_tensor(b, DTYPE_INT32, (struct tuple){1, {size_of(b, (int64_t)count)}}, numbers);
-    vector->is_literal = false;
-    return vector;
-}
-
 static struct value *parameters(struct builder *b, const int32_t *numbers, size_t count, int axis,
                                 int rank) {
     return count == 1 ? parameter(b, DTYPE_INT32, numbers[0])
-                      : along_axis(b, int32_vector(b, numbers, count), axis, rank);
+                      : along_axis(b, constant_vector(b, DTYPE_INT32, numbers, count), axis, rank);
 }
 
 struct value *centered_operand(struct builder *b, const struct call *call, size_t index) {
@@ -64,7 +58,7 @@ struct value *finish_steps(struct builder *b, const struct call *call, struct va
     return finish_within(b, call, steps, result_range(call));
 }
 
-static struct value *fixed_product(struct builder *b, const struct call *call) {
+struct value *fixed_product(struct builder *b, const struct call *call) {
     struct weighting weighting = read_weighting(call);
     struct value *factors[] = {centered_operand(b, call, 0), centered_operand(b, call, 1)};
     struct call *product = with_operands(b, call, factors, COUNT_OF(factors));
@@ -79,7 +73,7 @@ static struct value *fixed_product(struct builder *b, const struct call *call) {
     return finish_steps(b, call, map_three(b, rescaling(b), sums, multipliers, shifts));
 }
 
-static struct value *fixed_addition(struct builder *b, const struct call *call) {
+struct value *fixed_addition(struct builder *b, const struct call *call) {
     struct addition addition = read_addition(call);
     struct value *terms[2];
     for (size_t i = 0; i < COUNT_OF(terms); i++)
@@ -89,7 +83,7 @@ static struct value *fixed_addition(struct builder *b, const struct call *call) 
     return finish_steps(b, call, rescale(b, sum, addition.sum));
 }
 
-static struct value *fixed_multiplication(struct builder *b, const struct call *call) {
+struct value *fixed_multiplication(struct builder *b, const struct call *call) {
     struct multiplier multiplier = read_multiplication(call);
     struct value *factors[] = {centered_operand(b, call, 0), centered_operand(b, call, 1)};
     struct value *product = apply_definition(b, with_operands(b, call, factors, COUNT_OF(factors)));
@@ -97,7 +91,7 @@ static struct value *fixed_multiplication(struct builder *b, const struct call *
 }
 
 // A divisor of 0 counts as a tiny one, so that the result saturates.
-static struct value *fixed_division(struct builder *b, const struct call *call) {
+struct value *fixed_division(struct builder *b, const struct call *call) {
     require_bytes(call, 2);
     if (call->version < 7)
         refuse(b->context, "it doesn't broadcast as in NumPy");
@@ -154,7 +148,7 @@ static bool pools_stored_numbers(const struct builder *b, const struct call *cal
     return rounds_as_tflite(b->program) && keeps_quantization(call);
 }
 
-static struct value *fixed_average_pool(struct builder *b, const struct call *call) {
+struct value *fixed_average_pool(struct builder *b, const struct call *call) {
     struct value *x = input(call, 0);
     struct geometry geometry = pool_geometry(b, call, x);
     require_short_sums(b, call, shape_max_count(geometry.window.taps));
@@ -165,7 +159,7 @@ static struct value *fixed_average_pool(struct builder *b, const struct call *ca
     return finish_average(b, call, pool(b, OP_ADD, cast(b, x, DTYPE_INT32), &geometry), counts);
 }
 
-static struct value *fixed_global_average(struct builder *b, const struct call *call) {
+struct value *fixed_global_average(struct builder *b, const struct call *call) {
     struct value *x = input(call, 0);
     const struct expr *count = shape_count(b->context, spatial_shape(call, x));
     require_short_sums(b, call, count->high);
@@ -177,7 +171,7 @@ static struct value *fixed_global_average(struct builder *b, const struct call *
     return finish_average(b, call, sums, size_scalar(b, count));
 }
 
-static struct value *fixed_reduction(struct builder *b, const struct call *call) {
+struct value *fixed_reduction(struct builder *b, const struct call *call) {
     unsigned axes = reduced_axes(call);
     const struct expr *count = count_over(b, input(call, 0)->shape, axes);
     require_short_sums(b, call, count->high);
@@ -186,67 +180,4 @@ static struct value *fixed_reduction(struct builder *b, const struct call *call)
     if (is_operator(call, "ReduceMean"))
         return mean_of_sums(b, call, sums, count);
     return finish_steps(b, call, rescale(b, sums, to_multiplier(b->context, scale_ratio(call))));
-}
-
-// Each method that lists an operator is tried in turn.
-static const struct method {
-    const char *types; // with a space on both sides of each
-    struct value *(*lower)(struct builder *b, const struct call *call);
-} methods[] = {
-    {" Conv ", compact_convolution},
-    {" Gemm MatMul ", compact_dense},
-    {" Conv ConvTranspose Gemm MatMul ", fixed_product},
-    {" Add Sub ", fixed_addition},
-    {" Mul ", fixed_multiplication},
-    {" Div ", fixed_division},
-    {" SquaredDifference ", fixed_squared_difference},
-    {" Pow ", fixed_rsqrt},
-    {" LpNormalization ", fixed_l2_normalization},
-    {" Concat Max Min ReduceMax ReduceMin Where ", fixed_selection},
-    {" Pad ", fixed_pad},
-    {" Resize ", fixed_bilinear},
-    {" AveragePool ", fixed_average_pool},
-    {" GlobalAveragePool ", fixed_global_average},
-    {" ReduceMean ReduceSum ", fixed_reduction},
-    {" Softmax ", fixed_softmax},
-    {" Clip Identity Relu ", fixed_clip},
-    {" Abs ", fixed_abs},
-    {" LeakyRelu ", fixed_leaky_relu},
-    {" PRelu ", fixed_prelu},
-    {" HardSwish ", fixed_hard_swish},
-    {" Acos Acosh Add Asin Asinh Atan Atanh Ceil Celu Cos Cosh Div Elu Erf Exp Floor Gelu "
-     "HardSigmoid HardSwish Log Max Min Mish Mul Neg Pow PRelu Reciprocal Round Selu Shrink "
-     "Sigmoid "
-     "Sign Sin Sinh Softplus Softsign Sqrt Sub Swish Tan Tanh ThresholdedRelu ",
-     fixed_table},
-};
-
-struct attempt {
-    struct builder *builder;
-    const struct call *call;
-    const struct method *method;
-    struct value *result;
-};
-
-static void try_method(void *argument) {
-    struct attempt *attempt = argument;
-    attempt->result = attempt->method->lower(attempt->builder, attempt->call);
-}
-
-bool uses_fixed_point(const struct program *program) {
-    return program->options.target->is_bare_metal || rounds_as_tflite(program);
-}
-
-struct value *lower_in_fixed_point(struct builder *b, const struct call *call) {
-    if (!uses_fixed_point(b->program))
-        return NULL;
-    const char *type = format(b->context, " %s ", call->node->onnx->type);
-    struct attempt attempt = {b, call, methods};
-    for (; !attempt.result && attempt.method < methods + COUNT_OF(methods); attempt.method++)
-        if (strstr(attempt.method->types, type))
-            context_catch_refusal(b->context, try_method, &attempt);
-    if (!attempt.result && b->program->options.target->is_bare_metal &&
-        call->node->onnx->quantized->output.scale)
-        warn(b->context, "kiln has no integer form of it, so it computes in float");
-    return attempt.result;
 }

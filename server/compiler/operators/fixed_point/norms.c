@@ -1,4 +1,5 @@
 // Squares and inverse square roots in fixed point, which normalizations are made of.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 
 #include <math.h>
@@ -28,8 +29,7 @@ static struct value *over_root(struct builder *b, struct value *x, struct value 
                                int shift) {
     const struct tensor_type types[] = {{DTYPE_INT32, squares->shape},
                                         {DTYPE_INT32, squares->shape}};
-    struct value *list =
-        reshape(b, squares, (struct tuple){1, {shape_count(b->context, squares->shape)}});
+    struct value *list = flatten(b, squares);
     struct values roots = call_routine(b, &inverse_roots_routine, &list, 1, types, COUNT_OF(types));
     return map_three(b, OP_RESCALE_TWICE, x, roots.at[0], plus(b, roots.at[1], shift));
 }

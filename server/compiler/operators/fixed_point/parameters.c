@@ -164,8 +164,9 @@ struct weighting read_weighting(const struct call *call) {
         count, weights.axis < 0 ? 1 : count, NEW_ARRAY(context, int32_t, count),
         NEW_ARRAY(context, int32_t, count), NEW_ARRAY(context, int32_t, count)};
     struct affine x = operand_affine(call, 0), y = result_affine(call);
-    bool is_convolution = is_operator(call, "Conv") || is_operator(call, "ConvTranspose");
-    bool is_precise = weights.axis >= 0 || (is_convolution && result_type(call) == DTYPE_INT8);
+
+    bool is_precise =
+        weights.axis >= 0 || (is_convolution(call) && result_type(call) == DTYPE_INT8);
     for (size_t i = 0; i < count; i++) {
         double unit = x.scale * element_at(call, weights.scale, i);
         struct multiplier multiplier =

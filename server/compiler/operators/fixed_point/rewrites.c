@@ -1,4 +1,5 @@
 // Rewrites for the pass `quantize`, which bring more operators within the reach of fixed point.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 
 #include <math.h>
@@ -51,13 +52,9 @@ static const struct spelling {
     {"QLinearSoftmax", "Softmax", 0, 1, 3},
 };
 
-static struct value *input_or_null(const struct node *node, size_t index) {
-    return index < node->inputs.count ? node->inputs.at[index] : NULL;
-}
-
 // It has no scale unless constants give one pair, or a pair for each position along `axis`.
 static struct quantizer quantizer_at(const struct node *node, size_t index, int axis) {
-    struct value *scale = input_or_null(node, index), *zero_point = input_or_null(node, index + 1);
+    struct value *scale = node_input(node, index), *zero_point = node_input(node, index + 1);
     if (!scale || !scale->is_folded || scale->dtype != DTYPE_FLOAT ||
         (zero_point && !zero_point->is_folded))
         return (struct quantizer){0};
@@ -81,8 +78,7 @@ static int column_axis(const struct node *node, const struct spelling *spelling)
 // A bias is in the unit of the sums.
 static struct quantizer bias_quantizer(struct builder *b, const struct quantizer *operands,
                                        const struct value *bias) {
-    struct value *unit =
-        multiply(b, reshape(b, operands[0].scale, (struct tuple){0}), operands[1].scale);
+    struct value *unit = multiply(b, as_scalar(b, operands[0].scale), operands[1].scale);
     if (shape_max_count(unit->shape) == 1)
         return (struct quantizer){unit, NULL, -1};
     return tuple_equal(bias->shape, unit->shape) ? (struct quantizer){unit, NULL, 0}
@@ -121,7 +117,7 @@ static void respell(struct builder *b, struct node *node, const struct spelling 
             return;
         push(b->context, &operands, node->inputs.at[at]);
     }
-    struct value *bias = spelling->bias != NO_BIAS ? input_or_null(node, spelling->bias) : NULL;
+    struct value *bias = spelling->bias != NO_BIAS ? node_input(node, spelling->bias) : NULL;
     if (bias) {
         quantized.inputs[2] = bias_quantizer(b, quantized.inputs, bias);
         push(b->context, &operands, bias);

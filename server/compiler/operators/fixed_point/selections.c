@@ -1,4 +1,5 @@
 // Operators that pick or blend their operands' elements, in fixed point.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/operators/quantization.h"
 
@@ -67,8 +68,8 @@ static struct blend blend_along(struct builder *b, const struct call *call, int 
     }
     struct value *rows[4];
     for (int64_t row = 0; row < 4; row++)
-        rows[row] =
-            along_axis(b, int32_vector(b, numbers + row * to, (size_t)to), axis, shape.rank);
+        rows[row] = along_axis(b, constant_vector(b, DTYPE_INT32, numbers + row * to, (size_t)to),
+                               axis, shape.rank);
     return (struct blend){axis, {rows[0], rows[1]}, {rows[2], rows[3]}};
 }
 

@@ -4,12 +4,12 @@
 
 enum { TOP_BIT = 128, MAX_VIEWS = 8 };
 
-static struct value *flip(struct builder *b, struct value *x) {
+static struct value *flip_top_bit(struct builder *b, struct value *x) {
     return binary(b, OP_XOR, x, integer(b, DTYPE_UINT8, TOP_BIT));
 }
 
 static bool is_flip(const struct node *node) {
-    if (node->kind != NODE_MAP || node->operation != OP_XOR)
+    if (!node_is_map(node, OP_XOR))
         return false;
     const struct node *spread = value_computer(node->inputs.at[1]);
     const struct value *mask = spread && spread->kind == NODE_VIEW && !spread->view->padded_axes
@@ -29,8 +29,7 @@ static struct value *before_flip(struct builder *b, const struct value *x, int v
         return source ? view(b, source, x->shape, node->view->source) : NULL;
     }
     const struct node *recast = is_flip(node) ? value_computer(node->inputs.at[0]) : NULL;
-    bool was_signed = recast && recast->kind == NODE_MAP && recast->operation == OP_BITCAST &&
-                      recast->inputs.at[0]->dtype == DTYPE_INT8;
+    bool was_signed = node_is_map(recast, OP_BITCAST) && recast->inputs.at[0]->dtype == DTYPE_INT8;
     return was_signed ? recast->inputs.at[0] : NULL;
 }
 
@@ -38,11 +37,11 @@ struct value *to_signed(struct builder *b, struct value *x) {
     if (x->dtype == DTYPE_INT8)
         return x;
     struct value *earlier = before_flip(b, x, 0);
-    return earlier ? earlier : bitcast(b, flip(b, x), DTYPE_INT8);
+    return earlier ? earlier : bitcast(b, flip_top_bit(b, x), DTYPE_INT8);
 }
 
 struct value *from_signed(struct builder *b, struct value *x, enum dtype dtype) {
-    return dtype == DTYPE_INT8 ? x : flip(b, bitcast(b, x, DTYPE_UINT8));
+    return dtype == DTYPE_INT8 ? x : flip_top_bit(b, bitcast(b, x, DTYPE_UINT8));
 }
 
 static int32_t excess_of(const struct value *x) {

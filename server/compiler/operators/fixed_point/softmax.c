@@ -1,4 +1,5 @@
 // Softmax in fixed point. An element is at most 255 below the maximum, so exponentials are a table.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/fixed_point/fixed_point.h"
 #include "server/compiler/operators/formulas.h"
 #include "server/compiler/runtime/fixed_point.h"
@@ -43,7 +44,7 @@ static struct value *tflite_table(struct builder *b, const struct call *call) {
     for (int32_t i = 0; i < DIFFERENCES && -i >= scaling.least_difference; i++)
         table[i] = exponential(product((int32_t)(-i * ((int64_t)1 << scaling.multiplier.shift)),
                                        scaling.multiplier.value));
-    return int32_vector(b, table, DIFFERENCES);
+    return constant_vector(b, DTYPE_INT32, table, DIFFERENCES);
 }
 
 static struct value *tflite_softmax(struct builder *b, const struct call *call) {
@@ -74,7 +75,8 @@ static struct value *exact_softmax(struct builder *b, const struct call *call, u
     struct value *powers[2];
     for (size_t i = 0; i < COUNT_OF(powers); i++)
         powers[i] =
-            cast(b, look_up(b, int32_vector(b, table, DIFFERENCES), differences), DTYPE_INT64);
+            cast(b, look_up(b, constant_vector(b, DTYPE_INT32, table, DIFFERENCES), differences),
+                 DTYPE_INT64);
     struct value *sums = reduce(b, OP_ADD, powers[0], axes, true);
     struct value *shares = divide(b, times(b, powers[1], 1 << FRACTION_BITS), sums);
     struct multiplier multiplier =

@@ -1,4 +1,5 @@
 // Pooling over regions of interest, whose sizes are data.
+#include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/geometry.h"
 
 extern const struct routine roi_align_routine, roi_pool_routine;
@@ -33,32 +34,20 @@ static struct value *read_boxes(struct builder *b, const struct call *call, int 
     return expect_shape(b, boxes, tuple_replace(boxes->shape, 1, size_of(b, columns)), "rois");
 }
 
-static struct value *columns(struct builder *b, struct value *x, int start, int count) {
-    return slice(b, x, 1, size_of(b, start), size_of(b, count));
-}
-
-static int64_t bounded_attribute(const struct call *call, const char *name, int64_t least) {
-    int64_t value = int_attribute(call, name);
-    if (value < least || value > INT16_MAX)
-        refuse(call->builder->context, "%s is %" PRId64 ", but must be from %" PRId64 " to %d",
-               name, value, least, INT16_MAX);
-    return value;
-}
-
 static struct value *lower_roi_align(struct builder *b, struct call *call) {
     bool is_centered =
         call->version >= 16 && choice_attribute(call, "coordinate_transformation_mode",
                                                 "half_pixel output_half_pixel") == 0;
     struct tuple bins = {2,
-                         {size_of(b, bounded_attribute(call, "output_height", 1)),
-                          size_of(b, bounded_attribute(call, "output_width", 1))}};
+                         {size_of(b, bounded_attribute(call, "output_height", 1, INT16_MAX)),
+                          size_of(b, bounded_attribute(call, "output_width", 1, INT16_MAX))}};
     struct value *boxes = times(b, read_boxes(b, call, 4), float_attribute(call, "spatial_scale"));
-    struct value *start = columns(b, boxes, 0, 2);
-    struct value *extent = subtract(b, columns(b, boxes, 2, 2), start);
+    struct value *start = matrix_columns(b, boxes, 0, 2);
+    struct value *extent = subtract(b, matrix_columns(b, boxes, 2, 2), start);
     extent = is_centered ? extent : maximum(b, number(b, extent->dtype, 1), extent);
     struct value *counts = size_vector(b, (struct tuple){2, {bins.at[1], bins.at[0]}});
     struct value *bin = divide(b, extent, cast(b, counts, extent->dtype));
-    int64_t ratio = bounded_attribute(call, "sampling_ratio", INT16_MIN);
+    int64_t ratio = bounded_attribute(call, "sampling_ratio", INT16_MIN, INT16_MAX);
     struct value *parts[] = {
         plus(b, start, is_centered ? -0.5 : 0),
         bin,
@@ -78,16 +67,17 @@ static struct value *round_half_away(struct builder *b, struct value *x) {
 
 static struct value *lower_max_roi_pool(struct builder *b, struct call *call) {
     struct value *rois = read_boxes(b, call, 5);
-    struct value *boxes = times(b, columns(b, rois, 1, 4), float_attribute(call, "spatial_scale"));
+    struct value *boxes =
+        times(b, matrix_columns(b, rois, 1, 4), float_attribute(call, "spatial_scale"));
     return pool_regions(b, call, &roi_pool_routine, round_half_away(b, boxes),
-                        squeeze(b, columns(b, rois, 0, 1), 1),
+                        squeeze(b, matrix_columns(b, rois, 0, 1), 1),
                         sizes_attribute(call, "pooled_shape", 2, 1, 1), true);
 }
 
 #define ROI_ALIGN \
     "mode:s=avg output_height:i=1 output_width:i=1 sampling_ratio:i=0 spatial_scale:f=1"
 
-const struct definition region_operators[] = {
+const struct definition roi_operators[] = {
     {"MaxRoiPool", 1, 2, "pooled_shape:I! spatial_scale:f=1", lower_max_roi_pool},
     {"RoiAlign", 10, 3, ROI_ALIGN, lower_roi_align},
     {"RoiAlign", 16, 3, ROI_ALIGN " coordinate_transformation_mode:s=half_pixel", lower_roi_align},
