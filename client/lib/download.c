@@ -159,6 +159,7 @@ bool download_expect(struct download *download, struct wire_list files, struct k
         return reject(error, "a second artifact");
     if (files.count < download->held_count || files.count == 0 || files.count > MAX_ARTIFACT_FILES)
         return reject(error, "an artifact with too few or too many files");
+    download->file_count = 0;
     download->files = calloc(files.count, sizeof *download->files);
     if (!download->files)
         return fail_memory(error);

@@ -289,7 +289,7 @@ bool exchange_run(struct exchange *exchange, kiln_client *client, struct kiln_er
     struct conversation conversation = {
         .exchange = exchange,
         .stream = {.handler = {exchange->path, &conversation, produce, consume, start_over,
-                               conversation.route},
+                               .route = conversation.route},
                    .error = error},
     };
     bool done = describe_files(&conversation, client_waiter(client)) &&
