@@ -1,0 +1,1 @@
+"""What each release promised, and the means to hold a later build to it."""
