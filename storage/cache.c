@@ -83,7 +83,7 @@ struct cache *cache_open(const struct folder *folder, uint64_t limit, cache_repo
     struct storage_error cause;
     if (cache_maintain(cache, &cause) || !cache->is_offline || cause.fault == STORAGE_DISK)
         return cache; // a failure will recur in the next maintenance, whose caller reports it
-    storage_fail(error, "can't use '%s': %s\n  move it away, or choose another --cache-dir",
+    storage_fail(error, "can't use '%s': %s\n  move it away, or choose another cache folder",
                  cache->path, cause.text);
     free_cache(cache);
     return NULL;

@@ -107,7 +107,7 @@ def run_client(release, daemon, folder, *program, env=None):
 
 
 @pytest.mark.parametrize("headers", ["old", "new"])
-def test_c_client(release, build, prefix, kiln, daemon, tmp_path, headers):
+def test_c_client(release, build, prefix, daemon, tmp_path, headers):
     include = (release.made if headers == "old" else prefix) / "include"
     libdir = next(prefix.rglob("libkiln.so")).parent
     flags = ("-std=c99", *build.sanitizer_flags, f"-I{include}", f"-L{libdir}")
