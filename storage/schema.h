@@ -7,7 +7,8 @@
 enum { SCHEMA_PAGE_SIZE = 65536 };
 
 // Brings an empty or an older database to this version. Leaves one untouched, and fails, if it has
-// a later version or is not kiln's. The log is checkpointed at `log_pages`.
+// a later version or is not kiln's; with STORAGE_DAMAGED_FILE if only a damaged header says so. The
+// log is checkpointed at `log_pages`.
 bool schema_prepare(struct database *writer, int log_pages, struct storage_error *error);
 
 #endif

@@ -152,17 +152,22 @@ def test_kiln_starts_over_after_damage_in_mid_download(start_daemon, connect):
     assert (rebuilt.report["cache"], rebuilt.contents) == ("miss", expected)
 
 
+UNPARSABLE = (
+    "PRAGMA writable_schema = ON;"
+    "UPDATE sqlite_schema SET sql = sql || ' OF A LATER SQLITE' WHERE name = 'chunks'"
+)
+
+
 @pytest.mark.parametrize(
     ("statement", "expected"),
     [
         ("PRAGMA user_version = 2", "version 2"),
-        (
-            "PRAGMA user_version = 2; PRAGMA writable_schema = ON;"
-            "UPDATE sqlite_schema SET sql = sql || ' OF A LATER SQLITE' WHERE name = 'chunks'",
-            "a later kiln wrote it",
-        ),
-        ("PRAGMA user_version = -1", "not a kiln cache"),
-        ("PRAGMA application_id = 1", "not a kiln cache"),
+        ("PRAGMA user_version = 999", "version 999"),
+        ("PRAGMA user_version = 3; ALTER TABLE entries ADD origin", "version 3"),
+        (f"PRAGMA user_version = 2; {UNPARSABLE}", "a later kiln wrote it"),
+        (f"PRAGMA user_version = 3; {UNPARSABLE}", "a later kiln wrote it"),
+        ("PRAGMA user_version = -1; DROP TABLE chunks", "not a kiln cache"),
+        ("PRAGMA application_id = 1; DROP TABLE chunks", "not a kiln cache"),
     ],
 )
 def test_an_unknown_database_is_refused_untouched(build, start_daemon, statement, expected):

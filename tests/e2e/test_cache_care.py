@@ -127,6 +127,8 @@ def rename_column(path):
 DAMAGE = {
     "header": overwrite(0, b"not a database"),
     "write version": overwrite(18, b"\x09"),
+    "schema version": overwrite(63, b"\xfe"),
+    "application": overwrite(68, b"K"),
     "schema": rename_column,
     "every table": overwrite(2 * PAGE, b"\xff" * 6 * PAGE),
     "truncated": lambda path: os.truncate(path, 3 * PAGE + 100),
@@ -178,9 +180,9 @@ def test_flipped_bytes_never_give_a_wrong_artifact(start_daemon, connect):
     daemon.stop()
     path = daemon.cache_dir / "cache.db"
     intact = path.read_bytes()
-    # Most of a page is zeros, and the first hundred bytes can make it another program's file.
+    # Most of a page is zeros.
     pages = [
-        [at for at in range(max(first, 100), first + PAGE) if intact[at]]
+        [at for at in range(first, first + PAGE) if intact[at]]
         for first in range(0, len(intact), PAGE)
     ]
     generator = random.Random(0)

@@ -2,10 +2,13 @@
 #include "storage/cache.h"
 #include "tests/unit/unit.h"
 
+#include <fcntl.h>
+#include <glob.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { MIB = 1 << 20, LIMIT = 8 * MIB };
 
@@ -201,6 +204,47 @@ START_TEST(threads_store_read_and_evict_at_once) {
 }
 END_TEST
 
+static void flip(off_t offset, uint8_t bits) {
+    char path[PATH_MAX];
+    uint8_t byte;
+    snprintf(path, sizeof path, "%s/cache.db", folder.path);
+    int file = open(path, O_RDWR);
+    ck_assert(pread(file, &byte, 1, offset) == 1);
+    byte ^= bits;
+    ck_assert(pwrite(file, &byte, 1, offset) == 1 && close(file) == 0);
+}
+
+static size_t count_set_aside(void) {
+    char pattern[PATH_MAX];
+    glob_t found = {0};
+    snprintf(pattern, sizeof pattern, "%s/damaged-*.db", folder.path);
+    size_t count = glob(pattern, 0, NULL, &found) == 0 ? found.gl_pathc : 0;
+    globfree(&found);
+    return count;
+}
+
+enum { HEADER_SIZE = 100, VERSION_LOW_BYTE = 63 };
+
+// Some damage shows only in a write, which may then fail once.
+START_TEST(the_cache_outlives_any_flip_in_its_header) {
+    struct storage_error error;
+    ck_assert(store(1, 10));
+    cache_close(cache);
+    if (_i < HEADER_SIZE)
+        flip(_i, 0xff);
+    else
+        flip(VERSION_LOW_BYTE, 1U << (_i - HEADER_SIZE));
+    cache = cache_open(&folder, LIMIT, NULL, &error);
+    ck_assert_msg(cache, "%s", error.text);
+    ck_assert(store(2, MIB) || store(2, MIB));
+    ck_assert_msg(cache_maintain(cache, &error), "%s", error.text);
+    struct cache_entry *entry = find_at(address_of(2));
+    ck_assert(entry && is_whole(entry, 2));
+    cache_release(entry);
+    ck_assert_uint_eq(count_set_aside(), !has(1));
+}
+END_TEST
+
 START_TEST(a_folder_has_one_owner) {
     struct folder second;
     struct storage_error error;
@@ -222,6 +266,7 @@ Suite *unit_suite(void) {
     tcase_add_test(tests, many_small_entries_make_way_for_a_large_one);
     tcase_add_test(tests, a_pinned_entry_outstays_the_cap);
     tcase_add_test(tests, threads_store_read_and_evict_at_once);
+    tcase_add_loop_test(tests, the_cache_outlives_any_flip_in_its_header, 0, HEADER_SIZE + 8);
     tcase_add_test(tests, a_folder_has_one_owner);
     Suite *suite = suite_create("storage");
     suite_add_tcase(suite, tests);
