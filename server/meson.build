@@ -3,6 +3,7 @@ uv_dep = dependency('libuv', version: '>=1.44')
 jobs_lib = static_library(
   'kiln-jobs',
   'base/failure.c',
+  'base/lanes.c',
   'base/log.c',
   'base/pool.c',
   'base/scratch.c',
@@ -14,7 +15,6 @@ jobs_lib = static_library(
   'jobs/inputs.c',
   'jobs/job.c',
   'jobs/kernels.c',
-  'jobs/lanes.c',
   'jobs/link.c',
   'jobs/objects.c',
   'jobs/order.c',

@@ -68,7 +68,7 @@ static const struct setting table[] = {
      .heading = "Limits"},
     {SETTING("max-model-size", SIZE, limits.model_size, "one request's files (3/4 of memory)"), 1},
     {SETTING("max-upload-memory", SIZE, limits.upload_memory,
-             "all requests' files together (1/2 of memory)"),
+             "all requests' files and waiting graphs (1/2 of memory)"),
      1},
     {SETTING("max-nodes", COUNT, limits.compiler.nodes, "nodes as a model is written (2000000)"),
      1},

@@ -3,6 +3,7 @@
 
 #include "server/base/log.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 enum { STACK_SIZE = 8 << 20 }; // fixed, so that what compiles doesn't depend on ulimit
@@ -12,7 +13,9 @@ struct pool {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     struct task_list queue;
+    struct lane turns;
     bool stopping;
+    atomic_size_t running;
     size_t thread_count;
     pthread_t threads[];
 };
@@ -53,18 +56,32 @@ void mailbox_post(struct mailbox *mailbox, struct task *task) {
 }
 
 static void dequeue(struct pool *pool, struct task *task) {
-    TAILQ_REMOVE(&pool->queue, task, link);
+    if (task->ticket.parent)
+        lanes_remove(&task->ticket);
+    else
+        TAILQ_REMOVE(&pool->queue, task, link);
     task->is_queued = false;
+}
+
+static struct task *take_task(struct pool *pool) {
+    struct task *task = TAILQ_FIRST(&pool->queue);
+    if (task)
+        TAILQ_REMOVE(&pool->queue, task, link);
+    else if (pool->turns.tickets > 0)
+        task = CONTAINER_OF(lanes_take(&pool->turns), struct task, ticket);
+    else
+        return NULL;
+    task->is_queued = false;
+    pool->running++;
+    return task;
 }
 
 // Returns NULL when the pool stops.
 static struct task *wait_for_task(struct pool *pool) {
     pthread_mutex_lock(&pool->lock);
-    while (TAILQ_EMPTY(&pool->queue) && !pool->stopping)
+    struct task *task;
+    while (!(task = take_task(pool)) && !pool->stopping)
         pthread_cond_wait(&pool->changed, &pool->lock);
-    struct task *task = TAILQ_FIRST(&pool->queue);
-    if (task)
-        dequeue(pool, task);
     pthread_mutex_unlock(&pool->lock);
     return task;
 }
@@ -74,6 +91,7 @@ static void *run_tasks(void *argument) {
     for (struct task *task; (task = wait_for_task(pool));) {
         log_set_request(task->request);
         task->run(task);
+        pool->running--; // before it is done, so that its owner finds the thread free
         mailbox_post(pool->mailbox, task);
     }
     return NULL;
@@ -99,6 +117,7 @@ struct pool *pool_start(struct mailbox *mailbox, size_t thread_count) {
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->changed, NULL);
     TAILQ_INIT(&pool->queue);
+    lanes_init(&pool->turns);
     while (pool->thread_count < thread_count) {
         if (!add_thread(pool)) {
             pool_stop(pool);
@@ -122,14 +141,43 @@ void pool_stop(struct pool *pool) {
     free(pool);
 }
 
+static void expect_mail(struct mailbox *mailbox) {
+    mailbox->unfinished++;
+    uv_ref((uv_handle_t *)&mailbox->signal);
+}
+
 void pool_submit(struct pool *pool, struct task *task) {
-    pool->mailbox->unfinished++;
-    uv_ref((uv_handle_t *)&pool->mailbox->signal);
+    expect_mail(pool->mailbox);
     pthread_mutex_lock(&pool->lock);
     task->is_queued = true;
     TAILQ_INSERT_TAIL(&pool->queue, task, link);
     pthread_cond_signal(&pool->changed);
     pthread_mutex_unlock(&pool->lock);
+}
+
+static void displace_surplus(struct pool *pool, const struct task *newcomer, size_t limit) {
+    size_t load = pool->running + pool->turns.tickets;
+    if (load <= pool->thread_count || load - pool->thread_count <= limit)
+        return;
+    struct task *surplus =
+        CONTAINER_OF(lanes_find_surplus(&pool->turns, &newcomer->ticket), struct task, ticket);
+    dequeue(pool, surplus);
+    surplus->was_displaced = true;
+    mailbox_post(pool->mailbox, surplus);
+}
+
+bool pool_submit_in_turn(struct pool *pool, struct task *task, const uint64_t keys[LANE_LEVELS],
+                         size_t limit) {
+    pthread_mutex_lock(&pool->lock);
+    bool is_added = lanes_add(&pool->turns, keys, &task->ticket);
+    if (is_added) {
+        expect_mail(pool->mailbox);
+        task->is_queued = true;
+        displace_surplus(pool, task, limit);
+        pthread_cond_signal(&pool->changed);
+    }
+    pthread_mutex_unlock(&pool->lock);
+    return is_added;
 }
 
 void pool_withdraw(struct pool *pool, struct task *task) {

@@ -4,6 +4,8 @@
 #ifndef KILN_SERVER_BASE_POOL_H
 #define KILN_SERVER_BASE_POOL_H
 
+#include "server/base/lanes.h"
+
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -19,7 +21,9 @@ struct task {
     void (*run)(struct task *task);  // on a pool's thread; null for a mere message
     void (*done)(struct task *task); // afterwards, on the loop
     const char *request;             // null, or the id for the log while it runs
+    struct lane ticket;
     bool is_queued;
+    bool was_displaced; // from a full queue, and so has not run
 };
 
 TAILQ_HEAD(task_list, task);
@@ -47,6 +51,10 @@ void pool_stop(struct pool *pool);
 
 // Tasks start in the order of submission.
 void pool_submit(struct pool *pool, struct task *task);
+// These come after those, and take turns by their keys. If more than `limit` would have to wait,
+// whoever has the most loses their newest, which may be this one. Fails only for lack of memory.
+bool pool_submit_in_turn(struct pool *pool, struct task *task, const uint64_t keys[LANE_LEVELS],
+                         size_t limit);
 // If the task has not started, it never will, and goes straight on to be done.
 void pool_withdraw(struct pool *pool, struct task *task);
 

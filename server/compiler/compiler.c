@@ -53,6 +53,10 @@ void compiler_set_host(struct compilation *compilation, const struct compiler_ho
     compilation->context.host = *host;
 }
 
+size_t compiler_memory(const struct compilation *compilation) {
+    return compilation->context.bytes_held;
+}
+
 static void list_obstacles(void *argument) {
     const struct request *request = argument;
     report_obstacles(request->program,

@@ -157,6 +157,9 @@ void compiler_close(struct compilation *compilation);
 // Replaces the host, for a compilation that passes from a request to a shared job.
 void compiler_set_host(struct compilation *compilation, const struct compiler_host *host);
 
+// In bytes, as the host's limit counts them.
+size_t compiler_memory(const struct compilation *compilation);
+
 // Checks the options, which takes microseconds. compiler_load doesn't need it to have run.
 enum compiler_status compiler_configure(struct compilation *compilation,
                                         const struct compiler_option *options, size_t count,

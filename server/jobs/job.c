@@ -119,10 +119,8 @@ static bool refuse(const struct service *service, struct failure *failure) {
 }
 
 static bool enqueue(const struct order *order, struct lane *ticket, struct failure *failure) {
-    const struct requester *requester = &order->requester;
-    struct digest client = digest_of(requester->client, strlen(requester->client));
-    uint64_t keys[LANE_LEVELS] = {(uintptr_t)requester->tenant, 0, requester->connection};
-    memcpy(&keys[1], client.bytes, sizeof keys[1]);
+    uint64_t keys[LANE_LEVELS];
+    requester_lanes(&order->requester, keys);
     return lanes_add(&order->service->queue, keys, ticket) || fail_for_memory(failure);
 }
 

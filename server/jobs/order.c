@@ -45,7 +45,7 @@ void order_discard(struct order *order) {
     if (!order)
         return;
     cache_release(order->recalled);
-    order->service->upload_memory -= order->inputs.received;
+    order->service->upload_memory -= order->held_memory;
     if (order->inputs.received > 0) {
         order->disposal = (struct task){.run = empty_order, .done = free_order};
         pool_submit(order->service->importers, &order->disposal);
@@ -56,15 +56,25 @@ void order_discard(struct order *order) {
 }
 
 // An order that is alone may pass the limit, or it could never be served.
-bool order_add_chunk(struct order *order, const kiln_v1_Chunk *chunk, struct failure *failure) {
+static bool hold_memory(struct order *order, uint64_t size, struct failure *failure) {
     struct service *service = order->service;
-    uint64_t others = service->upload_memory - order->inputs.received;
+    uint64_t others = service->upload_memory - order->held_memory;
     uint64_t limit = service->settings.limits.upload_memory;
-    if (others > 0 && service->upload_memory + chunk->data.size > limit)
+    if (others > 0 && size > order->held_memory && others + size > limit)
         return fail_as_busy(failure, UPLOAD_RETRY_MILLISECONDS, "max-upload-memory", limit);
-    bool added = inputs_add_chunk(&order->inputs, chunk, failure);
-    service->upload_memory = others + order->inputs.received;
-    return added;
+    order->held_memory = size;
+    service->upload_memory = others + size;
+    return true;
+}
+
+bool order_add_chunk(struct order *order, const kiln_v1_Chunk *chunk, struct failure *failure) {
+    return hold_memory(order, order->inputs.received + chunk->data.size, failure) &&
+           inputs_add_chunk(&order->inputs, chunk, failure);
+}
+
+bool order_keep_compilation(struct order *order, struct failure *failure) {
+    return hold_memory(order, order->inputs.received + compiler_memory(order->compilation),
+                       failure);
 }
 
 void order_count(const struct order *order, enum counter counter, int64_t amount) {

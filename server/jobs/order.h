@@ -14,6 +14,7 @@ struct order {
     struct requester requester;
     const char *namespace; // its tenant's name
     struct inputs inputs;
+    uint64_t held_memory; // its share of the service's upload_memory
     bool dump;
     char *analyses;
 
@@ -38,6 +39,9 @@ void order_discard(struct order *order);
 
 // On the loop. It fails as busy while other orders hold too much.
 bool order_add_chunk(struct order *order, const kiln_v1_Chunk *chunk, struct failure *failure);
+// On the loop, before a wait for a worker or the client: a small file can make a large graph. It
+// counts the compilation's memory with the files', and fails in the same way.
+bool order_keep_compilation(struct order *order, struct failure *failure);
 // On the loop. Those of an earlier import of the same files, unless this order has been imported.
 struct wire_bytes order_recalled_warnings(const struct order *order);
 

@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+enum { INSPECTION_RETRY_MILLISECONDS = 1000 };
+
 static void count(const struct request *request, enum counter counter) {
     request->requester.tenant->counters[counter] += request->kind == REQUEST_COMPILE;
 }
@@ -80,6 +82,9 @@ void request_close(struct request *request) {
 static void task_done(struct task *task) {
     struct request *request = CONTAINER_OF(task, struct request, task);
     request->pool = NULL;
+    if (task->was_displaced)
+        fail_as_busy(&request->reporter.failure, INSPECTION_RETRY_MILLISECONDS, "max-queue",
+                     request->service->settings.limits.queue);
     if (request->phase == FINISHED)
         wind_up(request);
     else if (request->reporter.failure.status != GRPC_OK)
@@ -94,14 +99,34 @@ static void run_timed(struct task *task) {
     request->run_task(task);
 }
 
-void request_submit(struct request *request, struct pool *pool, void (*run)(struct task *),
-                    void (*after)(struct request *)) {
+static void prepare_task(struct request *request, struct pool *pool, void (*run)(struct task *),
+                         void (*after)(struct request *)) {
     request->task =
         (struct task){.run = run_timed, .done = task_done, .request = request->requester.id};
     request->run_task = run;
     request->pool = pool;
     request->after_task = after;
+}
+
+void request_submit(struct request *request, struct pool *pool, void (*run)(struct task *),
+                    void (*after)(struct request *)) {
+    prepare_task(request, pool, run, after);
     pool_submit(pool, &request->task);
+}
+
+// For work whose length a client decides. A full queue refuses no import, which may be a hit.
+static void submit_in_turn(struct request *request, struct pool *pool, void (*run)(struct task *),
+                           void (*after)(struct request *)) {
+    const struct service *service = request->service;
+    size_t limit = pool == service->importers ? SIZE_MAX : (size_t)service->settings.limits.queue;
+    uint64_t keys[LANE_LEVELS];
+    requester_lanes(&request->requester, keys);
+    prepare_task(request, pool, run, after);
+    if (pool_submit_in_turn(pool, &request->task, keys, limit))
+        return;
+    request->pool = NULL;
+    fail_for_memory(&request->reporter.failure);
+    request_fail(request, &request->reporter.failure);
 }
 
 // It reads the first block as well, so that damage there is still in time to be a plain miss.
@@ -213,6 +238,15 @@ static void start_job(struct request *request) {
     reply_with_progress(request, "queue");
 }
 
+static void answer_inspection(struct request *request) {
+    if (!order_keep_compilation(request->order, &request->reporter.failure))
+        request_fail(request, &request->reporter.failure);
+    else if (wants_document(request))
+        reply_with_document(request);
+    else
+        reply_with_report(request);
+}
+
 static void decide(struct request *request);
 
 static void import_if_uploaded(struct request *request) {
@@ -221,13 +255,13 @@ static void import_if_uploaded(struct request *request) {
         return;
     request->phase = IMPORTING;
     if (request->kind == REQUEST_CHECK)
-        request_submit(request, request->service->inspectors, run_check, request_succeed);
+        submit_in_turn(request, request->service->inspectors, run_check, request_succeed);
     else if (request->kind == REQUEST_ANALYZE)
-        request_submit(request, request->service->inspectors, run_analysis, reply_with_report);
+        submit_in_turn(request, request->service->inspectors, run_analysis, answer_inspection);
     else if (wants_document(request))
-        request_submit(request, request->service->inspectors, run_writing, reply_with_document);
+        submit_in_turn(request, request->service->inspectors, run_writing, answer_inspection);
     else
-        request_submit(request, request->service->importers, run_import, decide);
+        submit_in_turn(request, request->service->importers, run_import, decide);
 }
 
 static bool ask_for_files(struct request *request, struct failure *failure) {
@@ -276,11 +310,14 @@ static void decide(struct request *request) {
     if (order->has_graph_hash && request->kind == REQUEST_HASH)
         reply_with_hash(request);
     else if (order->has_graph_hash && !order->has_key)
-        request_submit(request, request->service->importers, run_probing_lookup, decide);
+        submit_in_turn(request, request->service->importers, run_probing_lookup, decide);
     else if (request->delivery.artifact)
         answer_from_cache(request);
     else if (order->has_key && job_join(order, &request->waiter))
         wait_as_joiner(request);
+    else if (order->is_imported &&
+             !order_keep_compilation(request->order, &request->reporter.failure))
+        request_fail(request, &request->reporter.failure);
     else if (has_use_for_cache(request) && fetch_await(request->order, &request->fetch_waiter))
         reply_with_progress(request, "fetch");
     else if (order->is_imported)

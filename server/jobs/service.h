@@ -5,9 +5,9 @@
 #define KILN_JOBS_SERVICE_H
 
 #include "server/base/histogram.h"
+#include "server/base/lanes.h"
 #include "server/base/pool.h"
 #include "server/jobs/budget.h"
-#include "server/jobs/lanes.h"
 #include "server/jobs/limits.h"
 #include "server/jobs/tenant.h"
 #include "server/toolchain/toolchains.h"

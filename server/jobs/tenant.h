@@ -3,9 +3,11 @@
 #define KILN_JOBS_TENANT_H
 
 #include "proto/grpc.h"
+#include "server/base/lanes.h"
 #include "storage/cache.h"
 
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/queue.h>
 
 enum { REQUEST_ID_SIZE = 65, CLIENT_NAME_SIZE = 64, HISTORY_SIZE = 10 };
@@ -61,5 +63,12 @@ struct requester {
     uint64_t connection;           // its serial number
     bool may_compile;              // if not, it gets only what is there or under way
 };
+
+static inline void requester_lanes(const struct requester *requester, uint64_t keys[LANE_LEVELS]) {
+    struct digest client = digest_of(requester->client, strlen(requester->client));
+    keys[0] = (uintptr_t)requester->tenant;
+    memcpy(&keys[1], client.bytes, sizeof keys[1]);
+    keys[2] = requester->connection;
+}
 
 #endif

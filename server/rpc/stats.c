@@ -11,7 +11,8 @@ static size_t measure_daemon(const struct server *server, struct measure *measur
     struct shared_condition shared = shared_examine(server->service->settings.shared);
     const struct measure list[] = {
         {"connections", GAUGE, server->connection_count, "Open connections."},
-        {"upload_memory_bytes", GAUGE, server->service->upload_memory, "Uploads held in memory."},
+        {"upload_memory_bytes", GAUGE, server->service->upload_memory,
+         "Uploads, and graphs made of them that wait."},
         {"damaged_entries", COUNTER, cache.damaged_entries, "Entries that failed their checksums."},
         {"damaged_databases", COUNTER, cache.damaged_files, "Databases that were set aside."},
         {"failed_stores", COUNTER, server->service->failed_stores, "Entries that weren't stored."},

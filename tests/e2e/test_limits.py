@@ -6,6 +6,7 @@ import os
 import re
 import resource
 import subprocess
+from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import numpy as np
 import onnx
@@ -158,6 +159,37 @@ def test_uploads_share_their_memory(start_daemon):
     slow.send(rest)
     assert slow.finish().files
     assert rpc.compile(matmul(), emit="c").files
+
+
+def inspect(rpc, method, model):
+    return rpc.open(start(describe(model)), *chunks(model), method=method)
+
+
+def test_what_is_made_of_a_small_upload_counts_while_it_waits(start_gated, gate):
+    daemon, first = start_gated("--max-upload-memory", "2M")
+    rpc, swelling = Rpc(daemon), doubling(13).SerializeToString()
+    assert len(swelling) < 2000
+    assert is_busy(rpc.begin(swelling, emit="c"), "max-upload-memory")
+    assert is_busy(inspect(rpc, "Link", swelling), "max-upload-memory")
+    gate.open()
+    assert first.finish().files
+    rpc.wait_for(upload_memory_bytes=0)
+    assert inspect(rpc, "Link", swelling).finish().all("chunk")
+
+
+def test_checks_have_a_bounded_queue_which_a_flood_does_not_close(start_daemon):
+    daemon = start_daemon("--workers", 1, "--max-queue", 2)
+    flooder, endless = Rpc(daemon), doubling(19).SerializeToString()
+    running = inspect(flooder, "Check", endless).read_until_stage("link")
+    flood = [inspect(flooder, "Check", endless) for _ in range(3)]
+    with ThreadPoolExecutor(3) as pool:
+        refusals = as_completed([pool.submit(is_busy, each, "max-queue of 2") for each in flood])
+        assert next(refusals).result()
+        modest = inspect(Rpc(daemon), "Check", matmul())
+        assert next(refusals).result()
+        for each in (*flood, running):
+            each.call.cancel()
+    assert modest.finish().code == Code.OK
 
 
 def ask_for_stats(connection):

@@ -1,6 +1,6 @@
 // Checks the parts of jobs/ that need no compiler: text, scheduling, processes and delivery.
+#include "server/base/lanes.h"
 #include "server/jobs/delivery.h"
-#include "server/jobs/lanes.h"
 #include "server/toolchain/process.h"
 #include "tests/unit/unit.h"
 
@@ -48,44 +48,85 @@ END_TEST
 struct traced_task {
     struct task task;
     sem_t *permit;
-    bool has_run;
-    int times_done;
+    int times_done, turn;
 };
+
+static int turns_taken;
+static sem_t started;
 
 static void run_traced(struct task *task) {
     struct traced_task *traced = CONTAINER_OF(task, struct traced_task, task);
+    sem_post(&started);
     sem_wait(traced->permit);
-    traced->has_run = true;
+    traced->turn = ++turns_taken;
 }
 
 static void finish_traced(struct task *task) {
     CONTAINER_OF(task, struct traced_task, task)->times_done++;
 }
 
-START_TEST(a_withdrawn_task_is_done_once_without_running) {
+// A pool of one thread, whose tasks wait until run_bench.
+struct bench {
     uv_loop_t loop;
     struct mailbox mailbox;
     sem_t permit;
-    ck_assert(uv_loop_init(&loop) == 0 && mailbox_open(&mailbox, &loop));
-    sem_init(&permit, 0, 0);
-    struct pool *pool = pool_start(&mailbox, 1);
-    struct traced_task tasks[3];
-    for (size_t i = 0; i < 3; i++) {
-        tasks[i] =
-            (struct traced_task){{.run = run_traced, .done = finish_traced}, .permit = &permit};
-        pool_submit(pool, &tasks[i].task);
-    }
-    pool_withdraw(pool, &tasks[1].task);
-    pool_withdraw(pool, &tasks[1].task);
-    sem_post(&permit);
-    sem_post(&permit);
-    uv_run(&loop, UV_RUN_DEFAULT);
+    struct pool *pool;
+    struct traced_task tasks[6];
+};
+
+static void open_bench(struct bench *bench) {
+    ck_assert(uv_loop_init(&bench->loop) == 0 && mailbox_open(&bench->mailbox, &bench->loop));
+    sem_init(&bench->permit, 0, 0);
+    sem_init(&started, 0, 0);
+    turns_taken = 0;
+    bench->pool = pool_start(&bench->mailbox, 1);
+    for (size_t i = 0; i < 6; i++)
+        bench->tasks[i] = (struct traced_task){{.run = run_traced, .done = finish_traced},
+                                               .permit = &bench->permit};
+}
+
+static void run_bench(struct bench *bench) {
+    for (size_t i = 0; i < 6; i++)
+        sem_post(&bench->permit);
+    uv_run(&bench->loop, UV_RUN_DEFAULT);
+    pool_stop(bench->pool);
+    mailbox_close(&bench->mailbox);
+    uv_run(&bench->loop, UV_RUN_DEFAULT);
+    ck_assert_int_eq(uv_loop_close(&bench->loop), 0);
+}
+
+START_TEST(a_withdrawn_task_is_done_once_without_running) {
+    struct bench bench;
+    open_bench(&bench);
     for (size_t i = 0; i < 3; i++)
-        ck_assert(tasks[i].times_done == 1 && tasks[i].has_run == (i != 1));
-    pool_stop(pool);
-    mailbox_close(&mailbox);
-    uv_run(&loop, UV_RUN_DEFAULT);
-    ck_assert_int_eq(uv_loop_close(&loop), 0);
+        pool_submit(bench.pool, &bench.tasks[i].task);
+    for (size_t i = 3; i < 6; i++)
+        ck_assert(pool_submit_in_turn(bench.pool, &bench.tasks[i].task, (uint64_t[LANE_LEVELS]){i},
+                                      SIZE_MAX));
+    for (size_t i = 0; i < 4; i++)
+        pool_withdraw(bench.pool, &bench.tasks[i % 2 ? 1 : 4].task);
+    run_bench(&bench);
+    for (size_t i = 0; i < 6; i++)
+        ck_assert(bench.tasks[i].times_done == 1 && !bench.tasks[i].turn == (i == 1 || i == 4));
+}
+END_TEST
+
+START_TEST(a_flood_of_tasks_keeps_nobody_else_waiting_or_out) {
+    static const uint64_t callers[] = {1, 1, 1, 1, 1, 2};
+    static const int turns[] = {1, 2, 4, 0, 0, 3};
+    struct bench bench;
+    open_bench(&bench);
+    for (size_t i = 0; i < 6; i++) {
+        const uint64_t keys[LANE_LEVELS] = {1, callers[i], i};
+        ck_assert(pool_submit_in_turn(bench.pool, &bench.tasks[i].task, keys, 3));
+        if (i == 0)
+            sem_wait(&started);
+    }
+    run_bench(&bench);
+    for (size_t i = 0; i < 6; i++) {
+        ck_assert_int_eq(bench.tasks[i].turn, turns[i]);
+        ck_assert(bench.tasks[i].times_done == 1 && bench.tasks[i].task.was_displaced == !turns[i]);
+    }
 }
 END_TEST
 
@@ -152,6 +193,7 @@ Suite *unit_suite(void) {
     tcase_add_test(tests, only_idle_slots_are_lent);
     tcase_add_test(tests, many_connections_win_a_namespace_no_more_turns);
     tcase_add_test(tests, a_withdrawn_task_is_done_once_without_running);
+    tcase_add_test(tests, a_flood_of_tasks_keeps_nobody_else_waiting_or_out);
     tcase_add_loop_test(tests, a_process_is_followed_to_its_end, 0,
                         sizeof scripts / sizeof *scripts);
     tcase_add_test(tests, a_missing_program_is_named);

@@ -1,5 +1,5 @@
 // Keeps tickets in a tree whose every node serves its children in rotation.
-#include "server/jobs/lanes.h"
+#include "server/base/lanes.h"
 
 #include <stdlib.h>
 

@@ -2,8 +2,8 @@
 // within each of those its connections. One connection's tickets go in the order of arrival.
 //
 // One thread may use it at a time.
-#ifndef KILN_JOBS_LANES_H
-#define KILN_JOBS_LANES_H
+#ifndef KILN_BASE_LANES_H
+#define KILN_BASE_LANES_H
 
 #include <stdbool.h>
 #include <stddef.h>
