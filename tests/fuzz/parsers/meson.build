@@ -11,6 +11,7 @@ fuzz_targets = {
     ),
     'dependencies': [jobs_dep],
   },
+  'shared': {'sources': files('shared.c'), 'dependencies': [jobs_dep]},
 }
 
 fuzzers = []

@@ -1,5 +1,6 @@
 """The fuzzers: for each its target program, and the valid inputs that it starts from."""
 
+import hashlib
 import io
 import struct
 import tempfile
@@ -129,6 +130,23 @@ def _streams() -> Iterator[bytes]:
     )
 
 
+def _shared_object(warnings: bytes, *contents: bytes) -> bytes:
+    files = [rpc.describe(each, name=f"file-{index}") for index, each in enumerate(contents)]
+    manifest = rpc.message("CompileResponse", artifact={"key": bytes(32), "files": files}).artifact
+    record, joined = warnings + b"\0" + manifest.SerializeToString(), b"".join(contents)
+    body: bytes = struct.pack("<8sQQ", b"kilnobj1", len(record), len(joined)) + record + joined
+    address = struct.pack("<Q7sQ32x", 7, b"default", 0)
+    return body + hashlib.sha256(address + body).digest()
+
+
+def _shared() -> Iterator[bytes]:
+    yield b"O\xff" + _shared_object(b"", b"an object")
+    yield b"O\x04" + _shared_object(b"a warning\0another\0", b"source", b"", b"header")
+    yield b"O\x00" + _shared_object(b"", *[b"x"] * 16)
+    yield from (b"U" + text.encode() for text in texts.LOCATIONS)
+    yield from (b"C" + text.encode() for text in texts.CREDENTIALS)
+
+
 @dataclass(frozen=True)
 class Fuzzer:
     program: str
@@ -154,4 +172,5 @@ FUZZERS = {
     "loader": Fuzzer("fuzz-loader", _loader_files),
     "grpc": Fuzzer("fuzz-grpc", _streams, 0.3),
     "settings": Fuzzer("fuzz-settings", lambda: map(str.encode, texts.SETTINGS)),
+    "shared": Fuzzer("fuzz-shared", _shared),
 }

@@ -107,3 +107,19 @@ SETTINGS = [
     operator * admin certificate:build farm
     """,
 ]
+
+# A shared cache's URL, and then its endpoint and its region.
+LOCATIONS = [
+    "s3://builds/kiln",
+    "s3://my.builds/a b//caf\u00e9/\n\ncn-north-1",
+    "S3://builds\nhttp://127.0.0.1:8333/base/\neu-west-1",
+    f"s3://builds/{'%' * 420}\nhttps://store.example/{'x' * 420}",
+    "https://cache.example:8443/kiln/%41/",
+    "http://[::1]:80",
+]
+
+CREDENTIALS = [
+    "[default]\naws_access_key_id = KEY\naws_secret_access_key = a/b+c\n",
+    "\ufeff# A comment\r\n[other]\r\naws_access_key_id=NO\r\n[ default ]\r\nregion = eu-west-1\r\n"
+    f"AWS_ACCESS_KEY_ID: KEY\r\nAWS_SECRET_ACCESS_KEY={'s' * 250}\r\naws_session_token = t0==",
+]
