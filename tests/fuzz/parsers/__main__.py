@@ -1,6 +1,7 @@
 """Run the parsers' fuzzers under libFuzzer, and exit with 1 if any has a finding."""
 
 import argparse
+import os
 import re
 import subprocess
 import sys
@@ -21,11 +22,13 @@ def fuzz(build: Build, name: str, folder: Path, seconds: int) -> bool:
     flags = (f"-max_total_time={seconds}", f"-artifact_prefix={folder}/{name}-", *_LIMITS)
     with log.open("wb") as output:
         command = [str(build.program(FUZZERS[name].program)), str(corpus), *flags]
-        status = subprocess.run(command, stdout=output, stderr=output).returncode
+        with subprocess.Popen(command, stdout=output, stderr=output) as process:
+            _, status, usage = os.wait4(process.pid, 0)
     text = log.read_text(errors="replace")
     runs, edges = (re.findall(r"^#(\d+)\s.*cov: (\d+)", text, re.MULTILINE) or [(0, 0)])[-1]
     outcome = f"a finding, described in {log}" if status else "no finding"
-    print(f"{name}: {runs} inputs, {edges} edges, {outcome}", flush=True)
+    minutes = (usage.ru_utime + usage.ru_stime) / 60
+    print(f"{name}: {minutes:.1f} CPU minutes, {runs} inputs, {edges} edges, {outcome}", flush=True)
     return status == 0
 
 
