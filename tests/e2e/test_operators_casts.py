@@ -132,3 +132,10 @@ def test_an_integer_as_a_truth_value_builds_without_warnings(kiln):
     g = Sketch("int32[3] x")
     g.And(g.Cast("x", to=type_code(np.bool_)), [True, True, False])
     g.verify(kiln, runs=[{"x": np.array([0, 256, -1], np.int32)}])
+
+
+def test_complement_of_a_cast_truth_value_draws_no_warning(kiln):
+    g = Sketch("bool[2] flags", 18)
+    for dtype in np.uint16, np.int32, np.int64:
+        g.BitwiseNot(g.Cast("flags", to=type_code(dtype)))
+    g.verify(kiln, runs=[{"flags": np.array([True, False])}])

@@ -73,6 +73,9 @@ static const char *spell_with_symbol(struct context *context, const struct code 
     bool is_unary = operation_info(code->operation)->arity == 1;
     if (dtype_is(dtype, CLASS_INTEGER) && code->lanes == 1) {
         const char *wide = dtype_size(dtype) == 8 ? "uint64_t" : "uint32_t";
+        // gcc warns of a ~ on what was cast from a truth value.
+        if (code->operation == OP_NOT)
+            return format(context, "(%s)((%s)%s ^ ~(%s)0)", c_type(dtype), wide, x[0], wide);
         return is_unary ? format(context, "(%s)%s(%s)%s", c_type(dtype), symbol, wide, x[0])
                         : format(context, "(%s)((%s)%s %s (%s)%s)", c_type(dtype), wide, x[0],
                                  symbol, wide, x[1]);
