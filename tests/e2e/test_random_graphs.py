@@ -1,8 +1,8 @@
-"""Random graphs: compiled code under AddressSanitizer, the evaluator and ONNX Runtime agree."""
+"""Random graphs: compiled code and the evaluator agree with ONNX Runtime or NumPy."""
 
 import pytest
 
-from fuzz.compare import BATCH, check_graphs
+from fuzz.compare import BATCH, check_exact_graphs, check_graphs
 from harness.emulation import AARCH64
 
 # The first few batches also run against the sanitized daemon.
@@ -12,6 +12,11 @@ BATCHES = [pytest.param(i, marks=[pytest.mark.heavy] if i >= 3 else []) for i in
 @pytest.mark.parametrize("batch", BATCHES)
 def test_random_graphs(kiln, batch):
     check_graphs(kiln, range(batch * BATCH, (batch + 1) * BATCH))
+
+
+@pytest.mark.parametrize("batch", [0, pytest.param(3, marks=pytest.mark.heavy)])
+def test_graphs_of_all_types_are_exact(kiln, batch):
+    check_exact_graphs(kiln, range(batch * BATCH, (batch + 1) * BATCH))
 
 
 @pytest.mark.heavy

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import onnx.printer
 
-from fuzz.compare import BATCH, check_graphs
+from fuzz.compare import BATCH, check_exact_graphs, check_graphs
+from fuzz.exact_graphs import ExactGraph, make_exact_model
 from fuzz.graphs import Graph, make_model
 from fuzz.partitions import check_partitions
 from harness.build import Build
@@ -28,13 +29,18 @@ def fault_of(
     return None
 
 
-def report(attempt: Callable[[range], str | None], seeds: range, fault: str) -> None:
+def report(
+    attempt: Callable[[range], str | None], seeds: range, fault: str, is_exact: bool
+) -> None:
     """Print the smallest run of seeds that fails."""
     middle = len(seeds) // 2
     for half in (seeds[:middle], seeds[middle:]) if middle else ():
         if narrower := attempt(half):
-            return report(attempt, half, narrower)
-    model = make_model([Graph(seed) for seed in seeds])
+            return report(attempt, half, narrower, is_exact)
+    if is_exact:
+        model = make_exact_model([ExactGraph(seed) for seed in seeds])
+    else:
+        model = make_model([Graph(seed) for seed in seeds])
     for weight in model.graph.initializer:
         if len(weight.raw_data) > 100:
             weight.ClearField("raw_data")
@@ -45,8 +51,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="tests/fuzz/run.sh", description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many graphs")
-    parser.add_argument(
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument(
         "--backends", action="store_true", help="partition them under random descriptions"
+    )
+    kinds.add_argument(
+        "--exact", action="store_true", help="graphs of all element types, with exact results"
     )
     parser.add_argument("--target", help="only this target, or list of targets")
     arguments = parser.parse_args()
@@ -57,7 +67,9 @@ def main() -> None:
         tempfile.TemporaryDirectory() as folder,
         Daemon(build.kilnd, Path(folder), "--cache-size", "100M") as daemon,
     ):
-        check = partial(check_graphs, target=arguments.target)
+        check = partial(
+            check_exact_graphs if arguments.exact else check_graphs, target=arguments.target
+        )
         attempt = partial(
             fault_of, check_partitions if arguments.backends else check, build, daemon
         )
@@ -65,7 +77,7 @@ def main() -> None:
             batch = seeds[start : start + BATCH]
             if fault := attempt(batch):
                 failures += 1
-                report(attempt, batch, fault)
+                report(attempt, batch, fault, arguments.exact)
             print(f"{start + len(batch)} graphs, {failures} failed batches", file=sys.stderr)
     sys.exit(1 if failures else 0)
 

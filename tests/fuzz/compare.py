@@ -1,4 +1,4 @@
-"""Holds compiled code and the evaluator to ONNX Runtime, on a batch of random graphs."""
+"""Holds compiled code and the evaluator to ONNX Runtime or NumPy, on a batch of random graphs."""
 
 import io
 import subprocess
@@ -8,13 +8,14 @@ from pathlib import Path
 import numpy as np
 from onnxruntime import InferenceSession
 
+from fuzz.exact_graphs import ExactGraph, make_exact_model
 from fuzz.graphs import BOUNDS, Graph, make_model
 from harness.build import TIMEOUT, execute
 from harness.client import Artifact, Kiln
 from harness.emulation import AARCH64, HASWELL, HOST, Machine
 from harness.models import Tensor, Tensors, random_inputs
 from harness.reference import FLOAT_BOUND, open_session
-from harness.toolchain import WARNINGS
+from harness.toolchain import WARNINGS, cpu_runs
 
 BATCH = 20
 TARGETS = ("x86-64-v3", "generic", "x86-64-v4", "x86-64-v3+vnni", "x86-64")
@@ -114,3 +115,17 @@ def check_graphs(kiln: Kiln, seeds: Sequence[int], target: str | None = None) ->
     binds = zip(inputs, kiln.save_inputs(inputs), strict=True)
     folded = kiln.compile(path, *(f"--bind={name}={file}" for name, file in binds), emit="c")
     _check_run(_build(folded, HOST), [], {}, reference)
+
+
+def check_exact_graphs(kiln: Kiln, seeds: Sequence[int], target: str | None = None) -> None:
+    """Runs optimized code with the target's own instructions, so it tests the C compiler too."""
+    graphs = [ExactGraph(seed) for seed in seeds]
+    targets = [name for name in (*TARGETS, "x86-64-v4+vnni") if cpu_runs(name)]
+    target = target or targets[seeds[0] // BATCH % len(targets)]
+    options = [option for graph in graphs for option in graph.options]
+    artifact = kiln.compile(make_exact_model(graphs), "--target", target, *options, emit="c")
+    inputs = {x.name: graph.tensors[x.name] for graph in graphs for x in graph.inputs}
+    expected = {name: graph.tensors[name] for graph in graphs for name in graph.outputs}
+    outputs = kiln.run(artifact, inputs, "--threads=2")
+    for (name, wanted), got in zip(expected.items(), outputs, strict=True):
+        np.testing.assert_array_equal(got, wanted, f"{name} on {target}", strict=True)
