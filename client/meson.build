@@ -25,6 +25,7 @@ libkiln_code = static_library(
   'lib/compile.c',
   'lib/connection.c',
   'lib/credentials.c',
+  'lib/daemon.c',
   'lib/dial.c',
   'lib/document.c',
   'lib/download.c',

@@ -11,6 +11,7 @@ enum { MAX_FIELD_TAG = 63 }; // of our own messages, so that a word can hold a s
 bool wire_field_callback(pb_istream_t *input, pb_ostream_t *output, const pb_field_t *field);
 
 struct wire_bytes wire_string(const char *string) {
+    string = string ? string : "";
     return (struct wire_bytes){(const uint8_t *)string, strlen(string)};
 }
 

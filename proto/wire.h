@@ -27,6 +27,7 @@ struct wire_list {
 #define WIRE_LIST(array, length) \
     ((struct wire_list){.count = (length), .items = (array), .item_size = sizeof *(array)})
 
+// Null counts as an empty string.
 struct wire_bytes wire_string(const char *string);
 bool wire_equals(struct wire_bytes bytes, const char *string);
 // A copy that the caller frees, or null if memory ran out.

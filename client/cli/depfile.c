@@ -68,14 +68,11 @@ static bool find_folder(const char *target, const kiln_request *request, char fo
 
 bool depfile_check(const char *path, const char *target, const kiln_request *request,
                    struct kiln_error *error) {
-    for (size_t i = 0; i < request->file_count; i++) {
-        const char *input = request->files[i].path;
-        if (input && path_is_same_file(input, path))
-            return fail(error, KILN_MISUSED, "the depfile '%s' would overwrite the input '%s'",
-                        path, input);
-        if (input && !check_name(input, error))
+    if (!request_check_output(request, "depfile", path, error))
+        return false;
+    for (size_t i = 0; i < request->file_count; i++)
+        if (request->files[i].path && !check_name(request->files[i].path, error))
             return false;
-    }
     char folder[PATH_MAX];
     return check_characters(target, error) && find_folder(target, request, folder, error) &&
            staged_file_check(path, error);

@@ -126,21 +126,13 @@ static bool add_options(kiln_request *request, const struct arguments *arguments
     return added;
 }
 
-static bool spares(const char *output, const char *input, struct kiln_error *error) {
-    return !input || !path_is_same_file(output, input) ||
-           fail(error, KILN_MISUSED, "the output '%s' would overwrite the input '%s'", output,
-                input);
-}
-
 bool check_output(const struct arguments *arguments, const kiln_request *request,
                   struct kiln_error *error) {
     const char *output = arguments_value(arguments, "output");
-    bool is_safe = true;
-    for (size_t i = 0; output && is_safe && i < request->file_count; i++)
-        is_safe = spares(output, request->files[i].path, error);
+    bool is_safe = !output || request_check_output(request, "output", output, error);
     for (size_t i = 1; output && is_safe && i < arguments->operand_count; i++) {
         const char *tensor = arguments->operands[i], *equals = strchr(tensor, '=');
-        is_safe = spares(output, tensor, error) && (!equals || spares(output, equals + 1, error));
+        is_safe = path_check_distinct("output", output, tensor, error) && (!equals || path_check_distinct("output", output, equals + 1, error));
     }
     return is_safe;
 }

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 static kiln_v1_Scope make_scope(const char *space, const char *kind) {
-    return (kiln_v1_Scope){wire_string(space ? space : ""), wire_string(kind ? kind : "")};
+    return (kiln_v1_Scope){wire_string(space), wire_string(kind)};
 }
 
 static bool read_entry(kiln_list *list, struct wire_bytes bytes) {

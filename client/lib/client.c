@@ -2,6 +2,7 @@
 #include "client/lib/client.h"
 
 #include "client/base/clock.h"
+#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/lib/connection.h"
 #include "client/lib/credentials.h"
@@ -31,9 +32,9 @@ static void disconnect(kiln_client *client) {
 }
 
 static bool read_environment(kiln_client *client, struct kiln_error *error) {
-    const char *patience = getenv("KILN_RETRY_SECONDS");
+    const char *patience = environment_value("KILN_RETRY_SECONDS", NULL);
     uint64_t seconds = DEFAULT_PATIENCE_MILLISECONDS / 1000;
-    if (patience && *patience && (!quantity_parse_time(patience, &seconds) || seconds > INT32_MAX))
+    if (patience && (!quantity_parse_time(patience, &seconds) || seconds > INT32_MAX))
         return fail(error, KILN_MISUSED, "KILN_RETRY_SECONDS must be a whole number of seconds");
     client->patience = 1000 * seconds;
     return kiln_client_set_token(client, getenv("KILN_TOKEN"), error) &&

@@ -2,6 +2,7 @@
 #include "client/base/error.h"
 #include "client/lib/download.h"
 #include "client/lib/exchange.h"
+#include "proto/cache_answer.h"
 
 #include <stdlib.h>
 
@@ -34,16 +35,6 @@ static bool format_digest(struct wire_bytes bytes, char hex[KILN_HASH_SIZE],
     return true;
 }
 
-static const char *cache_name(kiln_v1_CompileResponse_Artifact_Cache cache) {
-    switch (cache) {
-    case kiln_v1_CompileResponse_Artifact_Cache_HIT: return "hit";
-    case kiln_v1_CompileResponse_Artifact_Cache_MISS: return "miss";
-    case kiln_v1_CompileResponse_Artifact_Cache_JOINED: return "joined";
-    case kiln_v1_CompileResponse_Artifact_Cache_SHARED: return "shared";
-    default: return "unknown";
-    }
-}
-
 // C source has no toolchain, so one pin serves every form.
 static bool check_pin(const kiln_request *request, const char *compiler, struct kiln_error *error) {
     const char *pin = request->pin;
@@ -65,7 +56,7 @@ static bool on_artifact(struct compile *compile, const kiln_v1_CompileResponse_A
     if (!check_pin(compile->request, result->compiler, error) ||
         !download_expect(&compile->download, artifact->files, error))
         return false;
-    result->cache = cache_name(artifact->cache);
+    result->cache = cache_answer_name(artifact->cache);
     result->kernels_compiled = artifact->kernels_compiled;
     result->kernels_reused = artifact->kernels_reused;
     result->workspace_bytes = artifact->workspace_bytes;
@@ -114,8 +105,7 @@ static bool fetch_artifact(struct compile *compile, kiln_client *client, struct 
     };
     bool done = exchange_run(&exchange, client, error);
     compile->met_damage = exchange.met_damage;
-    // The last check keeps a cancellation from a callback out of the next call.
-    if (!done || !waiter_check(client_waiter(client), error))
+    if (!done)
         return false;
     compile->result->uploaded_bytes = exchange.uploaded_bytes;
     compile->result->downloaded_bytes = download->received_bytes;
@@ -174,7 +164,6 @@ bool kiln_hash(kiln_client *client, const kiln_request *request, char hash[KILN_
                                 .user = hash};
     hash[0] = '\0';
     return client_begin(client, error) && exchange_run(&exchange, client, error) &&
-           waiter_check(client_waiter(client), error) &&
            (hash[0] || fail(error, KILN_FAILED, "the daemon sent no graph hash"));
 }
 
@@ -182,8 +171,7 @@ bool kiln_check(kiln_client *client, const kiln_request *request, struct kiln_er
     struct kiln_error ignored;
     error = error ? error : &ignored;
     struct exchange exchange = {.path = "/kiln.v1.Compiler/Check", .request = request};
-    return client_begin(client, error) && exchange_run(&exchange, client, error) &&
-           waiter_check(client_waiter(client), error);
+    return client_begin(client, error) && exchange_run(&exchange, client, error);
 }
 
 void kiln_result_free(kiln_result *result) {

@@ -49,7 +49,7 @@ static kiln_document *fetch(kiln_client *client, const kiln_request *request, co
                                 .forget_answers = forget_answers,
                                 .user = document};
     if ((document || fail_memory(error)) && client_begin(client, error) &&
-        exchange_run(&exchange, client, error) && waiter_check(client_waiter(client), error) &&
+        exchange_run(&exchange, client, error) &&
         (document->size > 0 || fail(error, KILN_FAILED, "the daemon sent no document")))
         return document;
     kiln_document_free(document);
@@ -80,14 +80,8 @@ size_t kiln_document_size(const kiln_document *document) {
 }
 
 bool kiln_document_save(const kiln_document *document, const char *path, struct kiln_error *error) {
-    if (!path)
-        return fail(error, KILN_MISUSED, "the output's path is null");
-    struct staged_file file = {0};
-    bool saved = staged_file_check(path, error) && staged_file_open(&file, path, 0666, error) &&
-                 staged_file_write(&file, document->bytes, document->size, error) &&
-                 staged_file_close(&file, error) && staged_file_publish(&file, error);
-    staged_file_discard(&file);
-    return saved;
+    return path ? staged_file_save(path, document->bytes, document->size, error)
+                : fail(error, KILN_MISUSED, "the output's path is null");
 }
 
 void kiln_document_free(kiln_document *document) {

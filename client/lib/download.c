@@ -53,14 +53,6 @@ static bool plan_source(struct download *download, const char *name, struct kiln
     return true;
 }
 
-static bool spares_inputs(const kiln_request *request, const char *path, struct kiln_error *error) {
-    for (size_t i = 0; i < request->file_count; i++)
-        if (request->files[i].path && path_is_same_file(request->files[i].path, path))
-            return fail(error, KILN_MISUSED, "the output '%s' would overwrite the input '%s'", path,
-                        request->files[i].path);
-    return true;
-}
-
 bool download_plan(struct download *download, const kiln_request *request, const char *output,
                    struct kiln_error *error) {
     if (!output || output[0] == '\0')
@@ -74,7 +66,7 @@ bool download_plan(struct download *download, const kiln_request *request, const
         return false;
     for (size_t i = 0; i < download->held_count; i++)
         if (!staged_file_check(download->held[i].path, error) ||
-            !spares_inputs(request, download->held[i].path, error))
+            !request_check_output(request, "output", download->held[i].path, error))
             return false;
     return true;
 }

@@ -55,6 +55,8 @@ static bool describe_file(struct conversation *conversation, size_t index,
 
 static bool describe_files(struct conversation *conversation, const struct waiter *waiter) {
     size_t count = conversation->exchange->request->file_count;
+    if (count == 0)
+        return fail(conversation->stream.error, KILN_MISUSED, "the request has no model or library");
     conversation->files = calloc(count, sizeof *conversation->files);
     conversation->uploads = calloc(count, sizeof *conversation->uploads);
     if (!conversation->files || !conversation->uploads)
@@ -292,8 +294,10 @@ bool exchange_run(struct exchange *exchange, kiln_client *client, struct kiln_er
                                .route = conversation.route},
                    .error = error},
     };
+    // The last check keeps a cancellation from a callback out of the next call.
     bool done = describe_files(&conversation, client_waiter(client)) &&
-                client_call(client, &conversation.stream);
+                client_call(client, &conversation.stream) &&
+                waiter_check(client_waiter(client), error);
     if (!done)
         prefer_diagnostic(&conversation, error);
     exchange->met_damage = conversation.stream.status == GRPC_DATA_LOSS;

@@ -138,7 +138,6 @@ kiln_report *kiln_analyze(kiln_client *client, const kiln_request *request, cons
                                 .forget_answers = remove_columns,
                                 .user = report};
     if (report && client_begin(client, error) && exchange_run(&exchange, client, error) &&
-        waiter_check(client_waiter(client), error) &&
         (report->count > 0 || fail(error, KILN_FAILED, "the daemon sent no report")))
         return report;
     kiln_report_free(report);
@@ -162,24 +161,20 @@ const struct kiln_column *kiln_report_find(const kiln_report *report, const char
     return kiln_report_column(report, index_of(report, wire_string(table), wire_string(name)));
 }
 
-static struct wire_bytes or_empty(const char *text) {
-    return wire_string(text ? text : "");
-}
-
 bool kiln_report_put(kiln_report *report, const struct kiln_column *column,
                      struct kiln_error *error) {
     if (!column->table || !column->name || !is_known_type(column->type))
         return fail(error, KILN_MISUSED, "a column needs a table, a name and a type");
     kiln_v1_Column head = {.table = wire_string(column->table),
                            .name = wire_string(column->name),
-                           .group = or_empty(column->group),
-                           .description = or_empty(column->description),
+                           .group = wire_string(column->group),
+                           .description = wire_string(column->description),
                            .type = (kiln_v1_Column_Type)column->type};
     struct owned_column *owned = new_column(&head);
     for (size_t i = 0; owned && i < column->count; i++) {
         struct kiln_cell cell = column->cells[i];
         bool has_text = cell.is_set && column->type == KILN_COLUMN_TEXT;
-        if (!add_cell(owned, cell, or_empty(has_text ? cell.text : NULL))) {
+        if (!add_cell(owned, cell, wire_string(has_text ? cell.text : NULL))) {
             free_column(owned);
             owned = NULL;
         }

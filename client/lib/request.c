@@ -304,6 +304,14 @@ const char *request_default_target(const kiln_request *request) {
     return request_emits_source(request) ? "generic" : host_cpu_target();
 }
 
+bool request_check_output(const kiln_request *request, const char *kind, const char *path,
+                          struct kiln_error *error) {
+    for (size_t i = 0; i < request->file_count; i++)
+        if (request->files[i].path && !path_check_distinct(kind, path, request->files[i].path, error))
+            return false;
+    return true;
+}
+
 bool request_open_file(const kiln_request *request, size_t index, struct source *source,
                        struct kiln_error *error) {
     const struct request_file *file = &request->files[index];

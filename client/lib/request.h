@@ -45,6 +45,10 @@ const char *request_default_target(const kiln_request *request);
 // Whether it has a back end's file, so that its artifact has one of regions.
 bool request_has_description(const kiln_request *request);
 
+// Refuses to write to one of the request's own files. `kind` is what the message calls `path`.
+bool request_check_output(const kiln_request *request, const char *kind, const char *path,
+                          struct kiln_error *error);
+
 bool request_open_file(const kiln_request *request, size_t index, struct source *source,
                        struct kiln_error *error);
 

@@ -1,4 +1,5 @@
 // Serves kiln.v1.Compiler.
+#include "proto/cache_answer.h"
 #include "server/compiler/compiler.h"
 #include "server/jobs/request.h"
 #include "server/rpc/methods.h"
@@ -7,13 +8,7 @@
 enum { MAX_TARGETS = 64 };
 
 static void note_artifact(struct call *call, const kiln_v1_CompileResponse_Artifact *artifact) {
-    static const char *const outcomes[] = {
-        [kiln_v1_CompileResponse_Artifact_Cache_HIT] = "hit",
-        [kiln_v1_CompileResponse_Artifact_Cache_MISS] = "miss",
-        [kiln_v1_CompileResponse_Artifact_Cache_JOINED] = "joined",
-        [kiln_v1_CompileResponse_Artifact_Cache_SHARED] = "shared",
-    };
-    call->outcome = outcomes[artifact->cache];
+    call->outcome = cache_answer_name(artifact->cache);
     if (artifact->key.size == DIGEST_SIZE)
         memcpy(&call->key, artifact->key.data, DIGEST_SIZE);
 }

@@ -115,6 +115,11 @@ def test_observations_add_up_over_samples(program, daemon):
     ]
 
 
+def test_a_request_may_lack_analyses_but_not_files(program, daemon):
+    lines = play(program, "nothing", daemon.address)
+    assert lines == ["error 2 the request has no model or library", "Relu"]
+
+
 def test_model_in_memory_is_the_same_request(program, start_daemon):
     lines = play(program, "memory", start_daemon().address)
     assert lines == [f"result miss {len(MODEL)} m.h", "result hit 0 m.h"]

@@ -95,6 +95,17 @@ static void observe_twice(kiln_request *request) {
     kiln_report_free(report);
 }
 
+static void with_nothing_to_ask(kiln_request *request) {
+    kiln_request *empty = kiln_request_new(&error);
+    require(empty && !kiln_convert(client, empty, &error));
+    printf("error %d %s\n", (int)error.status, error.message);
+    kiln_request_free(empty);
+    kiln_report *report = kiln_analyze(client, request, NULL, &error);
+    require(report != NULL);
+    puts(kiln_report_find(report, "nodes", "op")->cells[0].text);
+    kiln_report_free(report);
+}
+
 static void with_deadline(kiln_request *request) {
     kiln_client_set_timeout(client, 200);
     compile(request);
@@ -158,7 +169,7 @@ static const struct {
     {"observe", observe_twice},        {"callbacks", with_callbacks},
     {"memory", from_memory_too},       {"deadline", with_deadline},
     {"cancel", cancelled_by_a_thread}, {"lines", once_for_each_line},
-    {"run", compile_and_run},          {"reopen", reopen},
+    {"run", compile_and_run},          {"reopen", reopen}, {"nothing", with_nothing_to_ask},
 };
 
 int main(int argc, char **argv) {
