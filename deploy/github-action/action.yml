@@ -30,7 +30,8 @@ runs:
       shell: bash
       run: |
         version=$(kiln --version)
-        echo "prefix=${version// /-}-$RUNNER_ARCH-$GITHUB_JOB-$INPUT_KEY-run-" >>"$GITHUB_OUTPUT"
+        key=${INPUT_KEY//[,[:cntrl:]]/_} # GitHub's keys have one line, and no comma
+        echo "prefix=${version// /-}-$RUNNER_ARCH-$GITHUB_JOB-$key-run-" >>"$GITHUB_OUTPUT"
       env:
         INPUT_KEY: ${{ inputs.key }}
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import onnx
 import pytest
@@ -114,3 +115,12 @@ def test_an_untrusted_branch_reads_the_server_and_adds_nothing(runners, start_da
     assert "error" not in runners.result.stderr
     stats = json.loads(connect(server)("stats", "--json", env={"KILN_TOKEN": reader}).stdout)
     assert stats["cache_artifacts"] == 2
+
+
+def test_a_matrix_value_makes_a_valid_cache_key(build, tmp_path):
+    step = re.search(r"run: \|\n((?: {8}.*\n)+)", ACTION.with_name("action.yml").read_text())[1]
+    env = {"PATH": f"{build.kiln.parent}:{os.environ['PATH']}", "GITHUB_OUTPUT": "output"}
+    env |= {"RUNNER_ARCH": "X64", "GITHUB_JOB": "build", "INPUT_KEY": "x86-64,aarch64\nsave=true"}
+    execute("bash", "-ec", step, env=env, cwd=tmp_path)
+    written = (tmp_path / "output").read_text()
+    assert re.fullmatch(r"prefix=kiln-[\d.]+-X64-build-x86-64_aarch64_save=true-run-\n", written)
