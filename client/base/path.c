@@ -54,9 +54,11 @@ bool path_is_same_file(const char *first, const char *second) {
            a.st_ino == b.st_ino;
 }
 
-bool path_check_distinct(const char *kind, const char *output, const char *input, struct kiln_error *error) {
+bool path_check_distinct(const char *kind, const char *output, const char *input,
+                         struct kiln_error *error) {
     return !path_is_same_file(output, input) ||
-           fail(error, KILN_MISUSED, "the %s '%s' would overwrite the input '%s'", kind, output, input);
+           fail(error, KILN_MISUSED, "the %s '%s' would overwrite the input '%s'", kind, output,
+                input);
 }
 
 bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error) {

@@ -29,7 +29,8 @@ bool path_is_plain_name(const char *name);
 bool path_is_same_file(const char *first, const char *second);
 
 // Refuses an output that is the same file as an input. `kind` is what the message calls it.
-bool path_check_distinct(const char *kind, const char *output, const char *input, struct kiln_error *error);
+bool path_check_distinct(const char *kind, const char *output, const char *input,
+                         struct kiln_error *error);
 
 // Creates each missing folder that is followed by a slash in `path`.
 bool path_make_parents(const char *path, mode_t mode, struct kiln_error *error);

@@ -1,12 +1,10 @@
 // kiln link, kiln resolve and kiln convert.
 #include "client/base/error.h"
-#include "client/base/terminal_text.h"
 #include "client/cli/daemon.h"
+#include "client/cli/lists.h"
 #include "client/cli/model_options.h"
 
 #include <string.h>
-
-enum { MAX_COLUMNS = 8 };
 
 struct fetch {
     kiln_document *(*call)(kiln_client *, const kiln_request *, struct kiln_error *);
@@ -21,28 +19,6 @@ static bool perform(kiln_client *client, const kiln_request *request, void *user
     return fetch->document != NULL;
 }
 
-// Prints tab-separated lines in columns.
-static void print_table(const char *table) {
-    int widths[MAX_COLUMNS] = {0};
-    for (int pass = 0; pass < 2; pass++) {
-        int column = 0, padding = 0;
-        for (const char *cell = table; *cell;) {
-            size_t size = strcspn(cell, "\t\n");
-            if (pass == 1 && size > 0)
-                printf("%*s", padding, "");
-            int width = (int)write_terminal_span(pass == 1 ? stdout : NULL, cell, size);
-            widths[column] = width > widths[column] ? width : widths[column];
-            padding = (size > 0 ? 0 : padding) + widths[column] - width + 2;
-            column = (column + 1) % MAX_COLUMNS;
-            if (cell[size] != '\t') {
-                column = padding = 0;
-                fputs(pass == 1 ? "\n" : "", stdout);
-            }
-            cell += size + (cell[size] != '\0');
-        }
-    }
-}
-
 // Saves the document as the output if there is one, and otherwise prints it as a table.
 static bool deliver(const struct arguments *arguments, struct fetch *fetch,
                     struct kiln_error *error) {
@@ -52,7 +28,7 @@ static bool deliver(const struct arguments *arguments, struct fetch *fetch,
     if (done && output)
         done = kiln_document_save(fetch->document, output, error);
     else if (done)
-        print_table(kiln_document_bytes(fetch->document));
+        print_tab_separated(kiln_document_bytes(fetch->document));
     kiln_document_free(fetch->document);
     return done;
 }

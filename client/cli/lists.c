@@ -87,6 +87,27 @@ void print_rows(const kiln_list *list, const char *table) {
     }
 }
 
+void print_tab_separated(const char *table) {
+    int widths[MAX_COLUMNS] = {0};
+    for (int pass = 0; pass < 2; pass++) {
+        int column = 0, padding = 0;
+        for (const char *cell = table; *cell;) {
+            size_t size = strcspn(cell, "\t\n");
+            if (pass == 1 && size > 0)
+                printf("%*s", padding, "");
+            int width = (int)write_terminal_span(pass == 1 ? stdout : NULL, cell, size);
+            widths[column] = width > widths[column] ? width : widths[column];
+            padding = (size > 0 ? 0 : padding) + widths[column] - width + GAP;
+            column = (column + 1) % MAX_COLUMNS;
+            if (cell[size] != '\t') {
+                column = padding = 0;
+                fputs(pass == 1 ? "\n" : "", stdout);
+            }
+            cell += size + (cell[size] != '\0');
+        }
+    }
+}
+
 void json_values(struct json *json, const kiln_list *list) {
     for (size_t i = 0; i < kiln_list_count(list); i++)
         if (kiln_list_text(list, i))

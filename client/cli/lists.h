@@ -1,4 +1,4 @@
-// Prints libkiln's lists on standard output, for people or as JSON.
+// Prints libkiln's lists and tables on standard output, for people or as JSON.
 #ifndef KILN_CLIENT_CLI_LISTS_H
 #define KILN_CLIENT_CLI_LISTS_H
 
@@ -14,6 +14,9 @@ int name_width(const kiln_list *list);
 
 // A line of names, and one for each row. An empty table prints nothing.
 void print_rows(const kiln_list *list, const char *table);
+
+// The same for lines of text with tabs between their cells.
+void print_tab_separated(const char *table);
 
 // Both add members to the open object.
 void json_values(struct json *json, const kiln_list *list);

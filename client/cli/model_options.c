@@ -132,7 +132,8 @@ bool check_output(const struct arguments *arguments, const kiln_request *request
     bool is_safe = !output || request_check_output(request, "output", output, error);
     for (size_t i = 1; output && is_safe && i < arguments->operand_count; i++) {
         const char *tensor = arguments->operands[i], *equals = strchr(tensor, '=');
-        is_safe = path_check_distinct("output", output, tensor, error) && (!equals || path_check_distinct("output", output, equals + 1, error));
+        is_safe = path_check_distinct("output", output, tensor, error) &&
+                  (!equals || path_check_distinct("output", output, equals + 1, error));
     }
     return is_safe;
 }

@@ -6,7 +6,6 @@
 
 #include "client/lib/stream.h"
 #include "client/lib/waiter.h"
-#include "proto/address.h"
 
 // Starts the deadline's clock and connects, so that a missing daemon is noticed before any hashing.
 bool client_begin(kiln_client *client, struct kiln_error *error);

@@ -56,7 +56,8 @@ static bool describe_file(struct conversation *conversation, size_t index,
 static bool describe_files(struct conversation *conversation, const struct waiter *waiter) {
     size_t count = conversation->exchange->request->file_count;
     if (count == 0)
-        return fail(conversation->stream.error, KILN_MISUSED, "the request has no model or library");
+        return fail(conversation->stream.error, KILN_MISUSED,
+                    "the request has no model or library");
     conversation->files = calloc(count, sizeof *conversation->files);
     conversation->uploads = calloc(count, sizeof *conversation->uploads);
     if (!conversation->files || !conversation->uploads)

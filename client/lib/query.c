@@ -31,7 +31,7 @@ static bool start_over(void *user) {
 }
 
 bool query_ask(struct query *query, kiln_client *client, const char *path,
-                struct kiln_error *error) {
+               struct kiln_error *error) {
     query->stream = (struct stream){.handler = {path, query, produce, consume, start_over,
                                                 .is_for_one_daemon = !query->suits_any_daemon},
                                     .error = error};
@@ -43,7 +43,8 @@ kiln_list *query_run(struct query *query, kiln_client *client, const char *path,
                      struct kiln_error *error) {
     struct kiln_error ignored;
     query->list = calloc(1, sizeof *query->list);
-    if ((query->list || fail_memory(error)) && query_ask(query, client, path, error ? error : &ignored))
+    if ((query->list || fail_memory(error)) &&
+        query_ask(query, client, path, error ? error : &ignored))
         return query->list;
     kiln_list_free(query->list);
     return NULL;

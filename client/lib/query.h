@@ -19,7 +19,8 @@ struct query {
 };
 
 // For a query without `read`, and so without a list.
-bool query_ask(struct query *query, kiln_client *client, const char *path, struct kiln_error *error);
+bool query_ask(struct query *query, kiln_client *client, const char *path,
+               struct kiln_error *error);
 
 // Returns the list, or NULL. `error` may be null.
 kiln_list *query_run(struct query *query, kiln_client *client, const char *path,

@@ -307,7 +307,8 @@ const char *request_default_target(const kiln_request *request) {
 bool request_check_output(const kiln_request *request, const char *kind, const char *path,
                           struct kiln_error *error) {
     for (size_t i = 0; i < request->file_count; i++)
-        if (request->files[i].path && !path_check_distinct(kind, path, request->files[i].path, error))
+        if (request->files[i].path &&
+            !path_check_distinct(kind, path, request->files[i].path, error))
             return false;
     return true;
 }

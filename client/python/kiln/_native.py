@@ -136,7 +136,6 @@ request_new = _fallible("kiln_request_new", c_void_p)
 request_free = _plain("kiln_request_free", None, c_void_p)
 request_add_option = _fallible("kiln_request_add_option", c_bool, c_void_p, c_char_p, c_char_p)
 request_bind_file = _fallible("kiln_request_bind_file", c_bool, c_void_p, c_char_p, c_char_p)
-
 request_pin_compiler = _fallible("kiln_request_pin_compiler", c_bool, c_void_p, c_char_p)
 request_add_backend = _fallible("kiln_request_add_backend", c_bool, c_void_p, c_char_p)
 request_add_library_file = _fallible("kiln_request_add_library_file", c_bool, c_void_p, c_char_p)

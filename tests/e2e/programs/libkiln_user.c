@@ -169,7 +169,8 @@ static const struct {
     {"observe", observe_twice},        {"callbacks", with_callbacks},
     {"memory", from_memory_too},       {"deadline", with_deadline},
     {"cancel", cancelled_by_a_thread}, {"lines", once_for_each_line},
-    {"run", compile_and_run},          {"reopen", reopen}, {"nothing", with_nothing_to_ask},
+    {"run", compile_and_run},          {"reopen", reopen},
+    {"nothing", with_nothing_to_ask},
 };
 
 int main(int argc, char **argv) {
