@@ -12,7 +12,7 @@
 // Even an endpoint and a prefix with every byte escaped fit in a location.
 enum { MAX_GIVEN_URL = LOCATION_URL_SIZE / 4 - 64, MAX_REGION = 32 };
 
-static const char bucket_scheme[] = "s3://";
+static const char bucket_scheme[] = "s3://", out_of_memory[] = "out of memory";
 
 static bool starts_with(const char *url, const char *scheme) {
     return strncasecmp(url, scheme, strlen(scheme)) == 0;
@@ -26,11 +26,18 @@ static size_t name_length(const char *text, const char *punctuation) {
     return length;
 }
 
-static bool has_part(CURLU *parsed, CURLUPart which) {
-    char *part = NULL;
-    bool found = curl_url_get(parsed, which, &part, 0) == CURLUE_OK;
-    curl_free(part);
-    return found;
+static const char *check_parts(CURLU *parsed, const char *url) {
+    char *user = NULL;
+    CURLUcode code = parsed ? curl_url_set(parsed, CURLUPART_URL, url, 0) : CURLUE_OUT_OF_MEMORY;
+    if (code == CURLUE_OK)
+        code = curl_url_get(parsed, CURLUPART_USER, &user, 0);
+    curl_free(user);
+    if (code == CURLUE_OK)
+        return "a password in the URL would show in logs and lists of processes; set "
+               "KILN_SHARED_CACHE_USER and KILN_SHARED_CACHE_PASSWORD";
+    return code == CURLUE_NO_USER         ? NULL
+           : code == CURLUE_OUT_OF_MEMORY ? out_of_memory
+                                          : "the URL is malformed";
 }
 
 static const char *check_http(const char *url) {
@@ -41,12 +48,7 @@ static const char *check_http(const char *url) {
     if (strpbrk(url, "?#"))
         return "the URL can have no query or fragment";
     CURLU *parsed = curl_url();
-    const char *problem = NULL;
-    if (!parsed || curl_url_set(parsed, CURLUPART_URL, url, 0) != CURLUE_OK)
-        problem = "the URL is malformed";
-    else if (has_part(parsed, CURLUPART_USER))
-        problem = "a password in the URL would show in logs and lists of processes; set "
-                  "KILN_SHARED_CACHE_USER and KILN_SHARED_CACHE_PASSWORD";
+    const char *problem = check_parts(parsed, url);
     curl_url_cleanup(parsed);
     return problem;
 }
@@ -110,7 +112,10 @@ static bool resolve_bucket(struct location *location, const char *path,
     location->authorities = either_variable("AWS_CA_BUNDLE", "SSL_CERT_FILE");
     if (region && (region[name_length(region, "-_")] || strlen(region) > MAX_REGION))
         return storage_fail(error, "AWS_REGION needs the name of a region, such as eu-west-1");
-    if (endpoint && check_http(endpoint))
+    const char *problem = endpoint ? check_http(endpoint) : NULL;
+    if (problem == out_of_memory)
+        return storage_fail(error, "%s", problem);
+    if (problem)
         return storage_fail(error, "AWS_ENDPOINT_URL needs http://HOST:PORT or https://HOST");
     if (endpoint) {
         copy_url(location, endpoint);
