@@ -3,11 +3,14 @@
 import itertools
 import shutil
 import struct
+from subprocess import PIPE, Popen
 
 import pytest
 
-from harness.build import SOURCE_ROOT, environment, execute
+from harness.build import SOURCE_ROOT, assert_no_sanitizer_report, environment, execute
 from harness.models import normal, parse, random_inputs
+from harness.rpc import Rpc
+from harness.stores import ScriptedStore
 from harness.toolchain import WARNINGS
 
 MODEL = parse("(float[n,4] x) => (float[n,3] y) { t = MatMul(x, w) y = Relu(t) }", w=normal(4, 3))
@@ -24,9 +27,10 @@ class Allocator:
         unordered = f"{environment()['ASAN_OPTIONS']}:verify_asan_link_order=0"
         self.env = {"LD_PRELOAD": library, "COUNTDOWN": str(countdown), "ASAN_OPTIONS": unordered}
 
-    def each_failure(self):
+    def each_failure(self, prepare=lambda: None):
         """Arm the next allocation for each round, until one passes without getting that far."""
         for position in itertools.count(1):
+            prepare()
             self._exchange(position)
             yield position
             if self._exchange(0) > 0:
@@ -89,8 +93,8 @@ def test_client(kiln, allocator, name):
         assert outcome(kiln, *command, env=allocator.env) in (None, expected)
 
 
-@pytest.mark.parametrize("name", ["compile", "hash", "targets"])
-def test_daemon_answering_from_its_cache(start_daemon, connect, allocator, name):
+@pytest.mark.parametrize("name", ["compile", "check", "hash", "targets"])
+def test_daemon_answering_without_a_compile(start_daemon, connect, allocator, name):
     kiln = connect(start_daemon(env=allocator.env))
     command = commands(kiln)[name]
     expected = outcome(kiln, *command)
@@ -114,3 +118,65 @@ def test_daemon_compiling(start_daemon, connect, kiln, allocator, name):
         expected = outcome(kiln, *again)
         assert expected and first in (None, expected)
         assert outcome(failing, *again) == expected
+
+
+@pytest.fixture
+def bucket():
+    """The flags and the variables that put a daemon in front of an empty bucket."""
+    with ScriptedStore() as store:
+        secrets = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+        variables = {"AWS_ENDPOINT_URL": store.url, **dict.fromkeys(secrets, "secret")}
+        yield ("--shared-cache", "s3://models", "--shared-cache-timeout", "10m"), variables
+
+
+def test_daemon_starting(build, allocator, bucket, tmp_path):
+    flags, variables = bucket
+    (tmp_path / "tokens").write_text("builder vision compile token:0123456789abcdef\n")
+    flags += ("--listen", "127.0.0.1:0", "--metrics-listen", "127.0.0.1:0", "--tokens", "tokens")
+    command = [build.kilnd, *flags, "--cache-dir", "cache", "--ready-fd", "1"]
+    env, pipes = environment(allocator.env | variables), {"stdout": PIPE, "stderr": PIPE}
+    for _ in allocator.each_failure():
+        with Popen(command, cwd=tmp_path, env=env, text=True, **pipes) as daemon:
+            if is_ready := daemon.stdout.readline():
+                daemon.terminate()
+            log = daemon.stderr.read()
+        assert_no_sanitizer_report(log)
+        assert daemon.returncode in ((0,) if is_ready else (2, 4)), log
+        assert is_ready or "memory" in log, log
+
+
+@pytest.mark.parametrize("kind", ["artifact", pytest.param("kernels", marks=pytest.mark.heavy)])
+def test_daemon_reading_a_shared_cache(start_daemon, connect, kiln, allocator, bucket, kind):
+    flags, variables = bucket
+    command = commands(kiln)["compile"]
+    writer = start_daemon(*flags, env=variables)
+    connect(writer)(*command, *["--name", "other"] * (kind == "kernels"))
+    writer.stop()
+    expected = outcome(kiln, *command)
+    reader = start_daemon(*flags, "--shared-cache-mode", "read-only", env=allocator.env | variables)
+    failing = connect(reader)
+    assert expected and outcome(failing, *command) == expected
+    counts = Rpc(reader).stats()
+    assert (counts["shared_hits"], counts["kernels_compiled"]) == (kind == "artifact", 0)
+    for _ in allocator.each_failure(lambda: failing("cache", "clear")):
+        assert outcome(failing, *command) in (None, expected)
+    assert outcome(failing, *command) == expected
+
+
+def test_daemon_writing_a_shared_cache(start_daemon, connect, kiln, allocator, bucket):
+    """Each round has a new key, and another daemon then reads what has been written."""
+    flags, variables = bucket
+    writer = start_daemon(*flags, env=allocator.env | variables)
+    command, names = commands(kiln)["source"], []
+    rpc = Rpc(writer)
+    for position in allocator.each_failure(lambda: rpc.wait_for(shared_writes_pending=0)):
+        names.append(f"m{position}")
+        outcome(connect(writer), *command, "--name", names[-1])
+    assert rpc.stats()["shared_writes_dropped"] > 0
+    writer.stop()
+    reader = start_daemon(*flags, env=variables)
+    for name in names:
+        expected = outcome(kiln, *command, "--name", name)
+        assert expected and outcome(connect(reader), *command, "--name", name) == expected
+    counts = Rpc(reader).stats()
+    assert counts["shared_hits"] > 0 and counts["shared_errors"] == 0

@@ -7,7 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
-
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -53,6 +53,14 @@ static bool fails(const void *caller) {
         return false;
     errno = ENOMEM;
     return true;
+}
+
+int asprintf(char **text, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    int length = fails(__builtin_return_address(0)) ? -1 : vasprintf(text, format, arguments);
+    va_end(arguments);
+    return length;
 }
 
 #define INTERCEPT(type, name, failure, parameters, ...)                             \
