@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 import pytest
 
-from farm.limits import branches, doubling, relus
+from farm.limits import branches, branches_as_text, doubling, relus, relus_as_tflite
 from harness.build import TIMEOUT, environment
 from harness.gate import gate_fixture  # noqa: F401
 from harness.http2 import Http2, Kind, connect_socket, framed
@@ -137,6 +137,21 @@ def test_a_model_past_a_limit_is_refused_by_its_name(
     kiln = connect(start_daemon(f"--{limit}", value))
     assert limit in kiln.refusal(make(past), "--emit", "c")
     assert kiln.compile(make(within), emit="c").report["cache"] == "miss"
+
+
+@pytest.mark.parametrize(
+    ("limit", "value", "make", "within"),
+    [
+        ("max-nodes", 7, relus_as_tflite, 7),
+        ("max-nodes", 7, branches_as_text, 3),
+        ("max-nesting", 3, branches_as_text, 3),
+        ("max-nesting", 64, branches_as_text, 64),
+    ],
+)
+def test_other_formats_have_the_same_limits(start_daemon, limit, value, make, within):
+    rpc = Rpc(start_daemon(f"--{limit}", value))
+    assert limit in rpc.compile(make(within + 1), emit="c").errors
+    assert rpc.compile(make(within), emit="c").files
 
 
 def test_a_hanging_compiler_is_killed_at_the_time_limit(start_daemon, gate):

@@ -164,7 +164,7 @@ START = HEADER + "g (float[2] x) => (float[2] y) {\n"
         (HEADER + "g (flaot[2] x) => (y) {}", "line 2, column 4: expected a type"),
         ('<opset: ["": 21]> g () => () {}', "line 1, column 2: .*opset_import"),
         ("g (float[2] x) => (float[2] y) { y = Relu(x) }", "line 1, column 1: expected a header"),
-        (START + "y = If(x) <a = g () => (y) {" * 9999, "line 3, column .*nested too deep"),
+        (START + "y = If(x) <a = g () => (y) {" * 9999, "line 3, column .*max-nesting"),
         (HEADER + "g (" + "seq(" * 9999, "line 2, column .*nested too deep"),
         (FULL.encode("utf-16"), "UTF-16\n  save it as UTF-8"),
     ],

@@ -11,11 +11,13 @@ from harness.build import Build
 from harness.daemon import Daemon
 from harness.models import parse
 from harness.rpc import Answer, Rpc, start
+from harness.tflite import Net
+
+_HEADER = '<ir_version: 10, opset_import: ["": 17]>'
 
 
 def relus(count: int) -> onnx.ModelProto:
-    nodes = "\n".join(f"v{i + 1} = Relu(v{i})" for i in range(count))
-    return parse(f"(float[2] v0) => (float[2] v{count}) {{ {nodes} }}")
+    return onnx.parser.parse_model(relus_as_text(count).decode())
 
 
 def doubling(depth: int) -> onnx.ModelProto:
@@ -58,6 +60,39 @@ def branches(depth: int) -> bytes:
     return _with_nodes(parse("(float[2] x, bool c) => (float[2] y0) {}"), _field(1, node))
 
 
+def branches_as_text(depth: int) -> bytes:
+    node = f"y{depth} = Neg(x)"
+    for i in range(depth, 0, -1):
+        taken = f"then_branch = t () => (float[2] y{i}) {{ {node} }}"
+        other = (
+            f"else_branch = e () => (float[2] z{i}) <float[1] w{i} = {{1}}> {{ z{i} = Relu(x) }}"
+        )
+        node = f"y{i - 1} = If(c) <{taken}, {other}>"
+    return f"{_HEADER} g (float[2] x, bool c) => (float[2] y0) {{ {node} }}".encode()
+
+
+def relus_as_text(count: int) -> bytes:
+    nodes = "\n".join(f"v{i + 1} = Relu(v{i})" for i in range(count))
+    return f"{_HEADER} g (float[2] v0) => (float[2] v{count}) {{ {nodes} }}".encode()
+
+
+def relus_as_tflite(count: int) -> bytes:
+    net = Net()
+    value = net.input(net.values([2], "float32"))
+    for _ in range(count):
+        value = net.add("RELU", value)
+    return net.serialize()
+
+
+def sparse(size: int) -> bytes:
+    """Return a model whose one weight is this long, and all zeros but the first."""
+    model = parse("(float[1] x) => (float[?] y) { y = Add(x, w) }")
+    values = onnx.helper.make_tensor("w", onnx.TensorProto.FLOAT, [1], [1])
+    indices = onnx.helper.make_tensor("", onnx.TensorProto.INT64, [1], [0])
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(values, indices, [size]))
+    return bytes(model.SerializeToString())
+
+
 def _with_nodes(model: onnx.ModelProto, nodes: bytes) -> bytes:
     graph = model.graph.SerializeToString()
     model.ClearField("graph")
@@ -82,8 +117,11 @@ _RELU = _field(1, relus(1).graph.node[0].SerializeToString())
 _INPUTS: dict[str, Callable[[], bytes]] = {
     "max-model-size": bytes,
     "max-nodes": lambda: _with_nodes(relus(1), _RELU * 2_000_000),
+    "max-nodes, in text": lambda: relus_as_text(2_000_001),
     "max-inlined-nodes": lambda: doubling(60).SerializeToString(),
     "max-nesting": lambda: branches(100),
+    "max-nesting, in text": lambda: branches_as_text(100),
+    "max-compile-memory": lambda: sparse(1 << 40),
 }
 
 
@@ -95,6 +133,6 @@ def run(build: Build, folder: Path) -> Iterator[Refusal]:
             began = time.monotonic()
             answer = _send(rpc, model)
             seconds = time.monotonic() - began
-            assert limit in answer.errors, answer.errors
+            assert limit.partition(",")[0] in answer.errors, answer.errors
             rpc.channel.close()
             yield Refusal(limit, len(model), seconds, daemon.peak_memory)

@@ -8,6 +8,9 @@
 // they are in the files.
 void import_model(struct program *program);
 
+// Refuses the model if this many nodes, with those that have been read, would pass max-nodes.
+void check_node_count(struct context *context, size_t count);
+
 // Reads a .npy or TensorProto file as a constant.
 struct value *import_tensor_file(struct program *program, const struct compiler_file *file);
 

@@ -1,6 +1,7 @@
 // Reads a ModelProto into the graph, resolving names to values.
 #include "server/compiler/base/table.h"
 #include "server/compiler/base/text.h"
+#include "server/compiler/import/import.h"
 #include "server/compiler/import/message.h"
 #include "server/compiler/library/library.h"
 
@@ -179,18 +180,17 @@ static void connect_node(const struct scope *scope, struct node *node, struct me
     blame_end(&blame);
 }
 
-// Too many are refused before they take any memory.
-static void count_nodes(struct message owner, uint32_t number) {
-    size_t limit = (size_t)limits_of(owner.context)->nodes;
-    while (message_find(&owner, number))
-        if (++owner.context->nodes_read > limit)
-            refuse(owner.context, "the model has more than %zu nodes, the daemon's max-nodes",
-                   limit);
+void check_node_count(struct context *context, size_t count) {
+    size_t limit = (size_t)limits_of(context)->nodes;
+    if (context->nodes_read + count > limit)
+        refuse(context, "the model has more than %zu nodes, the daemon's max-nodes", limit);
 }
 
 // Every output is defined before any input is looked up, since not all files keep nodes in order.
+// They are counted first, so that too many are refused before they take any memory.
 static void read_nodes(struct scope *scope, struct message owner, uint32_t number) {
-    count_nodes(owner, number);
+    for (struct message nodes = owner; message_find(&nodes, number); owner.context->nodes_read++)
+        check_node_count(owner.context, 1);
     for (struct message nodes = owner; message_find(&nodes, number);)
         declare_node(scope, field_message(&nodes, "NodeProto"));
     for_each (node, scope->region->nodes) {

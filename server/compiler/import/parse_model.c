@@ -1,4 +1,5 @@
 // Parses the attributes, nodes and graphs of ONNX's text syntax.
+#include "server/compiler/import/import.h"
 #include "server/compiler/import/parser.h"
 
 static void parse_graph(struct parser *parser, uint32_t field);
@@ -89,6 +90,15 @@ static void parse_tensor_value(struct parser *parser, uint32_t field) {
     parse_tensor(parser, field, &declared);
 }
 
+static void parse_subgraph(struct parser *parser, uint32_t field) {
+    struct blame blame;
+    blame_phrase(parser->context, &blame, next_site_text(parser));
+    check_nesting(parser->context, ++parser->subgraphs);
+    blame_end(&blame);
+    parse_graph(parser, field);
+    parser->subgraphs--;
+}
+
 static void parse_value(struct parser *parser, const struct kind *kind, uint32_t field) {
     switch (kind - kinds) {
     case FLOAT: encode_float(&parser->output, field, (float)parse_real(parser, DTYPE_FLOAT)); break;
@@ -97,7 +107,7 @@ static void parse_value(struct parser *parser, const struct kind *kind, uint32_t
         break;
     case STRING: encode_string(&parser->output, field, parse_string(parser)); break;
     case TENSOR: parse_tensor_value(parser, field); break;
-    case GRAPH: parse_graph(parser, field); break;
+    case GRAPH: parse_subgraph(parser, field); break;
     case TYPE: parse_type(parser, field); break;
     default:
         refuse_at(parser, parser->token, "a sparse tensor has no text form: use the binary model");
@@ -182,7 +192,25 @@ static void parse_node(struct parser *parser, uint32_t field) {
     close_field(parser, node);
 }
 
+// Counts those of the body that is next, with its subgraphs', so that too many are refused before
+// they take any memory. Each has one '=' that isn't within its own attributes' angle brackets.
+static void count_nodes(struct parser *parser) {
+    struct lexer ahead = parser->lexer;
+    for (size_t braces = 1, angles = 0; braces > 0;) {
+        struct token token = lexer_next(&ahead);
+        if (token.kind == TOKEN_END)
+            return;
+        int symbol = token.size == 1 ? token.text[0] : 0;
+        braces += (symbol == '{') - (symbol == '}');
+        angles += (symbol == '<') - (symbol == '>');
+        if (symbol == '=' && braces == angles + 1)
+            check_node_count(parser->context, ++parser->nodes);
+    }
+}
+
 void parse_nodes(struct parser *parser, uint32_t field) {
+    if (parser->subgraphs == 0 && next_is(parser, "{"))
+        count_nodes(parser);
     expect(parser, "{");
     while (!take_if(parser, "}"))
         parse_node(parser, field);

@@ -7,8 +7,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
-// A subgraph nests three messages. The importer has a lower limit, with a plainer message.
-enum { MAX_OPEN_FIELDS = 120 };
+// A subgraph nests three messages, and has a limit of its own. The rest is for types.
+enum { MAX_OPEN_FIELDS = 3 * COMPILER_MAX_NESTING + 100 };
 
 struct parser parser_open(struct context *context, const uint8_t *bytes, size_t size) {
     struct parser parser = {context, lexer_open(bytes, size), .output.context = context};
@@ -184,7 +184,7 @@ const char *parse_mark(struct parser *parser) {
 size_t open_field(struct parser *parser, uint32_t field) {
     check_cancelled(parser->context);
     if (++parser->depth > MAX_OPEN_FIELDS)
-        refuse_at(parser, parser->token, "subgraphs or types are nested too deep");
+        refuse_at(parser, parser->token, "types are nested too deep");
     return encode_open(&parser->output, field);
 }
 

@@ -23,6 +23,8 @@ struct parser {
     struct token token; // the next to be used
     struct text output;
     int depth;             // of the messages or the expressions that are open
+    size_t subgraphs;      // that are open
+    size_t nodes;          // in the bodies that have been opened
     const char *file;      // what messages call the text; null for the model
     const char *mark;      // the source mark in force, or null
     const char *taken_end; // of the last token taken

@@ -1,5 +1,6 @@
 // Reads a TFLite file into the graph: its tensors, and its operators through their translations.
 #include "server/compiler/base/table.h"
+#include "server/compiler/import/import.h"
 #include "server/compiler/import/tflite/tflite.h"
 #include "server/compiler/import/tflite/translator.h"
 
@@ -248,6 +249,7 @@ static void read_subgraph(const struct reader *reader, struct flat_table subgrap
     struct flat_vector inputs = flat_numbers(subgraph, SUBGRAPH_INPUTS, DTYPE_INT32);
     struct flat_vector outputs = flat_numbers(subgraph, SUBGRAPH_OUTPUTS, DTYPE_INT32);
     struct flat_vector operators = flat_tables(subgraph, SUBGRAPH_OPERATORS);
+    check_node_count(context, operators.count);
     refuse_unknown_operators(reader, operators);
     for (size_t i = 0; i < inputs.count; i++) {
         struct tflite_tensor *input = tensor_at(reader, inputs, i);
