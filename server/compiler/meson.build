@@ -33,7 +33,7 @@ runtime_routines = files(
   'runtime/log_sums.c',
   'runtime/ngrams.c',
   'runtime/fourier.c',
-  'runtime/regions.c',
+  'runtime/roi_pooling.c',
   'runtime/argsort.c',
   'runtime/determinant.c',
   'runtime/suppress_boxes.c',

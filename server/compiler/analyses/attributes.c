@@ -7,13 +7,6 @@
 
 enum { MAX_SPELLED_ELEMENTS = 8 };
 
-static const char *const kind_names[] = {
-    [ATTRIBUTE_NONE] = "other",    [ATTRIBUTE_FLOAT] = "float",   [ATTRIBUTE_INT] = "int",
-    [ATTRIBUTE_STRING] = "string", [ATTRIBUTE_TENSOR] = "tensor", [ATTRIBUTE_GRAPH] = "graph",
-    [ATTRIBUTE_FLOATS] = "floats", [ATTRIBUTE_INTS] = "ints",     [ATTRIBUTE_STRINGS] = "strings",
-    [ATTRIBUTE_OTHER] = "other",
-};
-
 static const char *digest_text(struct context *context, const struct value *constant) {
     struct digest digest = constant_digest(context, constant);
     return digest_to_hex(&digest, allocate(context, DIGEST_HEX_SIZE, 1));
@@ -23,7 +16,7 @@ static struct row add_element(struct row node, const struct attribute *attribute
     struct row row = next_row(node.report, "attributes");
     put_row(row, "node", node);
     put_text(row, "name", attribute->name);
-    put_text(row, "kind", kind_names[attribute->kind]);
+    put_text(row, "kind", attribute_kind_word(attribute->kind));
     return row;
 }
 

@@ -1,5 +1,4 @@
-// The analysis `control`: how often each of the model's operators can run, and which ones decide
-// it.
+// The analysis `control`: how often each of the model's operators can run, and which decide it.
 #ifndef KILN_COMPILER_CONTROL_H
 #define KILN_COMPILER_CONTROL_H
 

@@ -42,9 +42,9 @@ static void note(const struct tracer *tracer, size_t number, enum fate fate, siz
 
 static void trace_step(const struct tracer *tracer, size_t index) {
     const struct step *step = &tracer->program->schedule->steps.at[index];
-    if (step->kind == STEP_REGION || step->kind == STEP_IF || step->kind == STEP_LOOP)
+    if (step->kind == STEP_OFFLOAD || step->kind == STEP_IF || step->kind == STEP_LOOP)
         note(tracer, model_node_number(tracer->graph, step->node),
-             step->kind == STEP_REGION ? OFFLOADED : CONTROL, index);
+             step->kind == STEP_OFFLOAD ? OFFLOADED : CONTROL, index);
     for_each (node, analysis_steps(tracer->program)[index].primitives)
         note(tracer, model_node_number(tracer->graph, node),
              node->kind == NODE_VIEW ? INDEXED : COMPUTED, index);
@@ -110,7 +110,7 @@ static struct outcome *trace(struct program *program) {
     for (size_t i = 0; i < schedule->steps.count; i++) {
         for_each (node, analysis_steps(program)[i].primitives)
             trace_outputs(&tracer, i, node);
-        if (schedule->steps.at[i].kind == STEP_REGION)
+        if (schedule->steps.at[i].kind == STEP_OFFLOAD)
             trace_outputs(&tracer, i, schedule->steps.at[i].node);
     }
     trace_readers(&tracer);

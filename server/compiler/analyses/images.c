@@ -11,9 +11,9 @@ static bool only_rearranges(const struct node *node) {
 }
 
 // The value that this one has its elements from, or null.
-static struct value *predecessor_of(const struct value *value) {
-    if (!value->is_folded && value->image)
-        return value->image;
+static struct value *predecessor_of(struct value *value) {
+    if (value_replacement(value) != value)
+        return value_replacement(value);
     return only_rearranges(value_computer(value)) ? value->producer->inputs.at[0] : NULL;
 }
 

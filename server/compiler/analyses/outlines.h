@@ -22,6 +22,11 @@ static inline const struct outlines *analysis_outlines(struct program *program) 
     return analysis_result(program, OUTLINES_ANALYSIS);
 }
 
+// That of its anchor. A kernel without one is a map.
+static inline enum node_kind outline_kind(const struct outline *outline) {
+    return outline->anchor ? outline->anchor->kind : NODE_MAP;
+}
+
 // The value whose shape the kernel's loops run over.
 static inline const struct value *outline_domain(const struct outline *outline) {
     return outline->anchor ? outline->anchor->outputs.at[0] : outline->root;

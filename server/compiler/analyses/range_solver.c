@@ -4,6 +4,7 @@
 #include "server/compiler/analyses/dataflow.h"
 #include "server/compiler/analyses/region_tree.h"
 #include "server/compiler/base/text.h"
+#include "server/compiler/ir/window.h"
 #include "server/compiler/primitives/evaluate.h"
 
 #include <float.h>
@@ -112,15 +113,14 @@ static struct interval sum_of_products(const struct value_ranges *ranges, const 
 
 // The other primitives.
 
-// How many taps meet the input, at the least and the most.
+// An expression whose bounds are the least and the most taps that meet the input.
 static const struct expr *taps_inside(struct context *context, const struct node *node) {
     const struct window *window = node->window;
     bool is_never_empty = true;
     for (int axis = 0; axis < window->taps.rank; axis++) {
         const struct expr *size = node->inputs.at[0]->shape.at[1 + axis],
                           *last = expr_plus(node->outputs.at[0]->shape.at[1 + axis], -1);
-        const struct expr *start =
-            expr_sub(expr_mul(last, window->strides.at[axis]), window->before.at[axis]);
+        const struct expr *start = window_start(window, axis, last);
         is_never_empty &= expr_is(window->dilations.at[axis], 1) && size->low > 0 &&
                           window->before.at[axis]->high < window->taps.at[axis]->low &&
                           expr_is_at_most(expr_plus(start, 1), size);

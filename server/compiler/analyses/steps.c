@@ -69,7 +69,7 @@ static struct step_work work_of(struct program *program, const struct step *step
     if (step->kind == STEP_COPY)
         work.bytes = expr_times(value_bytes(context, step->operands.at[1]), 2);
     for_each (buffer, step->operands) {
-        if ((step->kind == STEP_KERNEL || step->kind == STEP_REGION) && !buffer->slab)
+        if ((step->kind == STEP_KERNEL || step->kind == STEP_OFFLOAD) && !buffer->slab)
             work.bytes = expr_add(work.bytes, bytes_touched(context, buffer, work.primitives));
     }
     return work;
@@ -84,7 +84,7 @@ static const void *compute(struct program *program) {
 }
 
 static const char *const kind_names[] = {
-    [STEP_KERNEL] = "kernel", [STEP_REGION] = "offload",  [STEP_COPY] = "copy",
+    [STEP_KERNEL] = "kernel", [STEP_OFFLOAD] = "offload", [STEP_COPY] = "copy",
     [STEP_REQUIRE] = "check", [STEP_MEASURE] = "measure", [STEP_PROBE] = "probe",
     [STEP_IF] = "if",         [STEP_ELSE] = "else",       [STEP_LOOP] = "loop",
     [STEP_END] = "end",

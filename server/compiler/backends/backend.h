@@ -61,9 +61,8 @@ struct backend {
 // Refuses a name that no back end has.
 const struct backend *builtin_backend(struct context *context, const char *name);
 
-// An operator's type as a step spells it, and whether a step's types hold that.
+// An operator's type as a step spells it.
 const char *qualified_type(struct context *context, const char *domain, const char *type);
-bool lists_type(const char *types, const char *type);
 
 // The first and the last of the steps that are present.
 const struct call *composite_first(const struct composite *composite);

@@ -69,7 +69,7 @@ static bool read_implied(struct context *context, const struct node *node, const
     const struct attribute *padding = attribute_find(&node->onnx->attributes, "auto_pad");
     size_t weights = string_equal(node->onnx->type, "QLinearConv") ? 3 : 1;
     if (string_equal(name, "kernel_shape") &&
-        lists_type("Conv ConvInteger ConvTranspose DeformConv QLinearConv", node->onnx->type)) {
+        has_word("Conv ConvInteger ConvTranspose DeformConv QLinearConv", node->onnx->type)) {
         struct tuple shape = node->inputs.at[weights]->shape;
         push(context, readings, read_shape(context, tuple_slice(shape, 2, shape.rank)));
         return true;

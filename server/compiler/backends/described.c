@@ -51,7 +51,7 @@ static void check_chain(struct context *context, const struct composite *composi
         const struct node *node = composite->steps[i].node;
         const struct value *chained = node ? chained_value(composite, i) : NULL;
         if (chained && node->inputs.at[0] != chained &&
-            !lists_type("Add And Equal Max Mean Min Mul Or Sum Xor", node->onnx->type))
+            !has_word("Add And Equal Max Mean Min Mul Or Sum Xor", node->onnx->type))
             refuse(context, "the result of the step before isn't the first input of %s",
                    node->onnx->type);
     }

@@ -34,7 +34,6 @@ struct described_pattern {
 
 // The `details` of the back end.
 struct description {
-
     bool passes_constants;
     struct conditions conditions;            // on every match
     struct axis_order layouts[MAX_RANK + 1]; // by rank; a rank of 0 stands for ONNX's order

@@ -74,8 +74,6 @@ static const char *real_text(struct context *context, double real) {
 }
 
 static const char *attribute_json(struct exporter *e, const struct attribute *attribute) {
-    static const char *const kinds[] = {"",      "float",  "int",  "string",  "tensor",
-                                        "graph", "floats", "ints", "strings", "other"};
     struct context *context = e->context;
     struct text items = {.context = context};
     for_each (number, attribute->ints)
@@ -86,9 +84,10 @@ static const char *attribute_json(struct exporter *e, const struct attribute *at
         text_add_item(&items, ", ", json_string(context, string));
     if (attribute->tensor)
         text_add(&items, "%s", tensor_number(e, (struct laid_out){attribute->tensor}));
-    return format(
-        context, attribute->kind >= ATTRIBUTE_FLOATS ? "%s: {\"%s\": [%s]}" : "%s: {\"%s\": %s}",
-        json_string(context, attribute->name), kinds[attribute->kind], text_string(&items));
+    return format(context,
+                  attribute->kind >= ATTRIBUTE_FLOATS ? "%s: {\"%s\": [%s]}" : "%s: {\"%s\": %s}",
+                  json_string(context, attribute->name), attribute_kind_word(attribute->kind),
+                  text_string(&items));
 }
 
 static const char *quantizer_text(struct exporter *e, struct quantizer quantizer) {

@@ -33,17 +33,6 @@ const struct call *composite_last(const struct composite *composite) {
     return step;
 }
 
-bool lists_type(const char *types, const char *type) {
-    size_t length = strlen(type);
-    for (const char *at = types; *at; at += strspn(at, " ")) {
-        size_t word = strcspn(at, " ");
-        if (word == length && memcmp(at, type, length) == 0)
-            return true;
-        at += word;
-    }
-    return false;
-}
-
 static void check_tensor(struct context *context, const struct value *value) {
     if (value && value->image && value->image->container)
         refuse(context, "it works on sequences or optionals");
@@ -110,7 +99,7 @@ static bool match_from(struct matcher *m, size_t index, struct node *node, bool 
     if (index == MAX_PATTERN_STEPS || !step->types)
         return has_begun && accept_trial(m);
     if (node &&
-        lists_type(step->types, qualified_type(m->context, node->onnx->domain, node->onnx->type))) {
+        has_word(step->types, qualified_type(m->context, node->onnx->domain, node->onnx->type))) {
         m->trial.steps[index] = call_of(&m->scratch, node);
         m->trial.steps[index].inputs = node->inputs;
         m->trial.steps[index].outputs = node->outputs;

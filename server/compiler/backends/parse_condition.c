@@ -16,7 +16,7 @@ struct definitions definitions_of(struct context *context, const char *types) {
     for (size_t i = 0; (family = family_at(i)); i++)
         for (const struct definition *row = family->definitions; row->type; row++)
             if (strstr(types, row->type) &&
-                lists_type(types, qualified_type(context, family->domain, row->type)))
+                has_word(types, qualified_type(context, family->domain, row->type)))
                 push(context, &found, row);
     return found;
 }

@@ -214,7 +214,6 @@ static const struct backend *parse_description(struct context *context,
                                                const struct compiler_file *file) {
     struct reader r = {parser_open(context, file->bytes, file->size), context,
                        NEW(context, struct backend), NEW(context, struct description)};
-
     *r.backend = (struct backend){.merges = true,
                                   .check = check_described_offload,
                                   .lower = lower_described_offload,

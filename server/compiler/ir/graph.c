@@ -48,6 +48,10 @@ struct node *value_computer(const struct value *value) {
     return value->is_folded ? NULL : value->producer;
 }
 
+struct value *value_replacement(struct value *value) {
+    return !value->is_folded && value->image ? value->image : value;
+}
+
 const char *value_type_text(struct context *context, const struct value *value) {
     if (value->dtype == DTYPE_NONE)
         return "?";

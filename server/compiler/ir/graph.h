@@ -226,6 +226,8 @@ size_t value_max_bytes(struct context *context, const struct value *value);
 double value_rough_bytes(const struct value *value);
 // The node that computes it at run time, or null for a parameter or a folded constant.
 struct node *value_computer(const struct value *value);
+// Of a primitive value: what a pass has put in its place, or else the value itself.
+struct value *value_replacement(struct value *value);
 // As in "float[1,seq,384]".
 const char *value_type_text(struct context *context, const struct value *value);
 
@@ -243,6 +245,8 @@ const struct expr *product_depth(struct context *context, const struct node *nod
 // How many elements a reduction combines into each one.
 const struct expr *reduced_count(struct context *context, const struct node *node);
 const char *node_kind_name(enum node_kind kind);
+// As reports and exported regions spell it.
+const char *attribute_kind_word(enum attribute_kind kind);
 const struct attribute *attribute_find(const struct attributes *attributes, const char *name);
 // Of an operator that may lack it.
 int64_t int_attribute_or(const struct node *node, const char *name, int64_t fallback);

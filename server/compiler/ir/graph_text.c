@@ -75,6 +75,17 @@ const char *attribute_items_text(struct context *context, const struct attribute
     return printable(context, text_string(&text));
 }
 
+const char *attribute_kind_word(enum attribute_kind kind) {
+    static const char *const names[] = {
+        [ATTRIBUTE_NONE] = "other",      [ATTRIBUTE_FLOAT] = "float",
+        [ATTRIBUTE_INT] = "int",         [ATTRIBUTE_STRING] = "string",
+        [ATTRIBUTE_TENSOR] = "tensor",   [ATTRIBUTE_GRAPH] = "graph",
+        [ATTRIBUTE_FLOATS] = "floats",   [ATTRIBUTE_INTS] = "ints",
+        [ATTRIBUTE_STRINGS] = "strings", [ATTRIBUTE_OTHER] = "other",
+    };
+    return names[kind];
+}
+
 const char *attribute_text(struct context *context, const struct attribute *attribute) {
     return format(context, "%s=%s", printable(context, attribute->name),
                   attribute->region ? "graph" : attribute_items_text(context, attribute));

@@ -27,4 +27,5 @@ compiler_sources += files(
   'target.h',
   'tuple.c',
   'tuple.h',
+  'window.h',
 )

@@ -54,12 +54,24 @@ struct tuple open_tasks(struct emitter *e, struct tuple shape) {
     return index;
 }
 
+struct tuple open_outer_loops(struct emitter *e, struct tuple shape) {
+    if (!e->kernel->tasks)
+        return open_tasks(e, shape);
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] = open_loop(e, "i", shape.at[axis]);
+    return shape;
+}
+
 struct statement *open_if(struct emitter *e, const struct code *condition) {
     if (!condition)
         return NULL;
     struct statement *branch = emit(e, (struct statement){.kind = STATEMENT_IF, .code = condition});
     e->block = &branch->body;
     return branch;
+}
+
+struct statement *open_if_nonnegative(struct emitter *e, const struct expr *test) {
+    return open_if(e, code_test(e, (struct exprs){&test, 1, 1}));
 }
 
 void open_else(struct emitter *e, struct scope scope, struct statement *branch) {

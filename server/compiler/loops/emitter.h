@@ -67,7 +67,9 @@ const struct expr *open_range(struct emitter *e, const char *name, const struct 
 struct tuple open_tasks(struct emitter *e, struct tuple shape);
 // The same for a generator: in a stage, which is within a task, they are plain loops.
 struct tuple open_outer_loops(struct emitter *e, struct tuple shape);
+// These two return null, and open nothing, for a condition that is null or certain.
 struct statement *open_if(struct emitter *e, const struct code *condition);
+struct statement *open_if_nonnegative(struct emitter *e, const struct expr *test);
 // Ends the scope that held the branch, and opens its other arm.
 void open_else(struct emitter *e, struct scope scope, struct statement *branch);
 // Computes an index once, which is below `extent`. The simplifier no longer sees into it.

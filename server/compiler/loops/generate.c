@@ -17,16 +17,8 @@ static void (*const generators[NODE_KIND_COUNT])(struct emitter *) = {
     [NODE_TRANSFORM] = generate_transform,
 };
 
-struct tuple open_outer_loops(struct emitter *e, struct tuple shape) {
-    if (!e->kernel->tasks)
-        return open_tasks(e, shape);
-    for (int axis = 0; axis < shape.rank; axis++)
-        shape.at[axis] = open_loop(e, "i", shape.at[axis]);
-    return shape;
-}
-
 static void generate_box(struct emitter *e, const struct outline *outline, struct box box) {
-    enum node_kind kind = outline->anchor ? outline->anchor->kind : NODE_MAP;
+    enum node_kind kind = outline_kind(outline);
     if (!generators[kind])
         defect(e->context, "a %s has no kernel", node_kind_name(kind));
     e->root = outline->root;

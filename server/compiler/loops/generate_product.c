@@ -38,10 +38,6 @@ static void place_rows(struct emitter *e, const struct product *product, struct 
         tile->rows[i] = place_row(e, product, tile, expr_constant(e->context, i));
 }
 
-static struct statement *open_if_nonnegative(struct emitter *e, const struct expr *test) {
-    return open_if(e, code_test(e, (struct exprs){&test, 1, 1}));
-}
-
 // Opens the columns of a panel's vector j that the result has.
 static struct lanes open_result_vector(struct emitter *e, const struct strip *panel, int j) {
     open_if_nonnegative(e, expr_plus(panel->active[j], -1));

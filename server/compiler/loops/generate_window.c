@@ -3,6 +3,7 @@
 // Vectors run along the channels. A run of neighbouring outputs on the last spatial axis is
 // computed together, so each input is loaded once for all the taps that meet it. Padding is never
 // read: the loops over taps are clamped, and an input that may lie past a row's end has a test.
+#include "server/compiler/ir/window.h"
 #include "server/compiler/loops/emitter.h"
 
 enum { MAX_RUN = 8, MAX_UNROLLED_TAPS = 7 };
@@ -17,20 +18,13 @@ struct sliding {
     int length;
 };
 
-static const struct expr *input_position(const struct window *window, int axis,
-                                         const struct expr *output, const struct expr *tap) {
-    return expr_sub(expr_add(expr_mul(output, window->strides.at[axis]),
-                             expr_mul(tap, window->dilations.at[axis])),
-                    window->before.at[axis]);
-}
-
 // Opens the loop over the taps that fall inside the input.
 static const struct expr *open_taps(struct emitter *e, const struct sliding *sliding, int axis,
                                     const struct expr *output) {
     const struct window *window = sliding->node->window;
     const struct expr *taps = window->taps.at[axis];
     int64_t dilation = window->dilations.at[axis]->constant;
-    const struct expr *origin = input_position(window, axis, output, expr_constant(e->context, 0));
+    const struct expr *origin = window_start(window, axis, output);
     const struct expr *start = expr_at_least(expr_over_up(expr_times(origin, -1), dilation), 0);
     const struct expr *end = expr_min(
         expr_over_up(expr_sub(sliding->input->shape.at[1 + axis], origin), dilation), taps);
@@ -59,8 +53,7 @@ static void add_input(struct emitter *e, const struct sliding *sliding, struct t
                       const struct code *const *weights) {
     const struct window *window = sliding->node->window;
     int axis = sliding->last;
-    const struct expr *at = expr_plus(
-        input_position(window, axis, sliding->first, expr_constant(e->context, 0)), distance);
+    const struct expr *at = expr_plus(window_start(window, axis, sliding->first), distance);
     const struct expr *tests[] = {at,
                                   expr_sub(expr_plus(sliding->input->shape.at[1 + axis], -1), at)};
     if (tests[0]->high < 0 || tests[1]->high < 0)
@@ -100,7 +93,8 @@ static void add_taps(struct emitter *e, const struct sliding *sliding, const str
     struct scope scope = scope_begin(e);
     for (int axis = 0; axis < sliding->last + !sliding->is_unrolled; axis++) {
         tap.at[axis] = open_taps(e, sliding, axis, output.at[1 + axis]);
-        index.at[1 + axis] = input_position(window, axis, output.at[1 + axis], tap.at[axis]);
+        index.at[1 + axis] = expr_add(window_start(window, axis, output.at[1 + axis]),
+                                      expr_mul(tap.at[axis], window->dilations.at[axis]));
     }
     struct lanes channels = open_lanes(e, strip->lanes, strip->start[0], strip->active[0]);
     tuple_push(&index, channels.position);
@@ -173,7 +167,7 @@ void generate_window(struct emitter *e) {
     struct tuple shape = node->outputs.at[0]->shape;
     struct sliding sliding = {.node = node,
                               .input = node->inputs.at[0],
-                              .weights = node->inputs.count > 1 ? node->inputs.at[1] : NULL,
+                              .weights = node_input(node, 1),
                               .last = node->window->taps.rank - 1};
     const struct expr *taps = node->window->taps.at[sliding.last];
     sliding.is_unrolled = expr_is_constant(taps) && taps->constant <= MAX_UNROLLED_TAPS &&

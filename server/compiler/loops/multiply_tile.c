@@ -39,8 +39,7 @@ static const struct expr *bind_index_in(struct emitter *e, struct block *block, 
     return expr_add(index, least);
 }
 
-// Computes the part of a row's offset that the depth loops don't change ahead of them, in
-// `outside`.
+// Moves the part of a row's offset that the depth loops don't change to `outside`, ahead of them.
 static const struct expr *hoist(struct emitter *e, const struct expr *offset,
                                 int first_depth_variable, struct block *outside) {
     const struct expr *inner = expr_terms_with(offset, first_depth_variable, LANE_VARIABLE);

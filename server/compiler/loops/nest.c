@@ -30,8 +30,7 @@ void emit_strip(struct emitter *e, struct strips strips, const struct expr *numb
     struct scope scope = scope_begin(e);
     if (full->high > 0) {
         const struct expr *test = expr_sub(expr_plus(full, -1), number);
-        struct statement *branch =
-            open_if(e, rest->high > 0 ? code_test(e, (struct exprs){&test, 1, 1}) : NULL);
+        struct statement *branch = rest->high > 0 ? open_if_nonnegative(e, test) : NULL;
         struct strip strip = make_strip(e, strips, number, width);
         body(e, &strip, argument);
         open_else(e, scope, branch);

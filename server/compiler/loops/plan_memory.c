@@ -1,4 +1,4 @@
-// The pass `plan memory`: gives each buffer a place, reusing the workspace where lifetimes allow.
+// The pass `plan`: gives each buffer a place, reusing the workspace where lifetimes allow.
 //
 // Buffers are placed largest first, each at the lowest offset that is free for its whole lifetime.
 // That can leave gaps, so the buffer that ends highest then goes first, and the best try is kept.
@@ -122,8 +122,7 @@ static size_t end_of(struct context *context, const struct buffer *buffer) {
     return buffer->offset + buffer->bytes;
 }
 
-// Places the buffers in their order, from `start` up. Returns the position of one that ends
-// highest.
+// Places the buffers in their order, from `start` up. Returns the position of the highest.
 static size_t place_in_order(struct program *program, struct buffers buffers, size_t start) {
     struct buffers *index = new_index(program), conflicts = {0};
     size_t highest = 0;
@@ -177,9 +176,8 @@ void plan_memory(struct program *program) {
     place_slabs(program->context, program->schedule);
     struct buffers buffers = list_workspace_buffers(program), shared = {0}, lasting = {0};
     size_t end = 0;
-    for_each (buffer, buffers) {
+    for_each (buffer, buffers)
         push(program->context, shares_memory(buffer) ? &shared : &lasting, buffer);
-    }
     for_each (buffer, lasting) {
         buffer->offset = end;
         end = end_of(program->context, buffer);

@@ -70,7 +70,7 @@ static void schedule_kernel(struct scheduler *scheduler, const struct value *roo
 }
 
 static void schedule_offload(struct scheduler *scheduler, const struct node *node) {
-    struct step step = {.kind = STEP_REGION};
+    struct step step = {.kind = STEP_OFFLOAD};
     push(scheduler->context, &step.sources, (struct node *)node->source);
     for_each (input, node->inputs)
         push(scheduler->context, &step.operands, input);

@@ -11,7 +11,7 @@ enum { BUFFER_ALIGNMENT = 64 };
 
 enum step_kind {
     STEP_KERNEL,  // operands: the kernel's inputs, then its outputs
-    STEP_REGION,  // the driver computes `node`, whose inputs and outputs are the operands
+    STEP_OFFLOAD, // the driver computes `node`, whose inputs and outputs are the operands
     STEP_COPY,    // to operand 0 from operand 1; with an operand 2, into the slice that it numbers
     STEP_REQUIRE, // `expr` is at least 0
     STEP_MEASURE, // operand 0 becomes the symbol `expr`

@@ -9,7 +9,8 @@
 enum { MAX_UNEVEN_ROWS = 8 };
 // Two multiply-adds start in a cycle and take four, so fewer sums than this leave gaps.
 enum { SUMS_IN_FLIGHT = 8 };
-enum { FIRST_LEVEL_BYTES = 12 * 1024, MIN_STREAMING_TILES = 12 };
+// A block's rows take a part of the first-level cache, and leave the rest to the panels.
+enum { RESIDENT_BLOCK_BYTES = 12 * 1024, MIN_STREAMING_TILES = 12 };
 
 // How many of the leading axes of `shape` don't merge with the rest into one stride of `offset`,
 // whose variables they are from `first` on.
@@ -64,7 +65,7 @@ static int64_t choose_block(const struct target *target, const struct node *prod
         height * fmin(value_rough_bytes(source), value_rough_bytes(left)) / rows + 1;
     double half_cache = target->cache_bytes / 2.0;
     bool is_resident = value_rough_bytes(right) / batches <= half_cache;
-    int64_t tiles = (int64_t)((is_resident ? FIRST_LEVEL_BYTES : half_cache) / tile_bytes);
+    int64_t tiles = (int64_t)((is_resident ? RESIDENT_BLOCK_BYTES : half_cache) / tile_bytes);
     int64_t least = is_resident ? 2 : MIN_STREAMING_TILES;
     return tiles > least ? tiles : least;
 }

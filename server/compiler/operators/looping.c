@@ -1,4 +1,5 @@
 // Loop, with the tensors and sequences that it carries.
+#include "server/compiler/analyses/uses.h"
 #include "server/compiler/operators/arranging.h"
 #include "server/compiler/operators/containers.h"
 #include "server/compiler/operators/crossing.h"
@@ -45,19 +46,6 @@ static const struct expr *bounded_trips(struct builder *b, struct value *limit) 
     if (most >= INT32_MAX)
         return NULL;
     return measure(b, maximum(b, limit, zero(b, DTYPE_INT64)), size_of(b, (int64_t)most));
-}
-
-static size_t count_uses(const struct region *region, const struct value *value) {
-    size_t count = 0;
-    for_each (result, region->results)
-        count += result == value;
-    for_each (node, region->nodes) {
-        for_each (used, node->inputs)
-            count += used == value;
-        for_each (inner, node->regions)
-            count += count_uses(inner, value);
-    }
-    return count;
 }
 
 static bool is_standard_call(const struct node *node, const char *type, size_t input_count) {
@@ -149,11 +137,11 @@ static const struct expr *most_trips(struct builder *b, const struct rounds *rou
     return counted ? bounded_trips(b, limit ? minimum(b, limit, counted) : counted) : trips;
 }
 
-static bool is_only_appended_to(const struct region *body, size_t i) {
+static bool is_only_appended_to(struct program *program, const struct region *body, size_t i) {
+    const size_t *uses = analysis_uses(program)->count;
     const struct value *value = body->results.at[1 + i];
     bool has_grown = false;
-    for (int steps = 0; steps < MAX_TRACED_NODES && value && count_uses(body, value) == 1;
-         steps++) {
+    for (int steps = 0; steps < MAX_TRACED_NODES && value && uses[value->id] == 1; steps++) {
         const struct node *node = value_computer(value);
         bool appends = is_standard_call(node, "SequenceInsert", 2);
         if (!appends && !is_standard_call(node, "Identity", 1))
@@ -274,7 +262,7 @@ static enum passage passage_of(struct builder *b, const struct rounds *rounds, s
     if (!initial_value(rounds, i)->container)
         return PASSAGE_TENSOR;
     as_sequence(b, initial_value(rounds, i), "a carried value that is no tensor");
-    return is_only_appended_to(rounds->body, i) ? PASSAGE_APPENDED : PASSAGE_STACK;
+    return is_only_appended_to(b->program, rounds->body, i) ? PASSAGE_APPENDED : PASSAGE_STACK;
 }
 
 static struct rounds plan_rounds(struct builder *b, const struct call *call) {

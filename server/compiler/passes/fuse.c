@@ -69,8 +69,7 @@ static bool makes_bytes(const struct node *node) {
 
 // An instruction or two, which costs no more than reading the wider copy would.
 static bool widens_half(const struct node *node) {
-    enum dtype from = node->operation == OP_CAST ? node->inputs.at[0]->dtype : DTYPE_NONE;
-    return from == DTYPE_FLOAT16 || from == DTYPE_BFLOAT16;
+    return node_is_map(node, OP_CAST) && dtype_is_half(node->inputs.at[0]->dtype);
 }
 
 static const char *why_anchor_cannot_join(const struct frame *frame) {

@@ -60,8 +60,7 @@ static const struct expr *solution_of(const struct expr *symbol, const void *arg
     return size == symbol ? size : expr_rewrite(size, solution_of, program);
 }
 
-// Puts the dimensions that have been solved into the inputs' shapes. Returns whether there were
-// any.
+// Puts the solved dimensions into the inputs' shapes. Returns whether there were any.
 static bool apply_solutions(struct program *program) {
     bool changed = false;
     for_each (parameter, program->graph.body->parameters) {
@@ -161,8 +160,7 @@ static struct strings faults_under_bounds(struct program *program, struct string
     return lasting;
 }
 
-// The last resort, since a declared shape may be stale: it can fix a dimension, but refuses
-// nothing.
+// The last resort, since a declared shape may be stale: it fixes dimensions, but refuses nothing.
 static bool solve_from_outputs(struct program *program) {
     for (size_t i = 0; i < program->outputs.count; i++) {
         struct declared_axes axes = program->outputs.at[i].axes;

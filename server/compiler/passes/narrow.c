@@ -70,10 +70,8 @@ static void prove_accumulator(struct program *program, const struct node *node) 
 
 static void narrow_node(struct program *program, struct node *node) {
     const struct value_ranges *ranges = analysis_firm_ranges(program);
-    for (size_t i = 0; i < node->inputs.count; i++) {
-        struct value **input = &node->inputs.at[i];
-        *input = !(*input)->is_folded && (*input)->image ? (*input)->image : *input;
-    }
+    for (size_t i = 0; i < node->inputs.count; i++)
+        node->inputs.at[i] = value_replacement(node->inputs.at[i]);
     struct value *passed = node->kind == NODE_MAP ? passed_input(ranges, node) : NULL;
     // What reads a constant was built to fold, and what reads this wasn't.
     if (passed && !passed->is_constant)

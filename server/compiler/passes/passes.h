@@ -10,8 +10,7 @@
 void link_operators(struct program *program);
 // Removes all that the graph hash ignores, and computes that hash.
 void canonicalize_graph(struct program *program);
-// Gives the inputs their shapes, from the declarations and the options, and binds some to
-// constants.
+// Gives the inputs their shapes, from the declarations and the options, and binds some.
 void specialize_inputs(struct program *program);
 // Types every value, and solves for the input dimensions that the operators decide.
 void infer_types(struct program *program);

@@ -38,18 +38,14 @@ static const struct value *origin_of(const struct value *value) {
     return value;
 }
 
-static bool is_one_constant(const struct value *value, enum dtype_class classes) {
-    return value->is_folded && shape_max_count(value->shape) == 1 &&
-           dtype_is(value->dtype, classes);
-}
-
 // The scale is 0 unless one pair of numbers holds for the whole tensor.
 static struct quantization read_quantization(struct context *context, const struct node *node,
                                              size_t at) {
     struct value *scale = node->inputs.at[at];
-    struct value *zero_point = at + 1 < node->inputs.count ? node->inputs.at[at + 1] : NULL;
-    if (!is_one_constant(scale, CLASS_FLOAT) || scale->dtype != DTYPE_FLOAT ||
-        (zero_point && !is_one_constant(zero_point, CLASS_INTEGER)))
+    struct value *zero_point = node_input(node, at + 1);
+    if (!has_only_element(scale) || scale->dtype != DTYPE_FLOAT ||
+        (zero_point &&
+         !(has_only_element(zero_point) && dtype_is(zero_point->dtype, CLASS_INTEGER))))
         return (struct quantization){0};
     return (struct quantization){only_element(context, scale).real,
                                  zero_point ? only_element(context, zero_point).integer : 0};

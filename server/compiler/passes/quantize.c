@@ -11,9 +11,9 @@
 
 // These and the maximum give the same result before and after a dequantization.
 static const char moves[] =
-    " DepthToSpace Expand Flatten Gather GlobalMaxPool MaxPool Reshape Slice "
-    "SpaceToDepth Split Squeeze Tile Transpose Unsqueeze ";
-static const char products[] = " Conv ConvTranspose Gemm MatMul ";
+    "DepthToSpace Expand Flatten Gather GlobalMaxPool MaxPool Reshape Slice "
+    "SpaceToDepth Split Squeeze Tile Transpose Unsqueeze";
+static const char products[] = "Conv ConvTranspose Gemm MatMul";
 
 // An operand as it is stored. Without a scale, that is as it is used.
 struct operand {
@@ -31,33 +31,25 @@ static bool is_standard(const struct node *node) {
            node->regions.count == 0;
 }
 
-static bool is_among(struct context *context, const struct node *node, const char *types) {
-    return is_standard(node) && strstr(types, format(context, " %s ", node->onnx->type));
+static bool is_standard_among(const struct node *node, const char *types) {
+    return is_standard(node) && has_word(types, node->onnx->type);
 }
 
 static bool is_type(const struct node *node, const char *type) {
     return node && node->onnx && !node->onnx->quantized && string_equal(node->onnx->type, type);
 }
 
-static struct value *input_at(const struct node *node, size_t index) {
-    return index < node->inputs.count ? node->inputs.at[index] : NULL;
-}
-
-static bool is_one_constant(const struct value *value) {
-    return value->is_folded && shape_max_count(value->shape) == 1;
-}
-
 // Of a QuantizeLinear or DequantizeLinear between float and integers, if constants describe it.
 static struct quantizer read_quantizer(struct context *context, const struct node *node,
                                        const struct value *reals, const struct value *integers) {
-    struct quantizer quantizer = {node->inputs.at[1], input_at(node, 2), -1};
+    struct quantizer quantizer = {node->inputs.at[1], node_input(node, 2), -1};
     struct value *scale = quantizer.scale, *zero_point = quantizer.zero_point;
     if (reals->dtype != DTYPE_FLOAT || !dtype_is(integers->dtype, CLASS_INTEGER) ||
         scale->dtype != DTYPE_FLOAT || !scale->is_folded ||
         (zero_point && !zero_point->is_folded) || int_attribute_or(node, "block_size", 0) ||
         int_attribute_or(node, "precision", 0))
         return (struct quantizer){0};
-    if (is_one_constant(scale) && (!zero_point || is_one_constant(zero_point))) {
+    if (has_only_element(scale) && (!zero_point || has_only_element(zero_point))) {
         double size = only_element(context, scale).real;
         return size > 0 && isfinite(size) ? quantizer : (struct quantizer){0};
     }
@@ -133,15 +125,15 @@ static void become_identity(struct context *context, struct node *node, struct v
     resolve_operator(context, node);
 }
 
-static bool only_moves(struct context *context, const struct node *node) {
-    if (is_among(context, node, " Resize Upsample ")) {
+static bool only_moves(const struct node *node) {
+    if (is_standard_among(node, "Resize Upsample")) {
         const struct attributes *attributes = &node->onnx->attributes;
         const struct attribute *mapping =
             attribute_find(attributes, "coordinate_transformation_mode");
         return string_equal(attribute_find(attributes, "mode")->strings.at[0], "nearest") &&
                !(mapping && string_equal(mapping->strings.at[0], "tf_crop_and_resize"));
     }
-    return is_among(context, node, moves) && (node->outputs.count == 1 || is_type(node, "Split"));
+    return is_standard_among(node, moves) && (node->outputs.count == 1 || is_type(node, "Split"));
 }
 
 // Appends the node, and then a dequantization of each output.
@@ -175,10 +167,10 @@ static const struct node *sole_producer(const struct rewriter *r, const struct v
 static double clip_bound(struct context *context, const struct node *clip, const char *name,
                          size_t index, double none) {
     const struct attribute *attribute = attribute_find(&clip->onnx->attributes, name);
-    struct value *bound = input_at(clip, index);
+    struct value *bound = node_input(clip, index);
     if (!bound)
         return attribute ? attribute->floats.at[0] : none;
-    return is_one_constant(bound) ? only_element(context, bound).real : NAN;
+    return has_only_element(bound) ? only_element(context, bound).real : NAN;
 }
 
 // Returns what x was before a Relu or Clip, whose range it notes.
@@ -301,13 +293,13 @@ void quantize_operators(struct program *program) {
         respell_qlinear_operator(b, node);
         if (is_type(node, "QuantizeLinear"))
             absorb_producer(&r, node);
-        if (!only_moves(b->context, node) || !move_integers(b, node))
+        if (!only_moves(node) || !move_integers(b, node))
             region_append(b->context, body, node);
     }
     graph_prune(&program->graph);
     // A product is worth doing in integers even if its result stays a float.
     for_each (node, body->nodes) {
-        if (is_among(b->context, node, products) && reads_integers(b, node))
+        if (is_standard_among(node, products) && reads_integers(b, node))
             make_quantized(b, node,
                            (struct quantized_operator){.low = -INFINITY, .high = INFINITY});
     }

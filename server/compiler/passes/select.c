@@ -6,6 +6,7 @@
 #include "server/compiler/passes/select.h"
 
 #include "server/compiler/ir/address.h"
+#include "server/compiler/ir/window.h"
 #include "server/compiler/passes/passes.h"
 
 enum { MAX_PANEL_VECTORS = 8 };
@@ -110,8 +111,7 @@ static struct value *pad_for_window(struct builder *b, struct value *x, const st
     struct tuple shape = x->shape;
     bool needs_padding = false;
     for (int axis = 0; axis < space.rank; axis++) {
-        const struct expr *reach =
-            expr_mul(expr_plus(window->taps.at[axis], -1), window->dilations.at[axis]);
+        const struct expr *reach = window_reach(window, axis);
         const struct expr *last = expr_mul(expr_plus(space.at[axis], -1), window->strides.at[axis]);
         shape.at[1 + axis] = expr_at_least(expr_plus(expr_add(last, reach), 1), 0);
         needs_padding |= !expr_is(window->before.at[axis], 0) ||
@@ -189,8 +189,7 @@ static struct value *select_node(struct builder *b, struct node *node) {
     case NODE_CONTRACT:
         return packed_product(b, demand(b, inputs[0], DEMAND_ROWS), inputs[1], node->contraction);
     case NODE_WINDOW:
-        return window_over_rows(b, node->operation, inputs[0],
-                                node->inputs.count > 1 ? inputs[1] : NULL, node);
+        return window_over_rows(b, node->operation, inputs[0], node_input(node, 1), node);
     case NODE_ROUTINE:
         for (size_t i = 0; i < node->inputs.count; i++)
             inputs[i] = inputs[i]->is_folded ? inputs[i] : demand(b, inputs[i], DEMAND_STORED);
@@ -199,14 +198,12 @@ static struct value *select_node(struct builder *b, struct node *node) {
     }
 }
 
-// A constant too large to fold stays a node. With an input replaced, it can't be evaluated any
-// more.
+// A constant too large to fold stays a node, and can't be evaluated once an input is replaced.
 static void use_replacements(struct node *node) {
     for (size_t i = 0; i < node->inputs.count; i++) {
-        struct value **input = &node->inputs.at[i];
-        *input = !(*input)->is_folded && (*input)->image ? (*input)->image : *input;
+        const struct value *input = node->inputs.at[i] = value_replacement(node->inputs.at[i]);
         for_each (output, node->outputs)
-            output->is_constant &= (*input)->is_constant && node->kind != NODE_ROUTINE;
+            output->is_constant &= input->is_constant && node->kind != NODE_ROUTINE;
     }
 }
 

@@ -22,17 +22,13 @@ struct bytes {
     const struct node *views[MAX_VIEWS]; // from the operand back
 };
 
-static bool is_map(const struct value *x, enum operation operation) {
-    return x->producer && x->producer->kind == NODE_MAP && x->producer->operation == operation;
-}
-
 static bool is_view(const struct value *x) {
     return x->producer && x->producer->kind == NODE_VIEW;
 }
 
 // The bytes that x is a cast of, or null.
 static struct value *before_cast(const struct value *x) {
-    struct value *narrow = is_map(x, OP_CAST) ? x->producer->inputs.at[0] : NULL;
+    struct value *narrow = node_is_map(x->producer, OP_CAST) ? x->producer->inputs.at[0] : NULL;
     return narrow && (narrow->dtype == DTYPE_INT8 || narrow->dtype == DTYPE_UINT8) ? narrow : NULL;
 }
 
@@ -62,7 +58,7 @@ static bool find_bytes(struct context *context, struct value *x, struct bytes *b
         is_padded |= fill != NULL;
         bytes->at = tuple_substitute(node->view->source, bytes->at);
     }
-    bool is_centered = is_map(x, OP_SUBTRACT);
+    bool is_centered = node_is_map(x->producer, OP_SUBTRACT);
     bytes->values = before_cast(is_centered ? x->producer->inputs.at[0] : x);
     if (!bytes->values || (is_centered && !find_zero_point(bytes, x->producer->inputs.at[1])))
         return false;
@@ -169,8 +165,7 @@ static struct value *joined(struct builder *b, struct value *x, int last, int co
 }
 
 // From y[..., depth, column] to [..., depth / group, group * column + depth % group]. A last group
-// that would be short starts earlier, so it has zeros for the elements that the one before has
-// taken.
+// that would be short starts earlier, with zeros for what the one before has taken.
 static struct value *interleaved(struct builder *b, struct value *y, int group) {
     int axis = y->shape.rank - 2;
     const struct expr *depth = y->shape.at[axis], *groups = expr_over_up(depth, group);
@@ -222,9 +217,8 @@ static struct value *compensated(struct builder *b, struct value *sums, const st
 // How many products a lane adds up at a time. x86 without VNNI does it for two of int16 exactly,
 // but would saturate with bytes. It widens them in the kernel if it shares a better target's.
 static int widest_group(const struct target *target) {
-    bool has_vnni = false;
-    for_each (feature, target->best->features)
-        has_vnni |= strstr(feature, "vnni") != NULL;
+    bool has_vnni = target_has_feature(target->best, "avxvnni") ||
+                    target_has_feature(target->best, "avx512vnni");
     return target->lanes == 1 ? 1 : target->x86_level > 0 && !has_vnni ? 2 : 4;
 }
 

@@ -1,6 +1,8 @@
 // Interval arithmetic on indices, with intervals that move with the task.
 #include "server/compiler/passes/spans.h"
 
+#include "server/compiler/ir/window.h"
+
 #include <stdlib.h>
 
 struct need {
@@ -105,10 +107,8 @@ static struct part under_window(const struct node *node, const struct part *outp
     struct tuple index = shape_index(node->outputs.at[0]->shape);
     struct part part = *output;
     for (int axis = 0; axis < window->taps.rank; axis++) {
-        const struct expr *first = expr_sub(expr_mul(index.at[1 + axis], window->strides.at[axis]),
-                                            window->before.at[axis]);
-        const struct expr *reach =
-            expr_mul(expr_plus(window->taps.at[axis], -1), window->dilations.at[axis]);
+        const struct expr *first = window_start(window, axis, index.at[1 + axis]);
+        const struct expr *reach = window_reach(window, axis);
         struct span span = is_modest(0, reach->high) ? span_of(first, output) : whole;
         span.high += span.task_axis == WHOLE_AXIS ? 0 : reach->high;
         part.along[1 + axis] = within(span, node->inputs.at[0]->shape.at[1 + axis]);
@@ -134,7 +134,7 @@ static struct part part_of_input(const struct node *node, size_t i, const struct
 bool can_run_in_parts(const struct outline *kernel) {
     if (shape_max_count(kernel->root->shape) == 0)
         return false;
-    switch (kernel->anchor ? kernel->anchor->kind : NODE_MAP) {
+    switch (outline_kind(kernel)) {
     case NODE_MAP:
     case NODE_CONCAT:
     case NODE_REDUCE:
@@ -148,7 +148,7 @@ bool can_run_in_parts(const struct outline *kernel) {
 
 bool can_cut_axis(const struct outline *kernel, int axis) {
     int rank = outline_domain(kernel)->shape.rank;
-    switch (kernel->anchor ? kernel->anchor->kind : NODE_MAP) {
+    switch (outline_kind(kernel)) {
     case NODE_CONCAT:
     case NODE_SCAN: return axis != kernel->anchor->axis;
     case NODE_CONTRACT: return axis < rank - 1;

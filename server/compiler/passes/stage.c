@@ -136,7 +136,7 @@ static struct growth start_run(struct stager *stager, const struct outline *kern
 }
 
 static bool reduces(const struct outline *kernel) {
-    return kernel->anchor && kernel->anchor->kind == NODE_REDUCE;
+    return outline_kind(kernel) == NODE_REDUCE;
 }
 
 static const struct origin *fusion_mark(const struct node *node) {

@@ -7,12 +7,8 @@
 enum { FIRST_LEVEL_BYTES = 32 * 1024, LIGHT_START_CYCLES = 30, HEAVY_START_CYCLES = 100 };
 enum { SECOND_LEVEL_BYTES_A_CYCLE = 48, FAR_BYTES_A_CYCLE = 12 };
 
-static enum node_kind kind_of(const struct outline *kernel) {
-    return kernel->anchor ? kernel->anchor->kind : NODE_MAP;
-}
-
 bool is_light_kernel(const struct outline *kernel) {
-    enum node_kind kind = kind_of(kernel);
+    enum node_kind kind = outline_kind(kernel);
     return kind != NODE_CONTRACT && kind != NODE_WINDOW && kind != NODE_TRANSFORM;
 }
 
@@ -75,7 +71,7 @@ double cycles_lost(const struct target *target, const struct outline *kernel,
                    const struct part *loops, const struct task_counts *tasks) {
     struct tuple shape = outline_domain(kernel)->shape;
     double times = repetitions(loops, shape, tasks);
-    if (kind_of(kernel) == NODE_CONTRACT) {
+    if (outline_kind(kernel) == NODE_CONTRACT) {
         // A short last slab makes poor tiles, so it counts as a full one.
         struct part all = whole_part();
         times = tasks->all * part_count(loops, shape) / count_of(shape) *

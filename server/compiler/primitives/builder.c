@@ -1,4 +1,4 @@
-// Places nodes and decides which of them fold; constants, run-time checks and regions.
+// Makes constants and places nodes, and decides which of those fold.
 #include "server/compiler/primitives/builder_internal.h"
 
 #include "server/compiler/base/table.h"
@@ -8,21 +8,11 @@
 static const double max_folded_work = 1 << 26;
 // A computed table, such as the source positions of a resize, may be stored up to this size.
 enum { MAX_FOLDED_TABLE = 1 << 14 };
-// The nodes in a size, beyond which it gets a symbol. That hides what it is equal to, so it is
-// late.
-enum { MAX_SPELLED_SIZE = 64 };
 
 struct builder builder_for(struct program *program, struct region *region) {
     struct context *context = program->context;
     return (struct builder){program, context, region, NULL, table_new(context), table_new(context),
                             1};
-}
-
-struct builder builder_inside(const struct builder *b) {
-    struct builder inner = builder_for(b->program, NEW(b->context, struct region));
-    inner.source = b->source;
-    inner.repetitions = b->repetitions;
-    return inner;
 }
 
 struct node *start_node(struct builder *b, enum node_kind kind, struct value *const *inputs,
@@ -157,170 +147,4 @@ struct value *integer(struct builder *b, enum dtype dtype, int64_t value) {
 
 struct value *zero(struct builder *b, enum dtype dtype) {
     return literal(b, dtype, (union scalar){.integer = 0});
-}
-
-static const struct expr *new_symbol(struct builder *b, struct value *count, int64_t low,
-                                     int64_t high) {
-    int id = b->program->symbol_count++;
-    struct value *stored = demand(b, count, DEMAND_STORED);
-    struct node *node = start_node(b, NODE_MEASURE, &stored, 1);
-    node->expr = expr_symbol(b->context, id, format(b->context, "count%d", id), low > 0 ? low : 0,
-                             high > 0 ? high : 0);
-    place_node(b, node);
-    return node->expr;
-}
-
-const struct expr *measure(struct builder *b, struct value *count, const struct expr *bound) {
-    count = reshape(b, cast(b, count, DTYPE_INT64), (struct tuple){0});
-    const struct expr *known = known_element(b, count, 0);
-    if (known && known->low >= 0 && expr_is_at_most(known, bound))
-        return known;
-    const struct expr *symbol = new_symbol(b, count, 0, bound->high);
-    if (!require_at_most(b, symbol, bound))
-        require_unreachable(b);
-    return symbol;
-}
-
-struct value *abbreviate_sizes(struct builder *b, struct value *x) {
-    struct tuple shape = x->shape;
-    for (int axis = 0; axis < shape.rank; axis++) {
-        const struct expr *size = shape.at[axis];
-        if (size->size <= MAX_SPELLED_SIZE)
-            continue;
-        void **symbol = table_slot(b->abbreviations, &size, sizeof size);
-        if (!*symbol)
-            *symbol = (void *)new_symbol(b, size_scalar(b, size), size->low, size->high);
-        shape.at[axis] = *symbol;
-    }
-    return tuple_equal(shape, x->shape) ? x : view(b, x, shape, shape_index(shape));
-}
-
-static void require_nonnegative(struct builder *b, const struct expr *expr) {
-    void **seen = table_slot(b->required, &expr, sizeof expr);
-    if (*seen || expr_is_nonnegative(expr))
-        return;
-    struct node *node = *seen = start_node(b, NODE_REQUIRE, NULL, 0);
-    node->expr = expr;
-    place_node(b, node);
-}
-
-void require_unreachable(struct builder *b) {
-    require_nonnegative(b, size_of(b, -1));
-}
-
-bool require_at_most(struct builder *b, const struct expr *x, const struct expr *y) {
-    if (expr_is_at_most(x, y))
-        return true;
-    if (x->low > y->high || expr_sub(y, x)->high < 0)
-        return false;
-    require_nonnegative(b, expr_sub(y, x));
-    return true;
-}
-
-// Records that an unbounded dimension is `size`, if that is a number or an earlier dimension.
-static bool try_solution(struct program *program, const struct expr *symbol,
-                         const struct expr *size) {
-    size_t count = program->dimensions.count;
-    if (symbol->kind != EXPR_SYMBOL || (size_t)symbol->id >= count)
-        return false;
-    struct dimension *dimension = &program->dimensions.at[symbol->id];
-    bool is_dimension = size->kind == EXPR_SYMBOL && (size_t)size->id < count;
-    bool is_simpler =
-        expr_is_constant(size) ||
-        (is_dimension && (size->id < symbol->id || program->dimensions.at[size->id].is_bounded));
-    if (dimension->is_bounded || dimension->size != symbol || !is_simpler)
-        return false;
-    dimension->size = size;
-    return true;
-}
-
-// Whether the region checks that a quotient leaves no remainder.
-static bool is_exact_quotient(const struct region *region, const struct expr *factor) {
-    if (factor->kind != EXPR_DIV || !expr_is_constant(factor->right))
-        return false;
-    const struct expr *check = expr_sub(expr_mul(factor, factor->right), factor->left);
-    for_each (node, region->nodes) {
-        if (node->kind == NODE_REQUIRE && node->expr == check)
-            return true;
-    }
-    return false;
-}
-
-void solve_dimension(struct program *program, const struct region *region,
-                     const struct expr *difference) {
-    for (size_t i = 0; i < difference->term_count; i++) {
-        struct term term = difference->terms[i];
-        const struct expr *rest = expr_sub(expr_times(term.factor, term.coefficient), difference);
-        int64_t sign = term.coefficient < 0 ? -1 : 1;
-        const struct expr *size = expr_over(expr_times(rest, sign), term.coefficient * sign);
-        if (expr_times(size, term.coefficient) != rest)
-            continue;
-        if (try_solution(program, term.factor, size))
-            return;
-        if (expr_is_constant(size) && is_exact_quotient(region, term.factor))
-            solve_dimension(program, region,
-                            expr_sub(term.factor->left, expr_mul(size, term.factor->right)));
-    }
-}
-
-bool require_equal(struct builder *b, const struct expr *x, const struct expr *y) {
-    if (x == y)
-        return true;
-    if (!require_at_most(b, x, y) || !require_at_most(b, y, x))
-        return false;
-    solve_dimension(b->program, b->region, expr_sub(x, y));
-    return true;
-}
-
-struct value *add_parameter(struct builder *b, enum dtype dtype, struct tuple shape) {
-    struct value *parameter = value_new(&b->program->graph, dtype, shape);
-    push(b->context, &b->region->parameters, parameter);
-    return parameter;
-}
-
-void add_result(struct builder *b, struct value *x) {
-    push(b->context, &b->region->results, demand(b, x, DEMAND_STORED));
-}
-
-static void check_same_tensor_type(struct builder *b, const struct value *x,
-                                   const struct value *y) {
-    if (x->dtype != y->dtype || !tuple_equal(x->shape, y->shape))
-        refuse(b->context, "one value must be both %s and %s", value_type_text(b->context, x),
-               value_type_text(b->context, y));
-}
-
-struct values build_if(struct builder *b, struct value *condition, struct region *then,
-                       struct region *otherwise) {
-    condition = demand(b, condition, DEMAND_STORED);
-    struct node *node = start_node(b, NODE_IF, &condition, 1);
-    push(b->context, &node->regions, then);
-    push(b->context, &node->regions, otherwise);
-    for (size_t i = 0; i < then->results.count; i++) {
-        check_same_tensor_type(b, then->results.at[i], otherwise->results.at[i]);
-        add_output(b, node, then->results.at[i]->dtype, then->results.at[i]->shape);
-    }
-    place_node(b, node);
-    return node->outputs;
-}
-
-struct values build_loop(struct builder *b, struct value *limit, struct values carried,
-                         struct region *body, const struct expr *capacity) {
-    limit = demand(b, limit, DEMAND_STORED);
-    struct node *node = start_node(b, NODE_LOOP, &limit, 1);
-    node->expr = capacity;
-    push(b->context, &node->regions, body);
-    add_output(b, node, DTYPE_INT64, (struct tuple){0});
-    for (size_t i = 0; i < body->results.count; i++) {
-        const struct value *result = body->results.at[i];
-        if (i >= carried.count) {
-            add_output(b, node, result->dtype, tuple_insert(result->shape, 0, capacity));
-            continue;
-        }
-        check_same_tensor_type(b, carried.at[i], body->parameters.at[1 + i]);
-        check_same_tensor_type(b, carried.at[i], result);
-        push(b->context, &node->inputs, demand(b, carried.at[i], DEMAND_STORED));
-        add_output(b, node, result->dtype, result->shape);
-    }
-    place_node(b, node);
-    return node->outputs;
 }

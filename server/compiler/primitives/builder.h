@@ -54,8 +54,6 @@ bool require_at_most(struct builder *b, const struct expr *x, const struct expr 
 // region's checks may show that a quotient is exact.
 void solve_dimension(struct program *program, const struct region *region,
                      const struct expr *difference);
-// Makes a run that gets here fail with KILN_RUN_BAD_DIMENSION.
-void require_unreachable(struct builder *b);
 
 // Maps. Their operands broadcast, and have one native type.
 

@@ -11,7 +11,7 @@ struct value *add_output(struct builder *b, struct node *node, enum dtype dtype,
                          struct tuple shape);
 // Folds the node, or else appends it to the region.
 void place_node(struct builder *b, struct node *node);
-// Does both for a node of one output. The result may be a constant that stands for it.
+// Adds the one output and places the node. The result may be a constant that stands for it.
 struct value *finish_node(struct builder *b, struct node *node, enum dtype dtype,
                           struct tuple shape);
 

@@ -96,6 +96,10 @@ const void *constant_data(struct context *context, struct value *constant) {
     return constant->data;
 }
 
+bool has_only_element(const struct value *value) {
+    return value->is_folded && shape_is_single(value->shape);
+}
+
 union scalar only_element(struct context *context, struct value *constant) {
     return scalar_load(constant->dtype, constant_data(context, constant), 0);
 }

@@ -13,14 +13,15 @@ void *evaluate(struct context *context, struct value *constant);
 
 // The same, kept with the constant from then on. They may be unaligned.
 const void *constant_data(struct context *context, struct value *constant);
-// Of a constant that has just one.
+// Whether it is a folded constant of one element.
+bool has_only_element(const struct value *value);
 union scalar only_element(struct context *context, struct value *constant);
 
 // Computes one node's outputs from its inputs' `data`.
 void evaluate_node(struct context *context, const struct node *node, void *const *outputs);
 void evaluate_view(struct context *context, const struct node *node, void *out);
 
-// Returns false, having done nothing, for a node that has none.
+// Returns false, having done nothing, for a node that has no shortcut.
 bool evaluate_by_shortcut(const struct node *node, void *out);
 
 #endif

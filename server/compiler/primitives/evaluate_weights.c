@@ -50,7 +50,7 @@ bool evaluate_by_shortcut(const struct node *node, void *out) {
         widen_bytes(x, count, out);
     else if (node->operation == OP_CAST && dtype_is_half(x->dtype))
         widen_halves(x, count, out);
-    else if (node->kind == NODE_MAP && node->operation == OP_XOR && is_byte)
+    else if (node_is_map(node, OP_XOR) && is_byte)
         xor_bytes(x->data, node->inputs.at[1]->data, count, out);
     else if (node->kind == NODE_REDUCE && node->operation == OP_ADD && x->dtype == DTYPE_INT32)
         sum_rows(x, count, out);

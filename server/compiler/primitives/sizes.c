@@ -184,8 +184,7 @@ static const struct expr *follow_operation(enum operation operation, enum dtype 
 }
 
 static bool is_truncation(const struct node *node) {
-    return node->kind == NODE_MAP && node->operation == OP_CAST &&
-           dtype_is(node->inputs.at[0]->dtype, CLASS_FLOAT) &&
+    return node_is_map(node, OP_CAST) && dtype_is(node->inputs.at[0]->dtype, CLASS_FLOAT) &&
            dtype_is(node->outputs.at[0]->dtype, CLASS_INTEGER);
 }
 

@@ -1,11 +1,13 @@
 compiler_sources += files(
   'c_operation.c',
+  'c_preamble.c',
   'c_text.c',
   'embedded.h',
   'flags.c',
   'flags.h',
   'print.h',
   'print_artifact.c',
+  'print_choice.c',
   'print_interface.c',
   'print_kernel.c',
   'print_regions.c',

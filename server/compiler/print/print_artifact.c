@@ -1,7 +1,6 @@
 // Puts the printed pieces together into an artifact's files.
 #include "server/compiler/backends/description.h"
 #include "server/compiler/backends/foreign.h"
-#include "server/compiler/base/table.h"
 #include "server/compiler/ir/routine.h"
 #include "server/compiler/print/flags.h"
 #include "server/compiler/print/print.h"
@@ -118,6 +117,11 @@ static const char *variant_text(const struct printer *variant) {
         kernels = wrap_for_target(variant, kernels);
     return if_available(variant, format(variant->context, "%s%s\n%s", kernels, print_steps(variant),
                                         print_cpu_check(variant)));
+}
+
+void write_file(struct context *context, const char *name, const void *bytes, size_t size) {
+    if (context->host.write && !context->host.write(context->host.user, name, bytes, size))
+        unwind(context, COMPILER_FAILED, NULL);
 }
 
 static void write_text(const struct printer *printer, const char *file, const char *text) {

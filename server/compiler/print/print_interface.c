@@ -150,43 +150,40 @@ const char *print_header(const struct printer *printer) {
     return text_string(&text);
 }
 
-static void add_failure(struct text *text, const char *condition, const char *code) {
-    text_line(text, "if (%s)", condition);
-    text_line(text, "    return KILN_RUN_%s;", code);
-}
-
 static void add_argument_checks(struct text *text, const struct printer *printer) {
     struct context *context = printer->context;
     const struct program *program = printer->program;
-    add_failure(text, "!call || !KILN_HAS_FIELD(struct kiln_call, call, driver)", "BAD_ARGUMENT");
+    c_return_if(text, "!call || !KILN_HAS_FIELD(struct kiln_call, call, driver)",
+                "KILN_RUN_BAD_ARGUMENT");
     const char *unusable = format(
         context, "!call->workspace || (uintptr_t)call->workspace %% %d != 0", BUFFER_ALIGNMENT);
-    add_failure(text,
+    c_return_if(text,
                 printer->workspace_size > 0
                     ? unusable
                     : format(context, "call->threads > 1 && (%s)", unusable),
-                "BAD_ARGUMENT");
+                "KILN_RUN_BAD_ARGUMENT");
     struct free_dimensions dimensions = list_free_dimensions(program);
     if (dimensions.count > 0)
-        add_failure(text, "!call->dimensions", "BAD_ARGUMENT");
+        c_return_if(text, "!call->dimensions", "KILN_RUN_BAD_ARGUMENT");
     for (size_t i = 0; i < dimensions.count; i++) {
-        add_failure(text,
+        c_return_if(text,
                     format(context,
                            "call->dimensions[%zu] < dimensions[%zu].min || call->dimensions[%zu] > "
                            "dimensions[%zu].max",
                            i, i, i, i),
-                    "BAD_DIMENSION");
+                    "KILN_RUN_BAD_DIMENSION");
         text_line(text, "size[%d] = (ptrdiff_t)call->dimensions[%zu];", dimensions.at[i].size->id,
                   i);
     }
     for (int s = 0; s < SIDES; s++) {
         struct side side = side_at(program, s);
         if (side.values->count > 0)
-            add_failure(text, format(context, "!call->%ss", side.word), "BAD_ARGUMENT");
+            c_return_if(text, format(context, "!call->%ss", side.word), "KILN_RUN_BAD_ARGUMENT");
         // A tensor that may be empty may be null.
         for (size_t i = 0; i < side.values->count; i++)
             if (shape_count(context, side.values->at[i]->shape)->low > 0)
-                add_failure(text, format(context, "!call->%ss[%zu]", side.word, i), "BAD_ARGUMENT");
+                c_return_if(text, format(context, "!call->%ss[%zu]", side.word, i),
+                            "KILN_RUN_BAD_ARGUMENT");
     }
 }
 

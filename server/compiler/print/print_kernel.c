@@ -263,10 +263,9 @@ static void print_foreign_call(struct kernel_printer *p, const struct node *node
     }
     text_line(&p->text, "%s%s(%s);", call->success ? "const int status = " : "",
               node->routine->name, text_string(&text));
-    if (call->success) {
-        text_line(&p->text, "if (status != %s)", call->success);
-        text_line(&p->text, "    return KILN_RUN_DRIVER_FAILED;");
-    }
+    if (call->success)
+        c_return_if(&p->text, format(p->context, "status != %s", call->success),
+                    "KILN_RUN_DRIVER_FAILED");
 }
 
 static void print_routine_call(struct kernel_printer *p, const struct node *node) {
@@ -281,8 +280,7 @@ static void print_routine_call(struct kernel_printer *p, const struct node *node
     text_line(&p->text, "const ptrdiff_t sizes[] = {%s};",
               sizes.size > 0 ? text_string(&sizes) : "0");
     text_line(&p->text, "const int status = %s(tensors, sizes);", node->routine->name);
-    text_line(&p->text, "if (status != 0)");
-    text_line(&p->text, "    return status;");
+    c_return_if(&p->text, "status != 0", "status");
 }
 
 static void print_block(struct kernel_printer *p, const struct block *block);

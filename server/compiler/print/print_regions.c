@@ -35,7 +35,7 @@ void print_region_call(struct text *text, const struct step *step, const char *c
 const char *print_region_runner(const struct printer *printer) {
     bool is_needed = false;
     for_each (step, printer->program->schedule->steps)
-        is_needed |= step.kind == STEP_REGION;
+        is_needed |= step.kind == STEP_OFFLOAD;
     if (!is_needed)
         return "";
     return format(

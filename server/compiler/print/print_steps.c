@@ -73,8 +73,7 @@ static const char *scalar_text(const struct step_printer *p, const struct step *
 }
 
 static void print_failure(struct step_printer *p, const char *condition) {
-    text_line(&p->text, "if (%s)", condition);
-    text_line(&p->text, "    return KILN_RUN_BAD_DIMENSION;");
+    c_return_if(&p->text, condition, "KILN_RUN_BAD_DIMENSION");
 }
 
 static const char *kernel_call(const struct step_printer *p, size_t index, const char *tasks) {
@@ -117,12 +116,10 @@ static void print_call(struct step_printer *p, size_t index) {
     const char *call = grains ? shared_call(p, index, tasks, grains)
                               : kernel_call(p, index, format(p->context, "0, %s", tasks));
     text_line(&p->text, "%s", c_comment(p->context, describe_step(p->context, step)));
-    if (step->kernel->can_fail) {
-        text_line(&p->text, "if ((status = %s) != 0)", call);
-        text_line(&p->text, "    return status;");
-    } else {
+    if (step->kernel->can_fail)
+        c_return_if(&p->text, format(p->context, "(status = %s) != 0", call), "status");
+    else
         text_line(&p->text, "%s;", call);
-    }
 }
 
 static void print_region(struct step_printer *p, const struct step *step) {
@@ -191,7 +188,7 @@ static void print_step(struct step_printer *p, size_t index) {
         print_step_probe(p, index);
     switch (step->kind) {
     case STEP_KERNEL: print_call(p, index); break;
-    case STEP_REGION: print_region(p, step); break;
+    case STEP_OFFLOAD: print_region(p, step); break;
     case STEP_COPY: print_copy(p, step); break;
     case STEP_REQUIRE: print_failure(p, format(p->context, "%s < 0", size_text(step->expr))); break;
     case STEP_MEASURE: print_measure(p, step); break;
