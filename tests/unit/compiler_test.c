@@ -1,4 +1,5 @@
 // The compiler's interface: every way out of a compilation is clean.
+#include "server/compiler/base/context.h"
 #include "server/compiler/compiler.h"
 #include "tests/unit/unit.h"
 
@@ -93,6 +94,20 @@ START_TEST(each_check_can_cancel) {
 }
 END_TEST
 
+static void allocate_for_ever(void *context) {
+    for (;;)
+        allocate(context, 100, 1);
+}
+
+START_TEST(any_loop_that_allocates_can_be_cancelled) {
+    struct record record = {.checks_left = 2};
+    struct context context = {
+        .host = {.user = &record, .memory_limit = 1 << 20, .cancelled = cancelled}};
+    ck_assert_int_eq(context_try(&context, allocate_for_ever, &context), COMPILER_CANCELLED);
+    context_release(&context);
+}
+END_TEST
+
 START_TEST(each_write_can_fail) {
     int writes = 0;
     for (enum compiler_status status = COMPILER_FAILED; status != COMPILER_OK; writes++) {
@@ -145,6 +160,7 @@ Suite *unit_suite(void) {
     tcase_add_checked_fixture(tests, read_model, NULL);
     tcase_add_test(tests, equal_requests_write_equal_files);
     tcase_add_test(tests, each_check_can_cancel);
+    tcase_add_test(tests, any_loop_that_allocates_can_be_cancelled);
     tcase_add_test(tests, each_write_can_fail);
     tcase_add_test(tests, any_memory_limit_ends_in_one_error_or_success);
     tcase_add_test(tests, each_allocation_can_fail);

@@ -23,6 +23,9 @@ void *block_allocate(struct context *context, size_t count, size_t size) {
         bytes > limit - context->bytes_held)
         unwind(context, COMPILER_EXHAUSTED,
                "the model needs more memory than the daemon's max-compile-memory");
+    // So a loop that allocates can be cancelled, even if nobody expected it to be long.
+    if (context->bytes_held % ARENA_BLOCK_SIZE + bytes >= ARENA_BLOCK_SIZE)
+        check_cancelled(context);
     struct block *block = calloc(1, sizeof *block + bytes);
     if (!block)
         unwind(context, COMPILER_EXHAUSTED, "the daemon is out of memory");
