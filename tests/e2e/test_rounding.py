@@ -8,7 +8,7 @@ from onnxruntime.quantization import QuantFormat
 
 from harness.firmware import quantize_with_onnxruntime
 from harness.models import normal, parse
-from harness.reference import run_onnxruntime
+from harness.reference import assert_close, run_onnxruntime
 from harness.sketch import Sketch
 from harness.tflite import Net
 from harness.toolchain import build_shared_object
@@ -94,6 +94,36 @@ def test_a_bias_finer_than_the_sums_is_not_rounded_to_them(kiln):
     factors = (g.DequantizeLinear(x, one, zero) for x in ("x", np.eye(2, dtype="int8")))
     g.QuantizeLinear(g.Gemm(*factors, [0.4, -0.3]), np.float32(0.1), zero)
     g.verify(kiln, "--rounding=tflite", runs=[{"x": np.arange(6, dtype="int8").reshape(3, 2)}])
+
+
+@pytest.mark.parametrize("target", ["generic", "cortex-m4"])
+def test_scales_that_are_far_apart_saturate(kiln, target):
+    """TFLite's kernels wrap around or abort on these, so ONNX Runtime is the judge."""
+    g, one, zero = Sketch("int8[1,1,8,4] x"), np.float32(1), np.int8(0)
+    x = g.DequantizeLinear("x", one, zero)
+    matrix, filters = (
+        g.DequantizeLinear(np.full(shape, 100, "int8"), one, zero)
+        for shape in ((4, 3), (2, 1, 1, 2))
+    )
+    for ratio in 3e4, 3e6, 3e7:
+        for y in (
+            g.Identity(x),
+            g.Abs(x),
+            g.LeakyRelu(x, alpha=0.5),
+            g.PRelu(x, x),
+            g.Add(x, x),
+            g.Mul(x, x),
+            g.Div(x, x),
+            g.Max(x, x),
+            g.ReduceSum(x, [3]),
+            g.ReduceMean(x, axes=[3]),
+            g.MatMul(x, matrix),
+            g.Conv(x, filters),
+        ):
+            g.QuantizeLinear(y, np.float32(1 / ratio), zero)
+    inputs = {"x": np.linspace(-128, 127, 32).astype("int8").reshape(1, 1, 8, 4)}
+    artifact = kiln.compile(g.model, "--target", target, "--rounding=tflite", emit="c")
+    assert_close(kiln.run(on_this_machine(artifact), inputs), run_onnxruntime(g.model, inputs))
 
 
 def test_default_follows_the_format(kiln):

@@ -10,9 +10,9 @@
 enum { BYTE_VALUES = 256 };
 
 // In float, as most of TFLite's activations have it.
-static struct multiplier scale_ratio(const struct call *call, float factor) {
-    return to_multiplier(call->builder->context,
-                         operand_affine(call, 0).scale * factor / result_affine(call).scale);
+static struct multiplier scale_ratio(const struct call *call, float factor, double largest) {
+    return to_multiplier(call, operand_affine(call, 0).scale * factor / result_affine(call).scale,
+                         largest);
 }
 
 double constant_operand(struct builder *b, const struct call *call, size_t index,
@@ -35,29 +35,27 @@ struct value *fixed_clip(struct builder *b, const struct call *call) {
     double low = clip_bound(b, call, "min", 1, is_operator(call, "Relu") ? 0 : -INFINITY);
     double high = clip_bound(b, call, "max", 2, INFINITY);
     bool is_plain = isinf(low) && isinf(high) && isinf(call->node->onnx->quantized->low);
-    struct multiplier multiplier =
-        is_plain ? to_multiplier(b->context,
-                                 (double)operand_affine(call, 0).scale / result_affine(call).scale)
-                 : scale_ratio(call, 1);
+    struct multiplier multiplier = is_plain ? exact_ratio(call, 0, operand_span(call, 0))
+                                            : scale_ratio(call, 1, operand_span(call, 0));
     return finish_within(b, call, rescale(b, centered_operand(b, call, 0), multiplier),
                          clipped_range(call, low, high));
 }
 
 struct value *fixed_abs(struct builder *b, const struct call *call) {
-    struct multiplier multiplier = scale_ratio(call, 1);
+    struct multiplier multiplier = scale_ratio(call, 1, operand_span(call, 0));
     struct value *x = unary(b, OP_ABS, centered_operand(b, call, 0));
     return finish_steps(b, call, rescale(b, x, multiplier));
 }
 
 static struct value *rectified(struct builder *b, const struct call *call, struct value *x,
                                struct value *if_negative) {
-    struct value *otherwise = rescale(b, x, scale_ratio(call, 1));
+    struct value *otherwise = rescale(b, x, scale_ratio(call, 1, operand_span(call, 0)));
     return finish_steps(b, call, choose(b, less(b, x, zero(b, x->dtype)), if_negative, otherwise));
 }
 
 struct value *fixed_leaky_relu(struct builder *b, const struct call *call) {
     float alpha = (float)float_attribute(call, "alpha");
-    struct multiplier multiplier = scale_ratio(call, fabsf(alpha));
+    struct multiplier multiplier = scale_ratio(call, fabsf(alpha), operand_span(call, 0));
     struct value *x = centered_operand(b, call, 0), *leak = rescale(b, x, multiplier);
     return rectified(b, call, x, alpha < 0 ? unary(b, OP_NEGATE, leak) : leak);
 }
@@ -66,7 +64,8 @@ struct value *fixed_prelu(struct builder *b, const struct call *call) {
     require_bytes(call, 2);
     if (call->version < 7)
         refuse(b->context, "its slope doesn't broadcast as in NumPy");
-    struct multiplier multiplier = scale_ratio(call, operand_affine(call, 1).scale);
+    struct multiplier multiplier =
+        scale_ratio(call, operand_affine(call, 1).scale, UINT8_MAX * UINT8_MAX);
     struct value *x = centered_operand(b, call, 0);
     return rectified(b, call, x,
                      rescale(b, multiply(b, x, centered_operand(b, call, 1)), multiplier));
@@ -151,8 +150,8 @@ static int32_t hard_swish_steps(int32_t x, struct multiplier to_gate, struct mul
 struct value *fixed_hard_swish(struct builder *b, const struct call *call) {
     require_bytes(call, 1);
     struct affine x = operand_affine(call, 0);
-    struct multiplier to_result = scale_ratio(call, 0x1p-7F);
-    struct multiplier to_gate = to_multiplier(b->context, x.scale * 0x1p-7F / (3 * 0x1p-15F));
+    struct multiplier to_result = scale_ratio(call, 0x1p-7F, operand_span(call, 0));
+    struct multiplier to_gate = to_multiplier(call, x.scale * 0x1p-7F / (3 * 0x1p-15F), 1);
     if (!rounds_as_tflite(b->program) || to_result.shift > 0)
         refuse(b->context, "TFLite's kernel doesn't apply");
     const struct value *bytes = every_byte(b, input(call, 0)->dtype);

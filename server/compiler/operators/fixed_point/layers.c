@@ -8,7 +8,7 @@
 #include <math.h>
 
 // A mean or a quotient of bytes is kept with this many bits of fraction, until it is rescaled.
-enum { QUOTIENT_BITS = 20 };
+enum { QUOTIENT_BITS = 20, MAX_QUOTIENT = UINT8_MAX << QUOTIENT_BITS };
 // The sum of so many differences of bytes fits an int32.
 enum { MAX_SUMMED = INT32_MAX / UINT8_MAX };
 
@@ -97,15 +97,11 @@ struct value *fixed_division(struct builder *b, const struct call *call) {
         refuse(b->context, "it doesn't broadcast as in NumPy");
     double ratio = (double)operand_affine(call, 0).scale / operand_affine(call, 1).scale /
                    result_affine(call).scale;
-    struct multiplier multiplier = to_multiplier(b->context, ldexp(ratio, -QUOTIENT_BITS));
+    struct multiplier multiplier = to_multiplier(call, ldexp(ratio, -QUOTIENT_BITS), MAX_QUOTIENT);
     struct value *x = times(b, centered_operand(b, call, 0), 1 << QUOTIENT_BITS),
                  *y = centered_operand(b, call, 1);
     struct value *steps = rescale(b, divide(b, x, y), multiplier);
     return finish_steps(b, call, choose(b, equal(b, y, zero(b, DTYPE_INT32)), x, steps));
-}
-
-static double scale_ratio(const struct call *call) {
-    return (double)operand_affine(call, 0).scale / result_affine(call).scale;
 }
 
 static void require_short_sums(struct builder *b, const struct call *call, int64_t count) {
@@ -118,8 +114,8 @@ static struct value *exact_mean(struct builder *b, const struct call *call, stru
                                 struct value *counts) {
     sums = times(b, cast(b, sums, DTYPE_INT64), 1 << QUOTIENT_BITS);
     struct value *means = cast(b, divide(b, sums, counts), DTYPE_INT32);
-    double ratio = ldexp(scale_ratio(call), -QUOTIENT_BITS);
-    return finish_steps(b, call, rescale(b, means, to_multiplier(b->context, ratio)));
+    double ratio = operand_affine(call, 0).scale / ldexp(result_affine(call).scale, QUOTIENT_BITS);
+    return finish_steps(b, call, rescale(b, means, to_multiplier(call, ratio, MAX_QUOTIENT)));
 }
 
 // TFLite's MEAN divides the multiplier, after shifting it as far left as the count allows.
@@ -127,7 +123,7 @@ static struct value *mean_of_sums(struct builder *b, const struct call *call, st
                                   const struct expr *count) {
     if (!rounds_as_tflite(b->program) || !expr_is_constant(count) || count->constant == 0)
         return exact_mean(b, call, sums, size_scalar(b, count));
-    struct multiplier multiplier = to_multiplier(b->context, scale_ratio(call));
+    struct multiplier multiplier = exact_ratio(call, 0, 2 * UINT8_MAX); // a sum over 2^shift
     int shift = ilogb((double)count->constant);
     shift = shift < 31 + multiplier.shift ? shift : 31 + multiplier.shift;
     multiplier.value = (int32_t)(((int64_t)multiplier.value << shift) / count->constant);
@@ -179,5 +175,6 @@ struct value *fixed_reduction(struct builder *b, const struct call *call) {
         reduce(b, OP_ADD, centered_operand(b, call, 0), axes, int_attribute(call, "keepdims") != 0);
     if (is_operator(call, "ReduceMean"))
         return mean_of_sums(b, call, sums, count);
-    return finish_steps(b, call, rescale(b, sums, to_multiplier(b->context, scale_ratio(call))));
+    return finish_steps(b, call,
+                        rescale(b, sums, exact_ratio(call, 0, (double)count->high * UINT8_MAX)));
 }

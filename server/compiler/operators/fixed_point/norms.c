@@ -20,7 +20,8 @@ struct value *fixed_squared_difference(struct builder *b, const struct call *cal
     struct value *difference = subtract(b, terms[0], terms[1]);
     double common = 2 * (double)fmaxf(operand_affine(call, 0).scale, operand_affine(call, 1).scale);
     struct multiplier multiplier = to_multiplier(
-        b->context, common * common / ldexp(result_affine(call).scale, 2 * DIFFERENCE_SHIFT));
+        call, common * common / ldexp(result_affine(call).scale, 2 * DIFFERENCE_SHIFT),
+        ldexp(UINT8_MAX * UINT8_MAX, 2 * DIFFERENCE_SHIFT));
     return finish_steps(b, call, rescale(b, multiply(b, difference, difference), multiplier));
 }
 
@@ -40,8 +41,9 @@ struct value *fixed_rsqrt(struct builder *b, const struct call *call) {
         constant_operand(b, call, 1, 0) != -0.5)
         refuse(b->context, "it isn't TFLite's inverse square root");
     struct affine x = operand_affine(call, 0);
-    struct multiplier multiplier = to_multiplier(
-        b->context, ldexp(1.0 / (sqrtf(x.scale) * result_affine(call).scale), -ROOT_SHIFT));
+    struct multiplier multiplier =
+        to_multiplier(call, ldexp(1.0 / (sqrtf(x.scale) * result_affine(call).scale), -ROOT_SHIFT),
+                      1 << ROOT_SHIFT);
     struct value *values =
         plus(b, cast(b, every_byte(b, input(call, 0)->dtype), DTYPE_INT32), -x.zero_point);
     struct value *steps =

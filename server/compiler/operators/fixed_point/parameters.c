@@ -8,6 +8,9 @@
 
 enum { SOFTMAX_FRACTION_BITS = 26, SOFTMAX_LARGEST_DIFFERENCE = 31 };
 
+// What an int32 holds with room for a zero point.
+enum { MAX_STEPS = INT32_MAX - UINT16_MAX };
+
 // A bias whose scale is this close to that of the sums is in their unit.
 static const double bias_tolerance = 1e-5;
 
@@ -37,10 +40,18 @@ static struct multiplier split(double real) {
     return shift < -31 ? (struct multiplier){0} : (struct multiplier){(int32_t)value, shift};
 }
 
-struct multiplier to_multiplier(struct context *context, double real) {
-    if (!(fabs(real) < 0x1p29))
-        refuse(context, "its scales are too far apart for fixed point");
-    return split(real);
+struct multiplier to_multiplier(const struct call *call, double real, double largest) {
+    if (fabs(real) < 0x1p29) {
+        struct multiplier multiplier = split(real);
+        if (multiplier.shift <= 0 || !rounds_as_tflite(call->builder->program) ||
+            ldexp(largest, multiplier.shift) <= MAX_STEPS)
+            return multiplier;
+    }
+    refuse(call->builder->context, "its scales are too far apart for fixed point");
+}
+
+double operand_span(const struct call *call, size_t index) {
+    return ldexp(1, dtype_info(input(call, index)->dtype)->bits) - 1;
 }
 
 static struct affine read_affine(const struct call *call, struct quantizer quantizer, bool fits,
@@ -65,6 +76,11 @@ struct affine result_affine(const struct call *call) {
     bool fits = dtype_size(result_type(call)) <= 2 ||
                 (result_type(call) == DTYPE_INT32 && rounds_as_tflite(call->builder->program));
     return read_affine(call, quantized_form(call)->output, fits, "its result");
+}
+
+struct multiplier exact_ratio(const struct call *call, size_t index, double largest) {
+    return to_multiplier(
+        call, (double)operand_affine(call, index).scale / result_affine(call).scale, largest);
 }
 
 void require_bytes(const struct call *call, size_t count) {
@@ -149,6 +165,14 @@ static void check_bias(const struct call *call, int64_t channels) {
         refuse(call->builder->context, "its bias isn't a constant for each channel");
 }
 
+// `axis` is that of the channels in the weights.
+static double largest_sum(const struct call *call, int axis) {
+    struct tuple depth = input(call, 1)->shape;
+    depth = is_operator(call, "MatMul") ? tuple_slice(depth, axis - 1, axis)
+                                        : tuple_remove(depth, axis);
+    return (double)shape_max_count(depth) * UINT8_MAX * UINT8_MAX;
+}
+
 struct weighting read_weighting(const struct call *call) {
     struct context *context = call->builder->context;
     require_bytes(call, 2);
@@ -169,29 +193,31 @@ struct weighting read_weighting(const struct call *call) {
         weights.axis >= 0 || (is_convolution(call) && result_type(call) == DTYPE_INT8);
     for (size_t i = 0; i < count; i++) {
         double unit = x.scale * element_at(call, weights.scale, i);
+        weighting.bias[i] = bias_at(call, i, unit);
         struct multiplier multiplier =
-            to_multiplier(context, (is_precise ? unit : (float)unit) / (double)y.scale);
+            to_multiplier(call, (is_precise ? unit : (float)unit) / (double)y.scale,
+                          largest_sum(call, axis) + fabs((double)weighting.bias[i]));
         weighting.multipliers[i] = multiplier.value;
         weighting.shifts[i] = multiplier.shift;
-        weighting.bias[i] = bias_at(call, i, unit);
     }
     return weighting;
 }
 
 struct addition read_addition(const struct call *call) {
-    struct context *context = call->builder->context;
     require_bytes(call, 2);
     float first = operand_affine(call, 0).scale, second = operand_affine(call, 1).scale;
     double common = 2 * (double)fmaxf(first, second);
-    return (struct addition){
-        {to_multiplier(context, first / common), to_multiplier(context, second / common)},
-        to_multiplier(context, common / ldexp(result_affine(call).scale, ADDITION_SHIFT))};
+    double ratio = common / ldexp(result_affine(call).scale, ADDITION_SHIFT);
+    // The terms would be coarser than the result's steps. TFLite aborts there.
+    if (ratio >= 1)
+        refuse(call->builder->context, "its scales are too far apart for fixed point");
+    return (struct addition){{split(first / common), split(second / common)}, split(ratio)};
 }
 
 struct multiplier read_multiplication(const struct call *call) {
     require_bytes(call, 2);
     float unit = operand_affine(call, 0).scale * operand_affine(call, 1).scale;
-    return to_multiplier(call->builder->context, unit / result_affine(call).scale);
+    return to_multiplier(call, unit / result_affine(call).scale, UINT8_MAX * UINT8_MAX);
 }
 
 bool keeps_quantization(const struct call *call) {

@@ -12,7 +12,11 @@ struct multiplier {
     int32_t value, shift;
 };
 
-struct multiplier to_multiplier(struct context *context, double real);
+// For numbers of a magnitude up to `largest`. TFLite's rounding shifts them left first, so it can't
+// take a multiplier with which they might wrap around.
+struct multiplier to_multiplier(const struct call *call, double real, double largest);
+// The greatest difference between two elements of an integer operand.
+double operand_span(const struct call *call, size_t index);
 
 // A tensor with one scale. TFLite does some of its arithmetic on scales in float, and that shows.
 struct affine {
@@ -23,6 +27,8 @@ struct affine {
 // These two take integers of up to 16 bits. TFLite also rescales to int32.
 struct affine operand_affine(const struct call *call, size_t index);
 struct affine result_affine(const struct call *call);
+// An operand's scale over the result's, divided in double.
+struct multiplier exact_ratio(const struct call *call, size_t index, double largest);
 // The first `count` operands and the result must be quantized to 8 bits.
 void require_bytes(const struct call *call, size_t count);
 // The stored numbers for the reals from `low` to `high`, that the folded activation lets through.

@@ -14,7 +14,7 @@ static struct value *as_result(struct builder *b, const struct call *call, size_
     if (x.scale == y.scale && x.zero_point == y.zero_point && isinf(quantized->low) &&
         isinf(quantized->high) && input(call, index)->dtype == call->node->outputs.at[0]->dtype)
         return input(call, index);
-    struct multiplier multiplier = to_multiplier(b->context, (double)x.scale / y.scale);
+    struct multiplier multiplier = exact_ratio(call, index, operand_span(call, index));
     return finish_steps(b, call, rescale(b, centered_operand(b, call, index), multiplier));
 }
 

@@ -79,8 +79,8 @@ static struct value *exact_softmax(struct builder *b, const struct call *call, u
                  DTYPE_INT64);
     struct value *sums = reduce(b, OP_ADD, powers[0], axes, true);
     struct value *shares = divide(b, times(b, powers[1], 1 << FRACTION_BITS), sums);
-    struct multiplier multiplier =
-        to_multiplier(b->context, ldexp(1.0 / result_affine(call).scale, -FRACTION_BITS));
+    struct multiplier multiplier = to_multiplier(
+        call, ldexp(1.0 / result_affine(call).scale, -FRACTION_BITS), 1 << FRACTION_BITS);
     return finish_steps(b, call, rescale(b, cast(b, shares, DTYPE_INT32), multiplier));
 }
 
