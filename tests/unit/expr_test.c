@@ -157,6 +157,19 @@ START_TEST(lanes_stay_contiguous_through_a_split_axis) {
 }
 END_TEST
 
+static const struct expr *replace_by(const struct expr *leaf, const void *replacement) {
+    (void)leaf;
+    return replacement;
+}
+
+START_TEST(unbounded_sums_that_differ_by_a_constant_do_not_cancel) {
+    const struct expr *x = expr_symbol(&context, 0, "x", INT64_MIN, INT64_MAX);
+    const struct expr *gap = expr_sub(expr_over(expr_plus(x, 2), 3), expr_over(expr_plus(x, 1), 3));
+    const struct expr *one = expr_constant(&context, 1);
+    ck_assert(expr_is(expr_rewrite(gap, replace_by, one), 1));
+}
+END_TEST
+
 static void release(void) {
     context_release(&context);
 }
@@ -169,6 +182,7 @@ Suite *unit_suite(void) {
     tcase_add_loop_test(tests, simplification_keeps_values_and_proves_nothing_false, 0, 400);
     tcase_add_loop_test(tests, a_reshape_and_its_inverse_cancel, 0, 5);
     tcase_add_test(tests, lanes_stay_contiguous_through_a_split_axis);
+    tcase_add_test(tests, unbounded_sums_that_differ_by_a_constant_do_not_cancel);
     suite_add_tcase(suite, tests);
     return suite;
 }

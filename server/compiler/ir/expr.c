@@ -103,7 +103,8 @@ int expr_compare(const struct expr *a, const struct expr *b) {
         order = order ? order : compare_numbers(a->terms[i].coefficient, b->terms[i].coefficient);
     }
     order = order ? order : compare_numbers(a->low, b->low);
-    return order ? order : compare_numbers(a->high, b->high);
+    order = order ? order : compare_numbers(a->high, b->high);
+    return order ? order : compare_numbers(a->constant, b->constant);
 }
 
 // Returns a + b * scale.
