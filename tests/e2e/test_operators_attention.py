@@ -112,7 +112,9 @@ def test_multi_head_attention(kiln):
     batch.add(
         operator, q, q, q, None, None, None, cache, cache, outputs=3, num_heads=2, unidirectional=1
     )
-    batch.check(kiln, n=[1, 4])
+    batch.add(operator, q, (2, 5, 8), (2, 5, 8), num_heads=2, unidirectional=1)
+    batch.model.graph.node[-1].output.extend(["", "", ""])
+    batch.check(kiln, n=[1, 4, 7])
 
 
 def test_fused_normalizations(kiln):

@@ -6,6 +6,7 @@ from onnx.reference import ReferenceEvaluator
 
 from harness.batch import Batch, Weight
 from harness.models import normal, parse
+from harness.reference import run_onnxruntime
 
 N = 37  # more than two of the widest vectors, and a multiple of none
 BOUND = 1e-5  # one operator alone rounds less than a network
@@ -162,6 +163,14 @@ def test_older_normalizations(kiln):
     batch.compare(
         batch.run(kiln), [(groups * scale[:, None] + bias[:, None]).reshape(x.shape)], BOUND
     )
+
+
+def test_omitted_statistics_do_not_ask_for_training(kiln):
+    batch = Batch(9)
+    batch.add("BatchNormalization", (2, 4, 5), *channel_vectors(4, 4))
+    expected = run_onnxruntime(batch.model, batch.inputs())  # which crashes on the omitted outputs
+    batch.model.graph.node[0].output.extend(["", "", "", ""])
+    batch.compare(batch.run(kiln), expected)
 
 
 def test_half_precision_keeps_each_output_type(kiln):

@@ -126,6 +126,9 @@ def test_products_that_give_floats(kiln):
     batch.add("com.microsoft.DynamicQuantizeMatMul", x, w, scale, zero_point, bias)
     operands = (q, w, x_scale, scale, x_zero, zero_point, bias)
     batch.add("com.microsoft.MatMulIntegerToFloat", *operands)
+    # ONNX Runtime's optimizer may swap the scales. With as many rows as columns, both would fit.
+    for swapped in (Weight(scales(6)), x_scale), (Weight(scales(6)), Weight(scales(6, 1))):
+        batch.add("com.microsoft.MatMulIntegerToFloat", codes(6, 40), w, *swapped)
     batch.add("com.microsoft.QGemm", q, x_scale, x_zero, w, scale, zero_point)
     for bits, *rest in (
         (4,),

@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto
 
 from harness.descriptor import Library, RunStatus
-from harness.models import normal, random_inputs
+from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close
 from harness.sketch import Sketch
 
@@ -64,6 +64,20 @@ def test_attributes_of_old_opsets(kiln):
     g.Unsqueeze(g.Squeeze("x", axes=[1]), axes=[3, 0])
     g.Pad("x", pads=[1, 0, -2, 0, 1, 3], value=1.5)
     g.verify_sizes(kiln, n=[1, 4])
+
+
+@pytest.mark.parametrize("opset", [11, 13])
+def test_squeeze_with_an_empty_list_of_axes(kiln, opset):
+    body = "Squeeze<axes: ints = []>(x)" if opset < 13 else "Squeeze(x, none)"
+    text = f"(float[1,3,1] x) => (float[] y) {{ y = {body} }}"
+    kiln.verify(parse(text, opset, none=np.zeros(0, "int64")))
+
+
+def test_an_omitted_output_of_split_keeps_its_share(kiln):
+    model = parse("(float[6] x) => (float[] y) { y = Split(x) }", 13)
+    model.graph.node[0].output.append("")
+    x = np.arange(6, dtype="float32")
+    np.testing.assert_array_equal(kiln.run(kiln.compile(model), {"x": x})[0], x[:3])
 
 
 def test_split_and_concat(kiln):

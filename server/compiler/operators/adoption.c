@@ -80,6 +80,15 @@ static struct attributes settle_attributes(struct context *context,
     return settled;
 }
 
+// ONNX omits an output by giving it an empty name.
+static void drop_omitted_outputs(struct values *outputs) {
+    for (; outputs->count > 1; outputs->count--) {
+        const char *name = outputs->at[outputs->count - 1]->name;
+        if (!name || *name)
+            return;
+    }
+}
+
 void adopt_definition(struct context *context, struct node *node,
                       const struct definition *definition) {
     struct onnx_operator *onnx = node->onnx;
@@ -95,6 +104,8 @@ void adopt_definition(struct context *context, struct node *node,
         refuse(context, "it has %zu inputs, but takes at most %d at opset %" PRId64,
                node->inputs.count, definition->max_inputs, onnx->opset);
     onnx->attributes = settle_attributes(context, onnx);
+    if (!(definition->flags & COUNTS_OUTPUTS))
+        drop_omitted_outputs(&node->outputs);
 }
 
 void resolve_operator(struct context *context, struct node *node) {

@@ -62,17 +62,10 @@ struct value *key_positions(struct builder *b, const struct value *scores) {
     return positions(b, tuple_slice(scores->shape, 3, 4), 0);
 }
 
-static struct value *hide_unless(struct builder *b, struct value *is_seen, struct value *scores) {
+struct value *hide_unless(struct builder *b, struct value *is_seen, struct value *scores) {
     struct value *bias =
         choose(b, is_seen, zero(b, scores->dtype), number(b, scores->dtype, -INFINITY));
     return add(b, scores, broadcast(b, bias, scores->shape));
-}
-
-struct value *hide_future(struct builder *b, struct value *scores, const struct expr *past) {
-    const struct expr *queries = scores->shape.at[2];
-    struct value *last = iota(b, (struct tuple){2, {queries, size_of(b, 1)}},
-                              expr_add(expr_variable(0, queries), past));
-    return hide_unless(b, binary(b, OP_LESS_EQUAL, key_positions(b, scores), last), scores);
 }
 
 // Since opset 24, a mask that is too short hides the keys beyond it.

@@ -18,8 +18,8 @@ struct value *attention_scores(struct builder *b, struct value *queries, struct 
                                const double *scale);
 // Each key's position, to broadcast against the scores.
 struct value *key_positions(struct builder *b, const struct value *scores);
-// Hides from query i the keys after i + past.
-struct value *hide_future(struct builder *b, struct value *scores, const struct expr *past);
+// Makes the scores -infinity but where the bool tensor holds.
+struct value *hide_unless(struct builder *b, struct value *is_seen, struct value *scores);
 // Mixes the values by `weights`, which have the shape of the scores.
 struct value *attend(struct builder *b, struct value *weights, struct value *values);
 

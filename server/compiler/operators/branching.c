@@ -171,7 +171,7 @@ static struct value *lower_get_element(struct builder *b, struct call *call) {
 }
 
 const struct definition branching_operators[] = {
-    {"If", 1, 1, "then_branch:g! else_branch:g!", lower_if, 0, KEEPS_TYPES},
+    {"If", 1, 1, "then_branch:g! else_branch:g!", lower_if, 0, KEEPS_TYPES | COUNTS_OUTPUTS},
     {"Optional", 15, 1, "type:o", lower_optional, 0, ANY_KIND},
     {"OptionalGetElement", 15, 1, "", lower_get_element, 0, ANY_KIND},
     {"OptionalHasElement", 15, 1, "", lower_has_element, 0, ANY_KIND},

@@ -26,6 +26,8 @@ enum definition_flags {
     // Inputs may be sequences or empty optionals; see operators/containers.h.
     TAKES_CONTAINERS = 2,
     ANY_KIND = KEEPS_TYPES | TAKES_CONTAINERS,
+    // The number of outputs counts, even if the last ones are omitted. Otherwise those are dropped.
+    COUNTS_OUTPUTS = 4,
 };
 
 // A row holds from its opset up to the next row's. A new row is needed only where the meaning of a

@@ -49,6 +49,18 @@ static struct value *mask_bias(struct builder *b, const struct call *call, struc
     return choose(b, is_seen, zero(b, scores->dtype), hidden);
 }
 
+// Query i sees the keys up to i + past. In ONNX Runtime the last query sees every key, even of a
+// longer sequence.
+static struct value *hide_future(struct builder *b, struct value *scores, const struct expr *past) {
+    const struct expr *queries = scores->shape.at[2], *query = expr_variable(0, queries);
+    const struct expr *is_last = expr_at_least(expr_plus(expr_sub(query, queries), 2), 0);
+    const struct expr *beyond =
+        expr_at_least(expr_sub(scores->shape.at[3], expr_add(past, queries)), 0);
+    struct value *last = iota(b, (struct tuple){2, {queries, size_of(b, 1)}},
+                              expr_add(expr_add(query, past), expr_mul(is_last, beyond)));
+    return hide_unless(b, binary(b, OP_LESS_EQUAL, key_positions(b, scores), last), scores);
+}
+
 static struct value *masked_scores(struct builder *b, const struct call *call,
                                    const struct fused_attention *a) {
     double scale = float_attribute(call, "scale");
@@ -59,10 +71,7 @@ static struct value *masked_scores(struct builder *b, const struct call *call,
         scores = add(b, scores, broadcast(b, mask_bias(b, call, a->mask, scores), scores->shape));
     if (!int_attribute(call, "unidirectional"))
         return scores;
-    // A single query sees every key, even of another sequence.
-    const struct expr *is_single = expr_at_least(expr_sub(size_of(b, 2), scores->shape.at[2]), 0);
-    const struct expr *past = a->past ? a->past->shape.at[2] : size_of(b, 0);
-    return hide_future(b, scores, expr_add(past, expr_mul(is_single, scores->shape.at[3])));
+    return hide_future(b, scores, a->past ? a->past->shape.at[2] : size_of(b, 0));
 }
 
 static struct value *finish(struct builder *b, const struct call *call,

@@ -59,9 +59,12 @@ static struct value *lower_quantized_matmul(struct builder *b, struct call *call
     return requantize(b, call, product(b, x, y), 6);
 }
 
+// ONNX Runtime's optimizer may swap the two scales, so each just broadcasts to the product.
 static struct value *lower_matmul_to_float(struct builder *b, struct call *call) {
-    struct quantized x = left_matrix(b, input(call, 0), input(call, 2), optional_input(call, 4));
-    struct quantized y = right_matrix(b, input(call, 1), input(call, 3), optional_input(call, 5));
+    struct quantized x = left_matrix(b, input(call, 0), NULL, optional_input(call, 4));
+    x.scale = cast(b, scalar_if_single(b, input(call, 2)), DTYPE_FLOAT);
+    struct quantized y = right_matrix(b, input(call, 1), NULL, optional_input(call, 5));
+    y.scale = cast(b, scalar_if_single(b, input(call, 3)), DTYPE_FLOAT);
     return scale_and_shift(b, dequantize(b, product(b, x, y)), NULL, optional_input(call, 6));
 }
 

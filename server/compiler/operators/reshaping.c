@@ -85,10 +85,12 @@ static unsigned axes_of_one(struct builder *b, struct tuple shape) {
     return axes;
 }
 
+// As in ONNX Runtime, an empty list of axes is the same as none.
 static struct value *lower_squeeze(struct builder *b, struct call *call) {
     struct value *x = input(call, 0);
     const struct integers *given = integers_from(call, "axes", 1);
-    unsigned axes = given ? checked_axes(call, *given, x->shape.rank) : axes_of_one(b, x->shape);
+    unsigned axes = given && given->count > 0 ? checked_axes(call, *given, x->shape.rank)
+                                              : axes_of_one(b, x->shape);
     for (int axis = MAX_RANK - 1; axis >= 0; axis--)
         x = axes >> axis & 1 ? squeeze(b, x, axis) : x;
     return x;

@@ -130,8 +130,8 @@ const struct definition slicing_operators[] = {
     {"Concat", 4, VARIADIC, "axis:i!", lower_concat, 0, KEEPS_TYPES},
     {"Slice", 1, 1, "axes:I ends:I! starts:I!", lower_slice, 0, KEEPS_TYPES},
     {"Slice", 10, 5, "", lower_slice, 0, KEEPS_TYPES},
-    {"Split", 2, 1, "axis:i=0 split:I", lower_split, 0, KEEPS_TYPES},
-    {"Split", 13, 2, "axis:i=0", lower_split, 0, KEEPS_TYPES},
-    {"Split", 18, 2, "axis:i=0 num_outputs:i", lower_split, 0, KEEPS_TYPES},
+    {"Split", 2, 1, "axis:i=0 split:I", lower_split, 0, KEEPS_TYPES | COUNTS_OUTPUTS},
+    {"Split", 13, 2, "axis:i=0", lower_split, 0, KEEPS_TYPES | COUNTS_OUTPUTS},
+    {"Split", 18, 2, "axis:i=0 num_outputs:i", lower_split, 0, KEEPS_TYPES | COUNTS_OUTPUTS},
     {0},
 };
