@@ -123,33 +123,47 @@ static enum probe parse_probe(struct context *context, const char *text) {
            printable(context, text));
 }
 
-static void set_once(struct context *context, const char **setting,
-                     const struct compiler_option *option) {
-    if (*setting)
+// The options that may be given once. Each is null until it is.
+struct singles {
+    const char *emit, *name, *target, *backend, *rounding, *subnormals;
+};
+
+static void set_single(struct context *context, struct singles *singles,
+                       const struct compiler_option *option) {
+    const char **const settings[] = {&singles->emit,    &singles->name,     &singles->target,
+                                     &singles->backend, &singles->rounding, &singles->subnormals};
+    int position = word_position("emit name target backend rounding subnormals", option->name);
+    if (position < 0)
+        refuse(context,
+               "unknown option '%s'\n  this daemon takes emit, name, target, backend, dim, "
+               "shape, bind, rounding, subnormals and probe",
+               printable(context, option->name));
+    if (*settings[position])
         refuse(context, "the option '%s' is given twice", option->name);
-    *setting = option->value;
+    *settings[position] = option->value;
+}
+
+static void apply_singles(struct context *context, struct singles given, struct options *options) {
+    options->target = target_parse(context, given.target ? given.target : "generic");
+    options->form = choose_form(context, options->target, given.emit);
+    options->name = parse_name(context, given.name ? given.name : "model");
+    check_header_name(context, options);
+    options->rounding =
+        given.rounding ? parse_rounding(context, given.rounding) : ROUNDING_OF_MODEL;
+    options->flushes_subnormals =
+        given.subnormals && parse_flushing(context, options->target, given.subnormals);
+    options->backend = given.backend ? builtin_backend(context, given.backend) : NULL;
+    if (given.backend && options->backend->settle_options)
+        options->backend->settle_options(context, options);
 }
 
 static void read_options(struct context *context, const struct compiler_option *given, size_t count,
                          struct options *options) {
-    const char *form = NULL, *name = NULL, *target = NULL, *backend = NULL, *rounding = NULL,
-               *subnormals = NULL;
+    struct singles singles = {0};
     for (size_t i = 0; i < count; i++) {
         const struct compiler_option option = {given[i].name,
                                                format(context, "%s", given[i].value)};
-        if (string_equal(option.name, "emit"))
-            set_once(context, &form, &option);
-        else if (string_equal(option.name, "name"))
-            set_once(context, &name, &option);
-        else if (string_equal(option.name, "target"))
-            set_once(context, &target, &option);
-        else if (string_equal(option.name, "backend"))
-            set_once(context, &backend, &option);
-        else if (string_equal(option.name, "rounding"))
-            set_once(context, &rounding, &option);
-        else if (string_equal(option.name, "subnormals"))
-            set_once(context, &subnormals, &option);
-        else if (string_equal(option.name, "probe")) // the last one counts
+        if (string_equal(option.name, "probe")) // the last one counts
             options->probe = parse_probe(context, option.value);
         else if (string_equal(option.name, "dim"))
             push(context, &options->dims, parse_sizes(context, &option, false));
@@ -158,21 +172,9 @@ static void read_options(struct context *context, const struct compiler_option *
         else if (string_equal(option.name, "bind"))
             push(context, &options->binds, split_assignment(context, &option, "sr=16000"));
         else
-            refuse(context,
-                   "unknown option '%s'\n  this daemon takes emit, name, target, backend, dim, "
-                   "shape, bind, rounding, subnormals and probe",
-                   printable(context, option.name));
+            set_single(context, &singles, &option);
     }
-    options->target = target_parse(context, target ? target : "generic");
-    options->form = choose_form(context, options->target, form);
-    options->name = parse_name(context, name ? name : "model");
-    check_header_name(context, options);
-    options->rounding = rounding ? parse_rounding(context, rounding) : ROUNDING_OF_MODEL;
-    options->flushes_subnormals =
-        subnormals && parse_flushing(context, options->target, subnormals);
-    options->backend = backend ? builtin_backend(context, backend) : NULL;
-    if (backend && options->backend->settle_options)
-        options->backend->settle_options(context, options);
+    apply_singles(context, singles, options);
 }
 
 static void list_size_options(struct context *context, const char *kind,
