@@ -122,7 +122,7 @@ static const struct flag cache_flags[] = {
     {.name = "namespace",
      .value = "NAME",
      .help = "only this namespace; default all that you may see"},
-    {.name = "kind", .value = "KIND", .help = "only artifact, kernel or graph-hash entries"},
+    {.name = "kind", .value = "artifact|kernel|graph-hash", .help = "only entries of this kind"},
     {.name = "older-than",
      .value = "TIME",
      .help = "prune what has been unused this long, as in 30d"},

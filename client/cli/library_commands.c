@@ -101,8 +101,8 @@ static const struct flag link_flags[] = {
 
 static const struct flag convert_flags[] = {
     {.name = "form",
-     .value = "FORM",
-     .help = "text or binary; default binary if OUT ends in .onnx"},
+     .value = "text|binary",
+     .help = "the form to write; default binary if OUT ends in .onnx"},
     {0},
 };
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 FLAG = re.compile(r"  (?:(-\w), )?(--[\w-]+)(?: (\S+))? +(\S.*)")
 COMMAND = re.compile(r"  (\w+)  +(\S.*)")
-CHOICES = re.compile(r"[a-z]+(\|[a-z]+)+")
+CHOICES = re.compile(r"[a-z-]+(\|[a-z-]+)+")
 HEADING = re.compile(r"([A-Z]\w+):")
 
 

@@ -238,7 +238,10 @@ def test_the_manual_has_every_flag(prefix):
         ("kiln compile m", ""),
         ("kiln cache p", "prune"),
         ("kilnd --cache-", "--cache-dir --cache-size"),
+        ("kiln cache list --kind g", "graph-hash"),
         ("kilnd --log-format j", "json"),
+        ("kilnd --shared-cache-mode r", "read-write read-only"),
+        ("kilnd --v", "--version"),
     ],
 )
 def test_completion(prefix, line, offered):
