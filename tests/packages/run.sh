@@ -1,11 +1,11 @@
 #!/bin/bash
 # Checks the Debian packages in a folder, and what else in deploy/ has a checker. It needs root, to
-# install the packages in a fresh Debian 12 in ROOT, which it makes unless that exists.
+# install the packages in a fresh Debian 12 in ROOT, which it makes unless that exists. So it writes
+# nothing in the tree.
 #
 #     tests/packages/run.sh PACKAGES ROOT
 set -euo pipefail
-# shellcheck source=tests/prepare.sh
-source "$(dirname "${BASH_SOURCE[0]}")/../prepare.sh"
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 
 if (($# != 2)); then
     echo "usage: tests/packages/run.sh PACKAGES ROOT" >&2
@@ -21,6 +21,10 @@ check_action() {
     cp -r "$root/deploy/github-action" "$scratch/.github/actions/kiln"
     cp "$root/deploy/github-action/example.yml" "$scratch/.github/workflows"
     if ! command -v actionlint >/dev/null; then
+        if ! command -v micromamba >/dev/null; then
+            echo "error: Debian 12 has no actionlint; put it, or micromamba, on root's PATH" >&2
+            exit 1
+        fi
         micromamba create --quiet --yes --prefix "$scratch/tools" --channel conda-forge actionlint
     fi
     (cd "$scratch" && PATH=$PATH:$scratch/tools/bin actionlint)
@@ -41,7 +45,7 @@ install_packages() {
 
 check_projects() {
     cp -r "$root/deploy/examples/project" "$root/tests/packages/project.sh" "$system/check"
-    "${PYTHON:-$work/venv/bin/python}" "$system/check/project/make_models.py" "$system/check/project"
+    /usr/bin/python3 "$system/check/project/make_models.py" "$system/check/project"
     for tool in cmake cmake-ninja meson make; do
         cp -r "$system/check/project" "$system/check/$tool"
         inside /check/project.sh "$tool" "/check/$tool" encoder.data
@@ -49,8 +53,7 @@ check_projects() {
     done
 }
 
-"$root/deploy/install-deps.sh" --only debootstrap lintian systemd
-[[ ${PYTHON:-} ]] || prepare_python venv requirements.txt
+"$root/deploy/install-deps.sh" --only debootstrap lintian python3-onnx systemd
 check_action
 lintian --allow-root --fail-on error,warning "$packages"/*.deb
 install_packages

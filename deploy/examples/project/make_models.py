@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import onnx.numpy_helper
 import onnx.parser
 
 
@@ -17,7 +18,7 @@ def write_layer(path: Path, rows: str, shape: tuple[int, int], data: str | None 
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     if data:
         path.with_name(data).unlink(missing_ok=True)
-    onnx.save(model, path, save_as_external_data=bool(data), location=data, size_threshold=0)
+    onnx.save(model, str(path), save_as_external_data=bool(data), location=data, size_threshold=0)
 
 
 if __name__ == "__main__":
