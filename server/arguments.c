@@ -25,6 +25,7 @@ static void print_help(void) {
          "  --config FILE               read settings from lines of NAME = VALUE; flags win\n"
          "  --check                     check the settings, tokens and certificates, and exit\n"
          "  --ready-fd N                once listening, write a byte to descriptor N and close it\n"
+         "  --help                      print this\n"
          "  --version                   print the version");
     settings_print_help(stdout);
     puts("\n"

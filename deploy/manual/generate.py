@@ -92,7 +92,8 @@ def complete_command(text: Help) -> str:
         if flag[3]:
             choices = flag[3].replace("|", " ") if CHOICES.fullmatch(flag[3]) else ""
             lines.append(f"'{flag[2]} '*) words='{choices}' ;;")
-    lines.append(f"*' -'*) words='{' '.join(flag[2] for flag in text.flags)} --help' ;;")
+    names = sorted({"--help", *(flag[2] for flag in text.flags)})
+    lines.append(f"*' -'*) words='{' '.join(names)}' ;;")
     _, *operands = text.usage[0].split()
     if operands[1:] and CHOICES.fullmatch(operands[1]):
         lines.append(f"'{operands[0]} '*) words='{operands[1].replace('|', ' ')}' ;;")
