@@ -1,4 +1,4 @@
-"""The README and docs/ point only at what exists, and leave out no page or flag."""
+"""The README and docs/ point only at what exists, and leave out no page, flag or pass."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from harness.build import SOURCE_ROOT, execute
 
 README = SOURCE_ROOT / "README.md"
 PAGES = [README, *sorted((SOURCE_ROOT / "docs").glob("*.md"))]
+SOURCE_FOLDERS = ["client", "deploy", "docs", "proto", "server", "storage", "tests"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -47,9 +48,30 @@ def test_links_resolve(page):
 
 @each_page
 def test_paths_in_the_tree_exist(page):
-    pattern = r"(?<![\w/.-])(?:client|deploy|docs|proto|server|storage|tests)/[\w/.-]*\w"
+    pattern = rf"(?<![\w/.-])(?:{'|'.join(SOURCE_FOLDERS)})/[\w/.-]*\w"
     paths = re.findall(pattern, page.read_text())
     assert [path for path in paths if not (SOURCE_ROOT / path).exists()] == []
+
+
+@pytest.mark.parametrize("name", ["analysis", "architecture", "cache", "daemon", "extending"])
+def test_source_files_that_a_page_names_exist(name):
+    text = prose(SOURCE_ROOT / "docs" / f"{name}.md")
+    named = set(re.findall(r"`(\w[\w/]*(?:\.[ch]|/))`", text)) - {"passes/negations.c"}
+    tree = [
+        f"/{path.relative_to(SOURCE_ROOT)}{'/' if path.is_dir() else ''}"
+        for folder in SOURCE_FOLDERS
+        for path in (SOURCE_ROOT / folder, *(SOURCE_ROOT / folder).rglob("*"))
+    ]
+    assert named
+    assert [name for name in named if not any(path.endswith(f"/{name}") for path in tree)] == []
+
+
+def test_the_table_of_passes_is_the_pipeline(kiln, tmp_path):
+    model = SOURCE_ROOT / "deploy/examples/strokes.onnx"
+    kiln("compile", model, "--emit", "c", "-o", tmp_path / "c", "--dump", tmp_path / "stages")
+    ran = [path.stem.partition("-")[2] for path in sorted((tmp_path / "stages").iterdir())]
+    page = (SOURCE_ROOT / "docs/architecture.md").read_text()
+    assert re.findall(r"^\|[\w ]+\| `(\w+)` \|", page, re.MULTILINE) == ran
 
 
 def test_the_readme_lists_every_page():
