@@ -1,11 +1,15 @@
 // Maps one gRPC call onto nghttp2's callbacks.
 #include "client/lib/stream.h"
 
+#include "client/base/clock.h"
 #include "client/base/error.h"
 #include "proto/quantity.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+// How much sooner than this side a daemon may see a deadline pass.
+enum { DEADLINE_SLACK_MILLISECONDS = 1000 };
 
 bool stream_send(struct stream *stream, const pb_msgdesc_t *fields, const void *message) {
     size_t size = 0;
@@ -150,6 +154,7 @@ bool stream_submit(struct stream *stream, nghttp2_session *session,
         headers[count++] = header("authorization", given->authorization);
     if (stream->handler.route)
         headers[count++] = header("kiln-route", stream->handler.route);
+    stream->deadline = given->timeout ? clock_milliseconds() + given->timeout : 0;
     nghttp2_data_provider provider = {.read_callback = on_room_to_send};
     stream->id = nghttp2_submit_request(session, NULL, headers, count, &provider, stream);
     return stream->id > 0 || fail(stream->error, KILN_FAILED, "cannot start a call: %s",
@@ -168,8 +173,8 @@ static enum kiln_status status_from_grpc(enum grpc_status status) {
     case GRPC_RESOURCE_EXHAUSTED:
     case GRPC_ABORTED:
     case GRPC_CANCELLED:
+    case GRPC_DEADLINE_EXCEEDED:
     case GRPC_UNIMPLEMENTED: return KILN_UNAVAILABLE;
-    case GRPC_DEADLINE_EXCEEDED: return KILN_TIMED_OUT;
     default: return KILN_FAILED;
     }
 }
@@ -199,6 +204,12 @@ static bool explain_missing_status(const struct stream *stream, const char *peer
                 peer);
 }
 
+// Otherwise a limit of the daemon's or a proxy's has passed, such as stall-timeout.
+static bool has_met_own_deadline(const struct stream *stream) {
+    return stream->status == GRPC_DEADLINE_EXCEEDED && stream->deadline &&
+           stream->deadline <= clock_milliseconds() + DEADLINE_SLACK_MILLISECONDS;
+}
+
 bool stream_check_outcome(const struct stream *stream, const char *peer) {
     struct kiln_error *error = stream->error;
     if (!stream->has_status)
@@ -210,8 +221,8 @@ bool stream_check_outcome(const struct stream *stream, const char *peer) {
     if (stream->status == GRPC_UNIMPLEMENTED)
         return fail(error, status, "the server at '%s' doesn't offer %s", peer,
                     stream->handler.path);
-    if (status == KILN_TIMED_OUT)
-        return fail(error, status, "timed out");
+    if (has_met_own_deadline(stream))
+        return fail(error, KILN_TIMED_OUT, "timed out");
     if (stream->message[0] == '\0')
         return fail(error, status, "the daemon answered %s", grpc_status_name(stream->status));
     return fail(error, status, "%s", stream->message);
@@ -222,9 +233,10 @@ enum setback stream_setback(const struct stream *stream) {
         return SETBACK_FINAL;
     if (stream->retry_milliseconds)
         return SETBACK_BUSY;
-    bool is_lost = stream->has_status
-                       ? stream->status == GRPC_UNAVAILABLE
-                       : stream->is_grpc || !stream->http_status || has_gateway_status(stream);
+    bool is_lost =
+        stream->has_status
+            ? stream->status == GRPC_UNAVAILABLE || stream->status == GRPC_DEADLINE_EXCEEDED
+            : stream->is_grpc || !stream->http_status || has_gateway_status(stream);
     return !is_lost ? SETBACK_FINAL : stream->answered ? SETBACK_BROKEN : SETBACK_TURNED_AWAY;
 }
 

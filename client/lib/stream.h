@@ -29,6 +29,7 @@ struct stream {
     struct stream_handler handler;
     struct kiln_error *error;
     int32_t id;
+    uint64_t deadline; // the one that the daemon was told, or 0
     uint8_t *outgoing;
     size_t outgoing_size, outgoing_sent;
     struct grpc_reader reader;

@@ -258,6 +258,20 @@ def test_timeout_gives_up_and_cleans_up(kiln, server, out):
     assert contents(out) == OLD
 
 
+@pytest.mark.parametrize("flags", [(), ("--timeout", "1000")])
+def test_a_time_limit_of_the_daemons_is_named_and_tried_again(kiln, server, out, flags):
+    def script(context):
+        context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "past stall-timeout")
+
+    server.script = script
+    assert kiln(*COMPILE, *flags, status=3).stderr == "error: past stall-timeout\n"
+    assert contents(out) == OLD
+    scripts = [lambda _: server.deliver(), script]
+    server.script = lambda context: scripts.pop()(context)
+    kiln(*COMPILE, *flags)
+    assert contents(out) == NEW
+
+
 def test_failed_write_leaves_old_outputs(kiln, server, out):
     server.files[0] = ("SHARED_OBJECT", "model.so", bytes(100_000))
     limited = ("prlimit", "--fsize=50000", kiln.program, "--server", server.address)
