@@ -77,12 +77,21 @@ static bool set_aside(struct cache *cache, struct storage_error *error) {
     return true;
 }
 
+static bool open_or_replace(struct cache *cache, struct storage_error *error) {
+    if (folder_is_lost(cache->folder)) {
+        cache->is_damaged = false; // that was of the file that has gone
+        return storage_fail(error, "its folder has been removed, or is another daemon's now");
+    }
+    if (!cache->is_damaged && open_database(cache, error))
+        return true;
+    return (cache->is_damaged || error->fault == STORAGE_DAMAGED_FILE) && set_aside(cache, error) &&
+           open_database(cache, error);
+}
+
 static bool reconnect(struct cache *cache, struct storage_error *error) {
     pthread_rwlock_wrlock(&cache->file_lock);
     abandon_database(cache);
-    bool connected = !cache->is_damaged && open_database(cache, error);
-    if (!connected && (cache->is_damaged || error->fault == STORAGE_DAMAGED_FILE))
-        connected = set_aside(cache, error) && open_database(cache, error);
+    bool connected = open_or_replace(cache, error);
     cache->is_offline = !connected;
     pthread_rwlock_unlock(&cache->file_lock);
     return connected;
@@ -90,7 +99,8 @@ static bool reconnect(struct cache *cache, struct storage_error *error) {
 
 bool cache_lock_writer(struct cache *cache, struct storage_error *error) {
     pthread_mutex_lock(&cache->writer_lock);
-    bool is_sound = cache->writer && !cache->is_damaged && !database_has_moved(cache->writer);
+    bool is_sound = cache->writer && !cache->is_damaged && !database_has_moved(cache->writer) &&
+                    !folder_is_lost(cache->folder);
     if (is_sound || reconnect(cache, error))
         return true;
     pthread_mutex_unlock(&cache->writer_lock);

@@ -15,7 +15,7 @@
 
 #define SCRATCH_PREFIX "kiln-scratch-"
 
-enum { SCRATCH_MARGIN = 64 << 20 };
+enum { SCRATCH_MARGIN = 64 << 20, OWNER_SIZE = 512 };
 
 // The cache holds users' weights, so the folder itself is private. Its parents need not be.
 static bool make_directories(const char *path) {
@@ -42,7 +42,7 @@ static bool resolve(struct folder *folder, const char *path, struct storage_erro
 }
 
 static void describe_owner(const struct folder *folder, struct storage_error *error) {
-    char owner[512];
+    char owner[OWNER_SIZE];
     ssize_t size = pread(folder->lock, owner, sizeof owner - 1, 0);
     owner[size > 0 ? size : 0] = '\0';
     storage_fail(error,
@@ -51,11 +51,19 @@ static void describe_owner(const struct folder *folder, struct storage_error *er
                  size > 0 ? owner : "still starting", folder->path);
 }
 
-// The lock file is never removed, or two daemons could each lock a file of that name.
+static const char *lock_path(const struct folder *folder, char path[PATH_MAX]) {
+    snprintf(path, PATH_MAX, "%s/kilnd.lock", folder->path);
+    return path;
+}
+
+static int open_lock(const char *path) {
+    return open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+}
+
+// kiln never removes the lock file, or two daemons could each lock a file of that name.
 static enum folder_result lock(struct folder *folder, struct storage_error *error) {
     char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/kilnd.lock", folder->path);
-    folder->lock = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    folder->lock = open_lock(lock_path(folder, path));
     if (folder->lock >= 0 && flock(folder->lock, LOCK_EX | LOCK_NB) == 0) {
         if (ftruncate(folder->lock, 0) == 0)
             dprintf(folder->lock, "pid %ld", (long)getpid());
@@ -116,6 +124,30 @@ void folder_close(struct folder *folder) {
     folder->lock = -1;
 }
 
+bool folder_is_lost(const struct folder *folder) {
+    char path[PATH_MAX];
+    struct stat held, named;
+    if (fstat(folder->lock, &held) != 0)
+        return false;
+    if (stat(lock_path(folder, path), &named) != 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    return named.st_dev != held.st_dev || named.st_ino != held.st_ino;
+}
+
+// The descriptor keeps its number, since other threads use it.
+bool folder_regain(const struct folder *folder) {
+    char path[PATH_MAX], owner[OWNER_SIZE] = "";
+    int file = make_directories(folder->path) ? open_lock(lock_path(folder, path)) : -1;
+    if (file < 0)
+        return false;
+    bool has_owner = pread(folder->lock, owner, sizeof owner - 1, 0) > 0;
+    bool regained = flock(file, LOCK_EX | LOCK_NB) == 0 && dup3(file, folder->lock, O_CLOEXEC) >= 0;
+    if (regained && has_owner && ftruncate(file, 0) == 0)
+        dprintf(file, "%s", owner);
+    close(file);
+    return regained;
+}
+
 void folder_note_address(const struct folder *folder, const char *address) {
     dprintf(folder->lock, ", at %s", address);
 }
@@ -138,9 +170,11 @@ bool folder_make_scratch(const struct folder *folder, uint64_t size, char path[S
     uint64_t available = measure_disk(folder->path).available;
     bool is_short =
         available < size + SCRATCH_MARGIN && measure_disk(folder->spare).available > available;
-    return (is_short && make_scratch_in(folder->spare, folder->spare_prefix, path)) ||
-           make_scratch_in(folder->path, SCRATCH_PREFIX, path) ||
-           storage_fail(error, "can't create a folder in '%s': %m", folder->path);
+    if ((is_short && make_scratch_in(folder->spare, folder->spare_prefix, path)) ||
+        make_scratch_in(folder->path, SCRATCH_PREFIX, path))
+        return true;
+    storage_fail(error, "can't create a folder in '%s': %m", folder->path);
+    return make_scratch_in(folder->spare, folder->spare_prefix, path);
 }
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk) {

@@ -32,11 +32,17 @@ enum folder_result folder_open(struct folder *folder, const char *path,
                                struct storage_error *error);
 void folder_close(struct folder *folder);
 
+// Whether someone has removed or moved the lock file, perhaps with the whole folder. What is at the
+// folder's path may then be another daemon's.
+bool folder_is_lost(const struct folder *folder);
+// Creates and locks a lost folder again. It fails while another daemon has it.
+bool folder_regain(const struct folder *folder);
+
 // Adds to what a second daemon is told about this one.
 void folder_note_address(const struct folder *folder, const char *address);
 
 // Makes an empty directory for about `size` bytes, which the caller later removes. It is in the
-// folder, or in TMPDIR if the folder's disk is short of room and that one has more.
+// folder, or in TMPDIR if the folder can't be written, or is short of room and that has more.
 bool folder_make_scratch(const struct folder *folder, uint64_t size, char path[SCRATCH_PATH_SIZE],
                          struct storage_error *error);
 void folder_remove_scratch(const char *path);

@@ -14,7 +14,7 @@ struct listener {
     listener_callback *accept;
     bool is_stalled; // libuv holds a connection, and listens no more until that is accepted
     LIST_ENTRY(listener) link;
-    struct sockaddr_un file; // of a Unix socket that this listener has bound
+    char file[PATH_MAX]; // the absolute path of a Unix socket that this listener has bound
     struct stat file_status;
 };
 
@@ -49,12 +49,22 @@ static void free_listener(uv_handle_t *handle) {
 }
 
 // The path may have passed to another daemon since, if someone removed this one's file.
-static void close_listener(struct listener *listener) {
+static bool has_its_file(const struct listener *listener) {
     struct stat status;
-    if (lstat(listener->file.sun_path, &status) == 0 &&
-        status.st_dev == listener->file_status.st_dev &&
-        status.st_ino == listener->file_status.st_ino)
-        unlink(listener->file.sun_path);
+    return lstat(listener->file, &status) == 0 && status.st_dev == listener->file_status.st_dev &&
+           status.st_ino == listener->file_status.st_ino;
+}
+
+bool listeners_are_reachable(const struct server *server) {
+    for (struct listener *each = LIST_FIRST(&server->listeners); each; each = LIST_NEXT(each, link))
+        if (!each->file[0] || has_its_file(each))
+            return true;
+    return false;
+}
+
+static void close_listener(struct listener *listener) {
+    if (has_its_file(listener))
+        unlink(listener->file);
     LIST_REMOVE(listener, link);
     uv_close(&listener->socket.handle, free_listener);
 }
@@ -86,7 +96,8 @@ static int bind_file(struct listener *listener, int descriptor, const char *path
         unlink(path);
     if (bind(descriptor, (const struct sockaddr *)&file, sizeof file) != 0)
         return uv_translate_sys_error(errno);
-    listener->file = file;
+    if (!realpath(path, listener->file))
+        strcpy(listener->file, file.sun_path);
     if (lstat(path, &listener->file_status) != 0 || chmod(path, 0600) != 0)
         return uv_translate_sys_error(errno);
     return 0;

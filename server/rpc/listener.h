@@ -18,6 +18,9 @@ int listeners_open(struct server *server, const struct address *address, listene
 // Whether other machines could connect to it. This too may block on DNS.
 bool is_beyond_loopback(const struct address *address);
 
+// False if all are Unix sockets whose files have been removed or moved.
+bool listeners_are_reachable(const struct server *server);
+
 void listeners_tick(struct server *server);
 // Also removes the files of Unix sockets.
 void listeners_close(struct server *server);

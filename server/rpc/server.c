@@ -76,11 +76,23 @@ static void on_signals(uv_poll_t *watcher, int status, int events) {
         obey_signal(server, received.ssi_signo);
 }
 
+// People empty a cache by removing its folder. A private daemon's socket goes with it, and the next
+// client starts another daemon, which this one must leave the new folder to.
+static void heed_removals(struct server *server) {
+    const struct folder *folder = server->service->settings.folder;
+    if (server->settings.idle_exit > 0 && !listeners_are_reachable(server))
+        server_drain(server, "its socket has been removed");
+    else if (folder_is_lost(folder) && folder_regain(folder))
+        log_line(LEVEL_WARNING, "the cache folder's lock file was removed, and is made again");
+}
+
 static void on_tick(uv_timer_t *timer) {
     struct server *server = timer->data;
     each_connection(server, connection_tick);
     scrapes_tick(server);
     listeners_tick(server);
+    if (server->phase != SERVER_DRAINING)
+        heed_removals(server);
     uint64_t now = uv_now(server->loop), idle_exit = 1000 * server->settings.idle_exit;
     if (server->phase == SERVER_WITHDRAWING && now >= server->drain_time)
         server_drain(server, "the drain delay has passed");

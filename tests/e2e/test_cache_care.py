@@ -5,6 +5,7 @@ import json
 import os
 import random
 import shutil
+import signal
 import stat
 from pathlib import Path
 
@@ -172,6 +173,48 @@ def test_a_running_daemon_outlives_its_database(start_daemon, connect, harm):
     assert_recovers(Rpc(daemon), expected)
     daemon.stop()
     assert Rpc(start_daemon(folder=daemon.folder)).stats()["cache_artifacts"] == 2
+
+
+@pytest.mark.threads
+@pytest.mark.parametrize("harm", [shutil.rmtree, lambda path: (path / "kilnd.lock").unlink()])
+def test_a_running_daemon_takes_its_folder_again(build, start_daemon, harm):
+    daemon = start_daemon()
+    daemon.process.send_signal(signal.SIGSTOP)
+    harm(daemon.cache_dir)
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.wait_for_log("made again")
+    wait_until(lambda: source(Rpc(daemon), 0).cache == "HIT")
+    second = execute(
+        build.kilnd, "--listen", "127.0.0.1:0", "--cache-dir", daemon.cache_dir, status=3
+    )
+    assert f"pid {daemon.process.pid}, at {daemon.address}" in second.stderr
+
+
+@pytest.mark.threads
+def test_a_daemon_keeps_out_of_a_folder_that_another_has_taken(start_daemon):
+    first = start_daemon()
+    first.process.send_signal(signal.SIGSTOP)
+    try:
+        shutil.rmtree(first.cache_dir)
+        second = start_daemon("--cache-dir", first.cache_dir)
+    finally:
+        first.process.send_signal(signal.SIGCONT)
+    assert [source(Rpc(first), 0).cache for _ in range(2)] == ["MISS", "MISS"]
+    assert [source(Rpc(second), 0).cache for _ in range(2)] == ["MISS", "HIT"]
+    second.stop()
+    wait_until(lambda: Rpc(first).stats()["cache_artifacts"] == 1)
+    assert source(Rpc(first), 0).cache == "HIT"
+
+
+def test_a_folder_that_cannot_be_written_fails_no_compile(start_daemon, tmp_path):
+    (tmp_path / "spare").mkdir()
+    daemon = start_daemon(env={"TMPDIR": str(tmp_path / "spare")})
+    daemon.process.send_signal(signal.SIGSTOP)
+    daemon.cache_dir.rename(tmp_path / "moved")
+    daemon.cache_dir.touch()
+    daemon.process.send_signal(signal.SIGCONT)
+    assert Rpc(daemon).compile(matmul()).cache == "MISS"
+    assert not any((tmp_path / "spare").iterdir())
 
 
 def test_flipped_bytes_never_give_a_wrong_artifact(start_daemon, connect):

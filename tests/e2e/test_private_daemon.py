@@ -87,6 +87,19 @@ def test_daemon_is_started_once_and_its_cache_outlives_it(private):
     assert private.compile() == "hit"
 
 
+@pytest.mark.threads
+@pytest.mark.parametrize("harm", [shutil.rmtree, lambda path: path.rename(f"{path}.old")])
+def test_daemon_leaves_when_its_folder_is_removed(private, harm):
+    private("start")
+    [old] = private.daemons
+    harm(private.cache)
+    assert private.compile() == "miss"
+    await_exit(old)
+    assert private.compile() == "hit"
+    private("stop")
+    assert not (private.cache / "cache.db-wal").exists()
+
+
 def test_start_prints_an_address_that_serves_from_any_folder(private):
     address = private("start", KILN_CACHE_DIR="cache").stdout.strip()
     assert private("start").stdout.strip() == address
