@@ -97,7 +97,7 @@ static int bind_file(struct listener *listener, int descriptor, const char *path
     if (bind(descriptor, (const struct sockaddr *)&file, sizeof file) != 0)
         return uv_translate_sys_error(errno);
     if (!realpath(path, listener->file))
-        strcpy(listener->file, file.sun_path);
+        snprintf(listener->file, sizeof listener->file, "%s", file.sun_path);
     if (lstat(path, &listener->file_status) != 0 || chmod(path, 0600) != 0)
         return uv_translate_sys_error(errno);
     return 0;
