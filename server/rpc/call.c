@@ -9,6 +9,7 @@
 enum {
     QUEUE_LIMIT = 2 << 20,
     LEAST_PROGRESS = 64 << 10, // within each stall-timeout, so that a trickle doesn't pass
+    CLOSING_MILLISECONDS = 5000,
 };
 
 // The texts of the status's headers.
@@ -184,6 +185,23 @@ static void on_deadline(uv_timer_t *timer) {
     abort_call(timer->data, GRPC_DEADLINE_EXCEEDED, "the deadline has passed");
 }
 
+static void reset(struct call *call, uint32_t code) {
+    nghttp2_submit_rst_stream(call->connection->session, NGHTTP2_FLAG_NONE, call->stream, code);
+    connection_wake(call->connection);
+}
+
+static void on_left_open(uv_timer_t *timer) {
+    reset(timer->data, NGHTTP2_NO_ERROR);
+}
+
+// The client gets time to close its side. HAProxy 2.6 passes a reset on as CANCEL, and gRPC's own
+// clients then drop the part of the answer that they haven't read.
+void call_end_output(struct call *call) {
+    call->has_sent_status = true;
+    close_method(call);
+    uv_timer_start(&call->deadline, on_left_open, CLOSING_MILLISECONDS, 0);
+}
+
 void call_drain(struct call *call) {
     if (is_active(call) && call->method->drain)
         call->method->drain(call);
@@ -200,7 +218,7 @@ void call_tick(struct call *call) {
     struct connection *connection = call->connection;
     uint64_t now = uv_now(connection->server->loop);
     uint64_t seconds = connection->server->settings.stall_timeout;
-    bool keeps_up = call->progress >= LEAST_PROGRESS || !awaits_peer(call);
+    bool keeps_up = call->has_sent_status || call->progress >= LEAST_PROGRESS || !awaits_peer(call);
     if (!keeps_up && now - call->progress_time < 1000 * seconds)
         return;
     call->progress_time = now;
@@ -212,8 +230,7 @@ void call_tick(struct call *call) {
          "the client moved too little data for the daemon's stall-timeout of %" PRIu64 " seconds",
          seconds);
     if (call->is_finished)
-        nghttp2_submit_rst_stream(connection->session, NGHTTP2_FLAG_NONE, call->stream,
-                                  NGHTTP2_CANCEL);
+        reset(call, NGHTTP2_CANCEL);
     abort_call(call, failure.status, failure.text);
     connection_wake(connection);
 }

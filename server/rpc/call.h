@@ -54,7 +54,7 @@ struct call {
 
     STAILQ_HEAD(, outgoing) queue;
     size_t queued_bytes;
-    bool has_responded, is_finished;
+    bool has_responded, is_finished, has_sent_status;
     enum grpc_status status;
     uint64_t retry_milliseconds;
     char message[1024]; // percent-encoded; stock clients lose a much longer one
@@ -78,6 +78,7 @@ struct call *call_create(struct connection *connection, int32_t stream);
 
 void call_add_data(struct call *call, struct wire_bytes data);
 void call_end_input(struct call *call);
+void call_end_output(struct call *call); // the status has been sent
 void call_drain(struct call *call);
 void call_tick(struct call *call);
 void call_destroy(struct call *call);

@@ -61,15 +61,14 @@ static int on_frame_received(nghttp2_session *session, const nghttp2_frame *fram
     return 0;
 }
 
-// Both follow-ups wait until now because nghttp2 sends PING and RST_STREAM ahead of other frames.
-// A reset that overtook the status would lose it.
+// The PING waits until now because nghttp2 would send it ahead of the GOAWAY.
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *user) {
     const struct connection *connection = user;
-    int32_t stream = frame->hd.stream_id;
     if (frame->hd.type == NGHTTP2_GOAWAY && connection->phase == CONNECTION_WARNED)
         return nghttp2_submit_ping(session, NGHTTP2_FLAG_NONE, NULL);
-    if (ends_stream(frame) && nghttp2_session_get_stream_remote_close(session, stream) == 0)
-        return nghttp2_submit_rst_stream(session, NGHTTP2_FLAG_NONE, stream, NGHTTP2_NO_ERROR);
+    struct call *call = ends_stream(frame) ? call_of(session, frame->hd.stream_id) : NULL;
+    if (call)
+        call_end_output(call);
     return 0;
 }
 
