@@ -25,12 +25,13 @@ check() {
     "$@" || failures+=("$label")
 }
 
-# Debian 12 has no grpcurl. Without one, the tests that need it skip.
-prepare_grpcurl() {
-    PATH=$PATH:$work/grpcurl/bin
-    if ! command -v grpcurl >/dev/null && command -v micromamba >/dev/null; then
-        micromamba create --quiet --yes --prefix "$work/grpcurl" --channel conda-forge grpcurl ||
-            echo "warning: could not install grpcurl" >&2
+# prepare_from_conda PACKAGE[=VERSION] PROGRAM: for one that Debian 12 lacks. Without it, the tests
+# that need it skip.
+prepare_from_conda() {
+    PATH=$PATH:$work/$2/bin
+    if ! command -v "$2" >/dev/null && command -v micromamba >/dev/null; then
+        micromamba create --quiet --yes --prefix "$work/$2" --channel conda-forge "$1" ||
+            echo "warning: could not install $2" >&2
     fi
 }
 
@@ -45,7 +46,10 @@ test_build() {
     prepare_program nghttp2-server usr/sbin/nghttpd
     prepare_program nginx usr/sbin/nginx
     prepare_program prometheus usr/bin/promtool
-    prepare_grpcurl
+    deploy/install-deps.sh curl liblua5.3-0 libopentracing-c-wrapper0 # HAProxy needs the libraries
+    prepare_program haproxy usr/sbin/haproxy
+    prepare_from_conda grpcurl grpcurl
+    prepare_from_conda seaweedfs=4.18 weed
     prepare_build "$name" "$@"
     check "$name: unit tests" meson test -C "$work/$name" --print-errorlogs
     check "$name: end-to-end tests" env KILN_BUILD="$work/$name" "$tools/pytest" --quiet \

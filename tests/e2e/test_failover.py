@@ -4,15 +4,14 @@ import hashlib
 import json
 import struct
 import urllib.error
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
 
 from harness.balancer import Balancer, forward, reply, reply_with_headers
-from harness.build import TIMEOUT
 from harness.client import Kiln
+from harness.fleet import fetch
 from harness.gate import gate_fixture  # noqa: F401
 from harness.http2 import Kind, frame_bytes
 from harness.models import normal, parse
@@ -168,8 +167,8 @@ def test_a_balancer_without_nodes_is_tried_for_as_long_as_there_is_patience(thro
 
 
 def test_a_balancer_that_restarts_is_dialled_again_but_not_for_ever(through, daemon):
-    def dead(_):
-        pass
+    def dead(client):
+        client.recv(1)  # an earlier hangup would be noticed before the call, and not be a try
 
     assert through([NO_NODE, dead, forward(daemon)], lambda kiln: kiln("targets"))[1] == 3
     assert through([NO_NODE, *[dead] * 9], refusal)[1] == 6
@@ -196,11 +195,9 @@ def test_a_call_about_one_daemon_goes_to_no_second(through, line):
 
 def test_plain_http_tells_of_draining(start_daemon):
     daemon = start_daemon("--metrics-listen", "127.0.0.1:0", "--drain-delay", "1h")
-    url = "http://" + daemon.wait_for_log(r"serving metrics on (\S+)")[1] + "/health"
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(url, timeout=TIMEOUT) as response:
-        assert (response.status, response.read()) == (200, b"SERVING\n")
+    port = int(daemon.wait_for_log(r"serving metrics on \S+:(\d+)\s")[1])
+    assert fetch(port, "/health") == "SERVING\n"
     daemon.process.terminate()
     daemon.wait_for_log("withdrawing")
     with pytest.raises(urllib.error.HTTPError, match="503"):
-        opener.open(url, timeout=TIMEOUT)
+        fetch(port, "/health")

@@ -39,8 +39,14 @@ def reply_with_headers(headers: dict[str, str]) -> Fate:
     return reply(frame_bytes(Kind.HEADERS, END_HEADERS | END_STREAM, 1, header_block(headers)))
 
 
-def forward(daemon: Daemon, *, up: int = _ENDLESS, down: int = _ENDLESS) -> Fate:
-    """Pass bytes to and from a daemon, and hang up after so many in either direction."""
+def forward(
+    daemon: Daemon,
+    *,
+    up: int = _ENDLESS,
+    down: int = _ENDLESS,
+    then: Callable[[], object] | None = None,
+) -> Fate:
+    """Pass bytes to and from a daemon. After so many either way, hang up, or call and go on."""
 
     def serve(client: socket.socket) -> None:
         with connect_socket(daemon) as server:
@@ -51,6 +57,9 @@ def forward(daemon: Daemon, *, up: int = _ENDLESS, down: int = _ENDLESS) -> Fate
                     break
                 (server if source is client else client).sendall(data)
                 allowances[source] -= len(data)
+                if then and not allowances[source]:
+                    then()
+                    allowances[source] = _ENDLESS
         _hang_up(client)
 
     return serve
