@@ -20,7 +20,7 @@ const struct flag daemon_flags[] = {
 };
 
 const struct flag local_flags[] = {
-    {.name = "no-daemon", .help = "use no server and no cache, and leave only the outputs"},
+    {.name = "no-daemon", .help = "use no server and no cache folder, and leave only the outputs"},
     {.name = "fallback",
      .value = "local|none",
      .help = "what to do if the server gives no artifact; default $KILN_FALLBACK"},

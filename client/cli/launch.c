@@ -98,8 +98,32 @@ static bool find_compiler(const char *name, char compiler[PATH_MAX]) {
     }
 }
 
-static bool has_prefix(const char *text, const char *prefix) {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+// The daemon has another working folder.
+static bool make_store_paths_absolute(struct kiln_error *error) {
+    static const char *const names[] = {"AWS_SHARED_CREDENTIALS_FILE", "AWS_CA_BUNDLE",
+                                        "SSL_CERT_FILE"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) {
+        const char *given = environment_value(names[i], "/");
+        char folder[PATH_MAX], path[PATH_MAX];
+        if (given[0] == '/' || !getcwd(folder, sizeof folder))
+            continue;
+        if (!path_format(path, error, "%s/%s", folder, given))
+            return false;
+        if (setenv(names[i], path, true) != 0)
+            return fail_memory(error);
+    }
+    return true;
+}
+
+// libcurl reads the proxies' names in either case.
+static bool is_about_store(const char *entry) {
+    static const char *const prefixes[] = {
+        "KILN_SHARED_CACHE", "AWS_",       "SSL_CERT_FILE=", "http_proxy=",
+        "https_proxy=",      "all_proxy=", "no_proxy="};
+    for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
+        if (strncasecmp(entry, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
 }
 
 // A daemon keeps the environment that it started with, so renewed credentials need a new one. The
@@ -107,7 +131,7 @@ static bool has_prefix(const char *text, const char *prefix) {
 static struct digest digest_sharing(void) {
     struct digest sum = {0};
     for (char **entry = environ; environment_value("KILN_SHARED_CACHE", NULL) && *entry; entry++) {
-        if (!has_prefix(*entry, "KILN_SHARED_CACHE") && !has_prefix(*entry, "AWS_"))
+        if (!is_about_store(*entry))
             continue;
         struct digest own = digest_of(*entry, strlen(*entry));
         for (size_t i = 0; i < DIGEST_SIZE; i++)
@@ -141,7 +165,8 @@ bool launch_identify(struct launch *launch, struct kiln_error *error) {
     struct stat program;
     if (!realpath(launch->cache, cache))
         return fail_errno(error, KILN_FAILED, "open", launch->cache);
-    if (!path_format(launch->cache, error, "%s", cache) || !find_program(launch, &program, error))
+    if (!path_format(launch->cache, error, "%s", cache) || !find_program(launch, &program, error) ||
+        !make_store_paths_absolute(error))
         return false;
     const char *compiler_name = environment_value("KILN_CC", "cc");
     if (!find_compiler(compiler_name, launch->compiler))

@@ -321,6 +321,24 @@ def test_https_is_verified_and_carries_the_token(node, tmp_path):
         assert {each.headers["authorization"] for each in secure.requests} == {"Bearer t0ken"}
 
 
+def test_private_daemon_follows_the_file_of_authorities(build, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(MODEL)
+    authority = make_identity(tmp_path, "authority")
+    with ScriptedStore(authority.issue("store")) as secure:
+
+        def run(*arguments, **variables):
+            env = {"KILN_CACHE_DIR": "cache", "KILN_SHARED_CACHE": secure.url, **variables}
+            return execute(build.kiln, *arguments, env=env, cwd=tmp_path).stderr
+
+        try:
+            assert "certificate" in run("hash", "m.onnx")
+            relative = {"SSL_CERT_FILE": authority.certificate.name}
+            assert run("compile", "m.onnx", "-o", "out", "--emit", "c", **relative) == ""
+        finally:
+            run("stop")
+        assert any(each.method == "PUT" for each in secure.requests)
+
+
 def test_private_daemons_share(build, store, tmp_path):
     (tmp_path / "m.onnx").write_bytes(MODEL)
     shared = {"KILN_SHARED_CACHE": store.url, "KILN_SHARED_CACHE_TIMEOUT": "10m"}
