@@ -221,6 +221,10 @@ def test_limits_are_named(rpc):
     assert large.code == Code.RESOURCE_EXHAUSTED
     assert "4 MiB" in large.details
 
+    options = {f"option{index}": "" for index in range(4097)}
+    for crowded in start(*[{"role": "LIBRARY"}] * 65537), start(describe(JUNK), **options):
+        assert "at most 65536 files and 4096 options" in rpc.send_all(crowded).errors
+
 
 def test_targets(rpc):
     targets = rpc.method("kiln.v1.Compiler.Targets")(message("TargetsRequest")).targets
