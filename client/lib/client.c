@@ -11,7 +11,7 @@
 
 #include <stdlib.h>
 
-enum { DEFAULT_PATIENCE_MILLISECONDS = 60000 };
+enum { DEFAULT_PATIENCE_MILLISECONDS = 60000, SILENCE_MILLISECONDS = 60000 };
 
 struct kiln_client {
     char *name;
@@ -111,7 +111,7 @@ static bool connect_if_needed(kiln_client *client, struct kiln_error *error) {
         SSL_free(tls);
         return false;
     }
-    client->connection = connection_open(peer, tls, client->name);
+    client->connection = connection_open(peer, tls, client->name, SILENCE_MILLISECONDS);
     return client->connection || fail_memory(error);
 }
 

@@ -19,7 +19,9 @@ struct connection {
     SSL *tls;              // or null
     const char *tls_fault; // or null
     nghttp2_session *session;
+    uint64_t silence;              // in milliseconds
     bool greeted;                  // the peer has sent a frame
+    bool is_pinging;               // and none since we sent a PING
     bool hung_up, refusing_writes; // a peer that stopped reading may still have a status for us
     size_t queued, written;        // within `records` under TLS, and otherwise within `output`
     uint8_t *records;
@@ -63,6 +65,7 @@ static bool start_session(struct connection *connection) {
 static bool take_frames(void *user, struct wire_bytes frames) {
     struct connection *connection = user;
     connection->greeted = true;
+    connection->is_pinging = false;
     return nghttp2_session_mem_recv(connection->session, frames.data, frames.size) >= 0;
 }
 
@@ -74,7 +77,7 @@ static bool take_input(struct connection *connection, size_t size) {
 }
 
 // Reading nothing makes TLS write its first message.
-struct connection *connection_open(int socket, SSL *tls, const char *name) {
+struct connection *connection_open(int socket, SSL *tls, const char *name, uint64_t silence) {
     struct connection *connection = calloc(1, sizeof *connection);
     if (!connection) {
         SSL_free(tls);
@@ -84,6 +87,7 @@ struct connection *connection_open(int socket, SSL *tls, const char *name) {
     connection->socket = socket;
     connection->tls = tls;
     connection->name = name;
+    connection->silence = silence;
     if (start_session(connection) && (!tls || take_input(connection, 0)))
         return connection;
     connection_close(connection);
@@ -153,20 +157,33 @@ bool connection_is_established(const struct connection *connection) {
            0;
 }
 
+// A compile can be silent for long, but its daemon answers a PING. One that is frozen doesn't,
+// though its host goes on answering TCP's probes.
+static bool heed_silence(struct connection *connection, struct kiln_error *error) {
+    if (!connection->greeted)
+        return fail(error, KILN_UNAVAILABLE, "'%s' accepts connections but doesn't answer",
+                    connection->name);
+    if (connection->is_pinging)
+        return fail(error, KILN_UNAVAILABLE, "the daemon at '%s' has stopped answering",
+                    connection->name);
+    connection->is_pinging = true;
+    return nghttp2_submit_ping(connection->session, NGHTTP2_FLAG_NONE, NULL) == 0 ||
+           fail_memory(error);
+}
+
 // One turn of the loop: sleeps until the socket can move bytes, and moves them.
-static bool pump(struct connection *connection, const struct waiter *waiter,
-                 uint64_t greeting_deadline, struct kiln_error *error) {
+static bool pump(struct connection *connection, const struct waiter *waiter, uint64_t until,
+                 struct kiln_error *error) {
     gather_output(connection);
     bool has_output = connection->written < connection->queued && !connection->refusing_writes;
     if (connection->hung_up)
         return true;
     short ready;
-    if (!waiter_wait(waiter, connection->socket, has_output ? POLLIN | POLLOUT : POLLIN,
-                     connection->greeted ? NEVER : greeting_deadline, &ready, error))
+    if (!waiter_wait(waiter, connection->socket, has_output ? POLLIN | POLLOUT : POLLIN, until,
+                     &ready, error))
         return false;
     if (!ready)
-        return fail(error, KILN_UNAVAILABLE, "'%s' accepts connections but doesn't answer",
-                    connection->name);
+        return heed_silence(connection, error);
     if (ready & POLLOUT)
         transmit(connection);
     if (ready & ~POLLOUT)
@@ -195,8 +212,11 @@ bool connection_drive(struct connection *connection, struct stream *stream,
     uint64_t greeting_deadline = clock_milliseconds() + CONNECT_MILLISECONDS;
     bool driven = stream_submit(stream, connection->session, headers);
     while (driven && !stream->ended && !connection->hung_up &&
-           nghttp2_session_want_read(connection->session))
-        driven = pump(connection, waiter, greeting_deadline, stream->error);
+           nghttp2_session_want_read(connection->session)) {
+        uint64_t until =
+            connection->greeted ? clock_milliseconds() + connection->silence : greeting_deadline;
+        driven = pump(connection, waiter, until, stream->error);
+    }
     stream_release(stream, connection->session);
     return driven && !stream->failed && (stream->ended || check_tls(connection, stream->error));
 }

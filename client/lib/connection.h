@@ -9,9 +9,10 @@
 
 struct connection;
 
-// Takes over the socket, and `tls` unless that is null. `name` is borrowed, for messages. Returns
-// NULL when memory has run out.
-struct connection *connection_open(int socket, SSL *tls, const char *name);
+// Takes over the socket, and `tls` unless that is null. `name` is borrowed, for messages. A peer
+// that is silent in a call for `silence` milliseconds is pinged, and has as long again to answer.
+// Returns NULL when memory has run out.
+struct connection *connection_open(int socket, SSL *tls, const char *name, uint64_t silence);
 void connection_close(struct connection *connection);
 
 // The daemon may have closed a kept connection, or announced that it will.
@@ -20,7 +21,8 @@ bool connection_is_usable(struct connection *connection);
 // Whether the peer has shown that it speaks HTTP/2.
 bool connection_is_established(const struct connection *connection);
 
-// Runs a stream until it or the connection ends. It fails only for a cause on this side, or in TLS.
+// Runs a stream until it or the connection ends. It fails only for a cause on this side, in
+// TLS, or for the peer's silence.
 bool connection_drive(struct connection *connection, struct stream *stream,
                       const struct stream_headers *headers, const struct waiter *waiter);
 

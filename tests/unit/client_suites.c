@@ -13,6 +13,7 @@ uint8_t *exact_copy(const void *bytes, size_t size) {
 
 Suite *unit_suite(void) {
     Suite *suite = suite_create("client");
+    suite_add_tcase(suite, connection_tests());
     suite_add_tcase(suite, elf_scan_tests());
     suite_add_tcase(suite, external_data_tests());
     suite_add_tcase(suite, host_cpu_tests());

@@ -6,6 +6,7 @@
 
 #include <stdint.h>
 
+TCase *connection_tests(void);
 TCase *elf_scan_tests(void);
 TCase *external_data_tests(void);
 TCase *host_cpu_tests(void);

@@ -5,6 +5,7 @@ unit_areas += {
   'client': {
     'sources': files(
       'client_suites.c',
+      'connection_test.c',
       'elf_scan_test.c',
       'external_data_test.c',
       'host_cpu_test.c',
