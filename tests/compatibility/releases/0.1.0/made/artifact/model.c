@@ -218,7 +218,7 @@ const struct kiln_descriptor model_kiln_descriptor = {
     .abi = KILN_ARTIFACT_ABI,
     .size = sizeof(struct kiln_descriptor),
     .name = "model",
-    .key = "c68ebcd1b9d4713f8e023db89d0319def8b0ea7ae56de02d75eb993660d18039",
+    .key = "66ff6f4d80eaf21a777d536d782d68e8d7fa9e2a6b3ff29588a581c7ade3a5fd",
     .target = "generic",
 #ifdef KILN_SKIP_CPU_CHECK
     .cpu_features = "",

@@ -58,8 +58,9 @@ bool kiln_client_set_token(kiln_client *client, const char *token, struct kiln_e
 bool kiln_client_set_tls(kiln_client *client, const char *authorities, const char *certificate,
                          const char *key, struct kiln_error *error);
 
-/* While the daemon says that it is busy, a call pauses and tries again, until its pauses would add
- * up to this. It then fails with KILN_UNAVAILABLE. The default is a minute. */
+/* While the daemon says that it is busy, or if it goes away during a call over TCP, the call pauses
+ * and starts again, until its pauses would add up to this. It then fails with KILN_UNAVAILABLE. The
+ * default is a minute. */
 void kiln_client_set_patience(kiln_client *client, uint64_t milliseconds);
 
 /* Gives each later call a deadline, this long after its start. 0, the default, means none. */
