@@ -140,6 +140,31 @@ def test_carried_shapes_may_grow_slide_and_shrink(kiln):
     kiln.verify_runs(model, runs, "--dim", "n=1..5")
 
 
+def test_a_decoder_appends_what_follows_from_its_last_token(kiln):
+    model = model_of(
+        "int64[n] prompt",
+        "tokens, length",
+        """
+        tokens, length = Loop("", yes, prompt, zero) <body = b (int64 i, bool go, old, count)
+                                                      => (again, new, counted) {
+            last = Slice(old, back, far, first)
+            logits = Gather(table, last)
+            token = ArgMax<axis=1, keepdims=0>(logits)
+            new = Concat<axis=0>(old, token)
+            next = Add(count, one)
+            counted = Identity(next)
+            again = Less(next, five)
+        }>
+        """,
+        back=np.array([-1]),
+        far=np.array([2**63 - 1]),
+        five=np.int64(5),
+        table=normal(9, 9),
+    )
+    runs = [{"prompt": prompt} for prompt in ([3], [8, 0, 5, 1])]
+    assert kiln.verify_runs(model, runs, "--dim", "n=1..4").report["workspace_bytes"] < 4096
+
+
 def nested_loops(depth, innermost):
     nodes = f"y0 = {innermost}"
     for level in range(1, depth + 1):

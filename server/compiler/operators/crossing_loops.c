@@ -108,6 +108,22 @@ static bool find_changes(struct builder *b, struct body *body) {
     return found;
 }
 
+// The most that a trial's growth can be, or -1 if that may be as much as the room. An interval
+// doesn't see that `n - max(n - 1, 0)`, the length of `x[-1:]`, is at most 1, but a proof does.
+static int64_t most_growth(struct builder *b, const struct expr *growth) {
+    if (growth->high < TRIAL_ROOM / 2)
+        return growth->high;
+    int64_t unproved = 0, proved = TRIAL_ROOM / 2;
+    while (proved - unproved > 1) {
+        int64_t middle = (unproved + proved) / 2;
+        if (expr_is_at_most(growth, size_of(b, middle)))
+            proved = middle;
+        else
+            unproved = middle;
+    }
+    return proved < TRIAL_ROOM / 2 ? proved : -1;
+}
+
 // Where a size can get to, judged from a trial.
 static struct reach reach_after_trial(struct builder *b, const struct body *body, size_t i,
                                       int axis) {
@@ -119,11 +135,12 @@ static struct reach reach_after_trial(struct builder *b, const struct body *body
     if (after->high < before->high - TRIAL_ROOM / 2)
         return (struct reach){size_of(b, 0), larger(start->high, after->high)};
     const struct expr *growth = expr_sub(after, before);
-    if (!trips || growth->high >= TRIAL_ROOM / 2)
+    int64_t most = most_growth(b, growth);
+    if (!trips || most < 0)
         refuse_change(b, body, i,
                       "kiln finds no bound for its size: let it grow by a bounded amount, "
                       "and fix the trip count with --bind or limit it with a Min node");
-    const struct expr *gain = expr_times(size_of(b, trips->high), growth->high);
+    const struct expr *gain = expr_times(size_of(b, trips->high), most);
     if (growth->low >= 0)
         return (struct reach){start, gain->constant};
     return (struct reach){size_of(b, 0), expr_plus(gain, start->high)->constant};

@@ -73,9 +73,20 @@ static struct value *outer_count(struct builder *b, const struct region *body, s
     return x->producer && x->producer->region == body ? NULL : as_count(b, x->image);
 }
 
+// Exporters often pass a body's results through Identity, to give each a name of its own.
+static const struct value *before_identities(const struct value *x) {
+    for (int i = 0; x && i < MAX_TRACED_NODES; i++) {
+        const struct node *node = value_computer(x);
+        if (!is_standard_call(node, "Identity", 1))
+            break;
+        x = node->inputs.at[0];
+    }
+    return x;
+}
+
 // The constant that each iteration adds to carried value i, or 0.
 static int64_t counter_step(struct builder *b, const struct region *body, size_t i) {
-    const struct node *sum = value_computer(body->results.at[1 + i]);
+    const struct node *sum = value_computer(before_identities(body->results.at[1 + i]));
     for (size_t side = 0; is_standard_call(sum, "Add", 2) && side < 2; side++) {
         struct value *step = outer_count(b, body, sum->inputs.at[1 - side]);
         if (step && step->is_constant && sum->inputs.at[side] == body->parameters.at[2 + i])
@@ -92,9 +103,10 @@ static struct value *trips_below(struct builder *b, const struct rounds *rounds,
     end = outer_count(b, body, end);
     if (!end || element_bounds(b, end, 0).high > MAX_USEFUL_BOUND)
         return NULL;
+    counter = before_identities(counter);
     for (size_t i = 0; i < rounds->count; i++) {
         bool is_before_step = counter == body->parameters.at[2 + i];
-        if (!is_before_step && counter != body->results.at[1 + i])
+        if (!is_before_step && counter != before_identities(body->results.at[1 + i]))
             continue;
         struct value *start = as_count(b, initial_value(rounds, i));
         int64_t step = counter_step(b, body, i);
