@@ -109,3 +109,27 @@ def test_products_read_reversed_axes_in_place(kiln):
     flipped = g.Slice("image", [-1, -1], [end, end], [1, 2], [-1, -1])
     g.Conv(g.Transpose(flipped, perm=[0, 3, 1, 2]), normal(64, 32, 2, 2))
     kiln.verify(g.model)
+
+
+# In each, a constant is too large to fold and is left to the run, while a sum over it folds.
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = MatMul(queries, keys) y = LayerNormalization(c, gain)",
+        "c = Conv(image, filters) y = Softmax<axis = 1>(c)",
+        "c = Add(column, row) s = Softmax(c) a = MatMul(c, x) b = MatMul(s, x) y = Add(a, b)",
+    ],
+    ids=["product", "convolution", "slabs"],
+)
+def test_a_constant_folds_from_one_that_the_run_computes(kiln, body):
+    model = parse(
+        f"(float[200,3] x) => (float[] y) {{ {body} }}",
+        column=normal(700, 1),
+        row=normal(1, 200),
+        queries=normal(150, 4),
+        keys=normal(4, 200),
+        gain=normal(200),
+        image=normal(1, 4, 30, 30),
+        filters=normal(70, 4, 1, 1),
+    )
+    kiln.verify(model)

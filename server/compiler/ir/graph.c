@@ -33,7 +33,7 @@ struct digest constant_digest(struct context *context, const struct value *const
 }
 
 size_t value_max_bytes(struct context *context, const struct value *value) {
-    int64_t count = shape_max_count(value->slab ? value->slab->extent : value->shape);
+    int64_t count = shape_max_count(value->shape);
     if (count > max_tensor_bytes / 8)
         refuse(context, "a tensor of type %s is too large for any machine's memory",
                value_type_text(context, value));

@@ -78,8 +78,10 @@ static size_t lowest_gap(struct buffers *conflicts, size_t offset, size_t bytes)
 }
 
 size_t buffer_bytes(struct context *context, const struct value *value) {
-    return (value_max_bytes(context, value) + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT *
-           BUFFER_ALIGNMENT;
+    size_t bytes = value->slab
+                       ? (size_t)shape_max_count(value->slab->extent) * dtype_size(value->dtype)
+                       : value_max_bytes(context, value);
+    return (bytes + BUFFER_ALIGNMENT - 1) / BUFFER_ALIGNMENT * BUFFER_ALIGNMENT;
 }
 
 static struct buffers list_workspace_buffers(struct program *program) {

@@ -8,6 +8,7 @@
 #include "server/compiler/ir/address.h"
 #include "server/compiler/ir/window.h"
 #include "server/compiler/passes/passes.h"
+#include "server/compiler/primitives/builder_internal.h"
 
 enum { MAX_PANEL_VECTORS = 8 };
 
@@ -198,13 +199,30 @@ static struct value *select_node(struct builder *b, struct node *node) {
     }
 }
 
-// A constant too large to fold stays a node, and can't be evaluated once an input is replaced.
-static void use_replacements(struct node *node) {
-    for (size_t i = 0; i < node->inputs.count; i++) {
-        const struct value *input = node->inputs.at[i] = value_replacement(node->inputs.at[i]);
-        for_each (output, node->outputs)
-            output->is_constant &= input->is_constant && node->kind != NODE_ROUTINE;
+static bool stops_being_constant(const struct node *node) {
+    if (node->outputs.count == 0 || !node->outputs.at[0]->is_constant)
+        return false;
+    bool stops = node->kind == NODE_ROUTINE;
+    for_each (input, node->inputs)
+        stops |= value_replacement(input) != input;
+    return stops;
+}
+
+// A constant too large to fold stays a node, and can't be evaluated once an input is replaced. But
+// it may be in the recipe of one that did fold, such as its sum, so the run gets a copy of it.
+static struct node *with_replacements(struct builder *b, struct node *node) {
+    if (stops_being_constant(node)) {
+        const struct node *recipe = node;
+        node = duplicate(b->context, recipe, 1, sizeof *recipe);
+        node->inputs = node->outputs = (struct values){0};
+        for_each (input, recipe->inputs)
+            push(b->context, &node->inputs, input);
+        for_each (output, recipe->outputs)
+            output->image = add_output(b, node, output->dtype, output->shape);
     }
+    for (size_t i = 0; i < node->inputs.count; i++)
+        node->inputs.at[i] = value_replacement(node->inputs.at[i]);
+    return node;
 }
 
 static void select_in_region(struct program *program, struct region *region) {
@@ -215,14 +233,14 @@ static void select_in_region(struct program *program, struct region *region) {
         struct blame blame;
         blame_node(b.context, &blame, node);
         b.source = node->source;
-        use_replacements(node);
+        struct node *current = with_replacements(&b, node);
         for_each (inner, node->regions)
             select_in_region(program, inner);
-        struct value *replacement = select_node(&b, node);
+        struct value *replacement = select_node(&b, current);
         if (replacement)
             node->outputs.at[0]->image = replacement;
         else
-            region_append(b.context, region, node);
+            region_append(b.context, region, current);
         blame_end(&blame);
     }
 }
