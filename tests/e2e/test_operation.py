@@ -219,7 +219,7 @@ def test_a_short_soak(build, tmp_path):
 @pytest.mark.heavy
 def test_the_default_limits_refuse_in_little_memory(build, tmp_path):
     refusals = list(limits.run(build, tmp_path))
-    assert len(refusals) == 4
+    assert len(refusals) == 7
     assert all(each.peak_bytes < 2 * each.input_bytes + (128 << 20) for each in refusals)
 
 
