@@ -140,6 +140,41 @@ def test_carried_shapes_may_grow_slide_and_shrink(kiln):
     kiln.verify_runs(model, runs, "--dim", "n=1..5")
 
 
+@pytest.mark.parametrize(
+    ("trips", "nodes"),
+    [
+        ("m", "fewer = Compress<axis=0>(scores, keep) rest = Compress<axis=0>(boxes, keep)"),
+        (
+            "m",
+            "found = NonZero(keep) at = Squeeze(found, first)"
+            " fewer = Gather(scores, at) rest = Gather(boxes, at)",
+        ),
+        ("m", "fewer = Unique(scores) rest = Neg(boxes)"),
+        (
+            "two",
+            "kept = Compress(scores, keep) fewer = Concat<axis=0>(kept, s) rest = Neg(boxes)",
+        ),
+    ],
+    ids=["Compress", "NonZero", "Unique", "refilled"],
+)
+def test_data_may_thin_out_carried_tensors(kiln, trips, nodes):
+    model = model_of(
+        "float[n,4] x, float[n] s, int64 m",
+        "y, t",
+        f"""
+        y, t = Loop({trips}, yes, x, s) <body = b (int64 i, bool go, boxes, scores)
+                                         => (again, rest, fewer) {{
+            again = Identity(go)
+            least = ReduceMin(scores)
+            keep = Greater(scores, least)
+            {nodes}
+        }}>
+        """,
+    )
+    runs = [{"x": normal(n, 4), "s": normal(n), "m": m} for n, m in ((1, 1), (4, 0), (7, 3))]
+    assert kiln.verify_runs(model, runs, "--dim", "n=1..7").report["workspace_bytes"] < 8192
+
+
 def test_a_decoder_appends_what_follows_from_its_last_token(kiln):
     model = model_of(
         "int64[n] prompt",
@@ -318,7 +353,8 @@ def loop(head, nodes, results="q"):
         ("s = SequenceConstruct(x) y = SequenceAt(s, two)", "out of range"),
         (loop("z, y = Loop(m, yes, x)", "q = Neg(p) r = Abs(p)", "q, r"), "--bind m="),
         (loop('y = Loop("", "", x)', "q = Neg(p)"), "never ends"),
-        (loop("y = Loop(m, yes, x)", "q = Concat<axis=0>(p, x)"), "no bound for its size"),
+        (loop("y = Loop(m, yes, x)", "q = Concat<axis=0>(p, x)"), "grow with each iteration"),
+        (loop("y = Loop(two, yes, x)", "q = Concat<axis=0>(p, p)"), "end the body with a Slice"),
         (loop("y = Loop(two, yes, x)", "q = Unsqueeze(p, first)"), "number of axes"),
         (loop("y = Loop(two, yes, x, x)", "q = Neg(p)"), "its body has 3 inputs"),
         (

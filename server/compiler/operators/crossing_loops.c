@@ -116,7 +116,7 @@ static int64_t most_growth(struct builder *b, const struct expr *growth) {
     int64_t unproved = 0, proved = TRIAL_ROOM / 2;
     while (proved - unproved > 1) {
         int64_t middle = (unproved + proved) / 2;
-        if (expr_is_at_most(growth, size_of(b, middle)))
+        if (is_checked_at_most(b, growth, size_of(b, middle)))
             proved = middle;
         else
             unproved = middle;
@@ -124,22 +124,43 @@ static int64_t most_growth(struct builder *b, const struct expr *growth) {
     return proved < TRIAL_ROOM / 2 ? proved : -1;
 }
 
+// The most that `size` can be if it is within a carried size that never grows, or else -1. So one
+// mask may thin out several tensors.
+static int64_t shrinking_bound(struct body *body, const struct expr *size) {
+    for (size_t i = 0; i < body->arguments.count; i++)
+        for (int axis = 0; axis < body->crossings[i].bound.rank; axis++) {
+            const struct expr *before = body->arguments.at[i]->shape.at[axis],
+                              *after = body->turn.carried.at[i]->shape.at[axis];
+            if (varies(body->crossings[i], axis) &&
+                is_checked_at_most(&body->builder, size, before) &&
+                is_checked_at_most(&body->builder, after, before))
+                return body->loop->initial.at[i]->shape.at[axis]->high;
+        }
+    return -1;
+}
+
 // Where a size can get to, judged from a trial.
-static struct reach reach_after_trial(struct builder *b, const struct body *body, size_t i,
-                                      int axis) {
+static struct reach reach_after_trial(struct builder *b, struct body *body, size_t i, int axis) {
     const struct expr *start = body->loop->initial.at[i]->shape.at[axis],
                       *before = body->arguments.at[i]->shape.at[axis],
                       *after = body->turn.carried.at[i]->shape.at[axis], *trips = body->loop->trips;
     if (expr_is_at_most(after, before))
         return (struct reach){size_of(b, 0), start->high};
+    int64_t ceiling = expr_is_at_most(before, after) ? -1 : shrinking_bound(body, after);
+    if (ceiling >= 0)
+        return (struct reach){size_of(b, 0), larger(start->high, ceiling)};
     if (after->high < before->high - TRIAL_ROOM / 2)
         return (struct reach){size_of(b, 0), larger(start->high, after->high)};
     const struct expr *growth = expr_sub(after, before);
-    int64_t most = most_growth(b, growth);
-    if (!trips || most < 0)
+    int64_t most = most_growth(&body->builder, growth);
+    if (most < 0)
         refuse_change(b, body, i,
-                      "kiln finds no bound for its size: let it grow by a bounded amount, "
-                      "and fix the trip count with --bind or limit it with a Min node");
+                      "kiln finds no bound for its size after an iteration: "
+                      "end the body with a Slice to the most that it needs");
+    if (!trips)
+        refuse_change(b, body, i,
+                      "kiln finds no bound for its size, which may grow with each iteration: "
+                      "fix the trip count with --bind or limit it with a Min node");
     const struct expr *gain = expr_times(size_of(b, trips->high), most);
     if (growth->low >= 0)
         return (struct reach){start, gain->constant};

@@ -50,6 +50,8 @@ struct value *abbreviate_sizes(struct builder *b, struct value *x);
 // add a check at run time.
 bool require_equal(struct builder *b, const struct expr *x, const struct expr *y);
 bool require_at_most(struct builder *b, const struct expr *x, const struct expr *y);
+// Whether x is provably at most y in a run that passes the checks of b's region so far. It is slow.
+bool is_checked_at_most(struct builder *b, const struct expr *x, const struct expr *y);
 // Solves `difference = 0` for an unbounded dimension that it is linear in, if there is one. The
 // region's checks may show that a quotient is exact.
 void solve_dimension(struct program *program, const struct region *region,

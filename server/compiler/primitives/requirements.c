@@ -60,6 +60,15 @@ bool require_at_most(struct builder *b, const struct expr *x, const struct expr 
     return true;
 }
 
+bool is_checked_at_most(struct builder *b, const struct expr *x, const struct expr *y) {
+    struct LIST_OF(const struct expr *) checks = {0};
+    for_each (node, b->region->nodes) {
+        if (node->kind == NODE_REQUIRE)
+            push(b->context, &checks, node->expr);
+    }
+    return expr_is_at_most(x, y) || expr_follows(expr_sub(y, x), checks.at, checks.count);
+}
+
 // Records that an unbounded dimension is `size`, if that is a number or an earlier dimension.
 static bool try_solution(struct program *program, const struct expr *symbol,
                          const struct expr *size) {
