@@ -200,6 +200,63 @@ def test_a_decoder_appends_what_follows_from_its_last_token(kiln):
     assert kiln.verify_runs(model, runs, "--dim", "n=1..4").report["workspace_bytes"] < 4096
 
 
+def test_a_short_loop_may_add_an_axis_in_each_iteration(kiln):
+    """Like PyTorch's export of as_strided, which follows the pooling in ConvNeXt and Swin."""
+    model = model_of(
+        "float[n,6] x",
+        "y",
+        """
+        rows = Shape<end=1>(x)
+        sizes = Concat<axis=0>(rows, inner)
+        none = SequenceEmpty<dtype=7>()
+        offsets, all = Loop(three, "", zero, none) <body = b (int64 i, bool go, old, units)
+                                                    => (again, new, longer) {
+            again = Identity(go)
+            axis = Sub(two, i)
+            from = Unsqueeze(axis, first)
+            tail = Slice(sizes, from, far)
+            wide = Expand(old, tail)
+            size = Gather(sizes, axis)
+            stride = Gather(strides, axis)
+            steps = Range(zero, size, one)
+            moves = Mul(steps, stride)
+            length = Unsqueeze(size, first)
+            listed = SequenceInsert(units, length, zero)
+            shape = ConcatFromSequence<axis=0>(listed)
+            column = Reshape(moves, shape)
+            new = Add(wide, column)
+            longer = SequenceInsert(units, second)
+        }>
+        flat = Reshape(x, back)
+        y = Gather(flat, offsets)
+        """,
+        three=np.int64(3),
+        inner=np.array([3, 2]),
+        strides=np.array([6, 1, 3]),
+        far=np.array([3]),
+        back=np.array([-1]),
+    )
+    kiln.verify_runs(model, [{"x": normal(n, 6)} for n in (1, 4)], "--dim", "n=1..4")
+
+
+@pytest.mark.parametrize("condition", ["Identity(go)", "Less(i, one)"])
+def test_a_short_loop_may_double_what_it_carries(kiln, condition):
+    model = model_of(
+        "float[n] x",
+        "y, sums",
+        f"""
+        y, sums = Loop(four, yes, x) <body = b (int64 i, bool go, old) => (again, new, sum) {{
+            again = {condition}
+            squares = Mul(old, old)
+            new = Concat<axis=0>(old, squares)
+            sum = ReduceSum(new)
+        }}>
+        """,
+        four=np.int64(4),
+    )
+    kiln.verify_runs(model, [{"x": normal(n)} for n in (1, 3)], "--dim", "n=1..3")
+
+
 def nested_loops(depth, innermost):
     nodes = f"y0 = {innermost}"
     for level in range(1, depth + 1):
@@ -354,8 +411,12 @@ def loop(head, nodes, results="q"):
         (loop("z, y = Loop(m, yes, x)", "q = Neg(p) r = Abs(p)", "q, r"), "--bind m="),
         (loop('y = Loop("", "", x)', "q = Neg(p)"), "never ends"),
         (loop("y = Loop(m, yes, x)", "q = Concat<axis=0>(p, x)"), "grow with each iteration"),
-        (loop("y = Loop(two, yes, x)", "q = Concat<axis=0>(p, p)"), "end the body with a Slice"),
-        (loop("y = Loop(two, yes, x)", "q = Unsqueeze(p, first)"), "number of axes"),
+        (loop("y = Loop(m, yes, x)", "q = Concat<axis=0>(p, p)"), "end the body with a Slice"),
+        (loop("y = Loop(m, yes, x)", "q = Unsqueeze(p, first)"), "number of axes"),
+        (
+            loop("c = Less(m, two) y = Loop(two, c, x)", "q = Unsqueeze(p, first)"),
+            "number of axes",
+        ),
         (loop("y = Loop(two, yes, x, x)", "q = Neg(p)"), "its body has 3 inputs"),
         (
             """c = Less(m, two)

@@ -41,10 +41,7 @@ static struct values keep_one_branch(struct builder *b, struct value *condition,
     warn(b->context, "a run that takes its %s will fail, since that can't be compiled:\n  %s",
          bad->is_then ? "then_branch" : "else_branch", bad->fault);
     fail_if_any(b, bad->is_then ? condition : unary(b, OP_NOT, condition));
-    for_each (node, good->branch.builder.region->nodes)
-        region_append(b->context, b->region, node);
-    for_each (lowered, good->branch.builder.region->lowered)
-        push(b->context, &b->region->lowered, lowered);
+    adopt_nodes(b, good->branch.builder.region);
     return good->branch.results;
 }
 

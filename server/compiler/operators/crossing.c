@@ -27,6 +27,13 @@ void count_repetitions(struct builder *b, size_t times) {
     b->repetitions *= times > 1 ? (int64_t)times : 1;
 }
 
+void adopt_nodes(struct builder *b, const struct region *region) {
+    for_each (node, region->nodes)
+        region_append(b->context, b->region, node);
+    for_each (lowered, region->lowered)
+        push(b->context, &b->region->lowered, lowered);
+}
+
 const struct expr *measure_within(struct builder *b, struct value *size, struct reach reach) {
     if (!expr_is(reach.floor, 0))
         size = subtract(b, size, size_scalar(b, reach.floor));

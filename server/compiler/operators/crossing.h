@@ -15,6 +15,8 @@ void fail_if_any(struct builder *b, struct value *faults);
 // Notes that what b builds next is lowered up to `times` times. Nesting multiplies these, so a
 // product that is too large is refused.
 void count_repetitions(struct builder *b, size_t times);
+// Moves what has been built in a region from builder_inside to the end of b's own.
+void adopt_nodes(struct builder *b, const struct region *region);
 
 struct branch {
     struct builder builder; // from builder_inside

@@ -11,6 +11,7 @@
 
 // How far back from a condition, or from an appended sequence, its origin is sought.
 enum { MAX_TRACED_NODES = 8 };
+enum { MAX_UNROLLED_TRIPS = 16 };
 
 // How a value of the model goes round.
 enum passage {
@@ -303,6 +304,103 @@ static struct value *extend_sequence(struct builder *b, const struct container *
     return sequence_of_iterations(b, concat(b, parts, 2, 0), first_symbol);
 }
 
+// One way of lowering the node.
+struct attempt {
+    struct builder *builder;
+    const struct rounds *rounds;
+    struct loop loop;
+    struct values outputs;
+};
+
+static void lower_rolled(void *argument) {
+    struct attempt *attempt = argument;
+    struct builder *b = attempt->builder;
+    const struct rounds *rounds = attempt->rounds;
+    attempt->loop.initial = initial_tensors(b, rounds);
+    int first_symbol = b->program->symbol_count;
+    struct turn whole = repeat(b, &attempt->loop);
+    size_t carried = 0, stacked = 0;
+    for (size_t i = 0; i < rounds->count; i++) {
+        struct value *x = rounds->passages[i] == PASSAGE_APPENDED
+                              ? extend_sequence(b, initial_value(rounds, i)->container,
+                                                whole.stacked.at[stacked++], first_symbol)
+                              : whole.carried.at[carried++];
+        push(b->context, &attempt->outputs,
+             rounds->passages[i] == PASSAGE_STACK ? sequence_of_stack(b, x) : x);
+    }
+    while (stacked < whole.stacked.count)
+        push(b->context, &attempt->outputs, whole.stacked.at[stacked++]);
+}
+
+static bool is_known_to_hold(struct builder *b, struct value *condition) {
+    const struct expr *known = condition ? known_element(b, condition, 0) : size_of(b, 1);
+    if (!known || known->low != known->high)
+        refuse(b->context, "its condition is known only at run time");
+    return known->low != 0;
+}
+
+// Each iteration's number is then a constant, and may decide ranks and the lengths of shapes.
+static void lower_unrolled(void *argument) {
+    struct attempt *attempt = argument;
+    struct builder *b = attempt->builder;
+    const struct rounds *rounds = attempt->rounds;
+    int64_t trips = attempt->loop.trips->constant;
+    size_t scan_count = rounds->body->results.count - 1 - rounds->count;
+    struct values *scans = NEW_ARRAY(b->context, struct values, scan_count);
+    count_repetitions(b, (size_t)trips);
+    for (size_t i = 0; i < rounds->count; i++)
+        push(b->context, &attempt->outputs, initial_value(rounds, i));
+    struct value *goes_on = attempt->loop.starts;
+    for (int64_t trip = 0; trip < trips && is_known_to_hold(b, goes_on); trip++) {
+        struct values results =
+            lower_body(b, rounds, integer(b, DTYPE_INT64, trip), attempt->outputs);
+        goes_on = scalar_of(b, results.at[0], DTYPE_BOOL, "the body's condition");
+        for (size_t i = 0; i < rounds->count; i++) {
+            if (results.at[1 + i]->dtype != attempt->outputs.at[i]->dtype)
+                refuse(b->context, "carried value %zu changes its type", i);
+            attempt->outputs.at[i] = results.at[1 + i];
+        }
+        for (size_t i = 0; i < scan_count; i++)
+            push(b->context, &scans[i], results.at[1 + rounds->count + i]);
+    }
+    for (size_t i = 0; i < scan_count; i++) {
+        enum dtype dtype = scans[i].count > 0 ? scans[i].at[0]->dtype : DTYPE_NONE;
+        push(b->context, &attempt->outputs,
+             sequence_stack(b, sequence_of_items(b, dtype, scans[i])->container, NULL));
+    }
+}
+
+static bool has_loop(const struct region *region) {
+    for_each (node, region->nodes) {
+        if (is_standard_call(node, "Loop", node->inputs.count))
+            return true;
+        for_each (inner, node->regions) {
+            if (has_loop(inner))
+                return true;
+        }
+    }
+    return false;
+}
+
+// Trying both ways at each level of a nest would take exponential time.
+static bool may_unroll(const struct attempt *attempt) {
+    const struct expr *trips = attempt->loop.trips;
+    return trips && expr_is_constant(trips) && trips->constant <= MAX_UNROLLED_TRIPS &&
+           !has_loop(attempt->rounds->body);
+}
+
+// Returns the refusal, if there is one. Then neither nodes nor checks are left behind.
+static const char *try_lowering(struct attempt *attempt, void (*lower)(void *)) {
+    struct builder *b = attempt->builder, aside = builder_inside(b);
+    struct attempt trial = {&aside, attempt->rounds, attempt->loop, {0}};
+    const char *fault = context_catch_refusal(b->context, lower, &trial);
+    if (!fault) {
+        adopt_nodes(b, aside.region);
+        attempt->outputs = trial.outputs;
+    }
+    return fault;
+}
+
 // Like ONNX Runtime, this heeds the body's condition even if the node has none of its own.
 static struct value *lower_loop(struct builder *b, struct call *call) {
     struct rounds rounds = plan_rounds(b, call);
@@ -310,19 +408,16 @@ static struct value *lower_loop(struct builder *b, struct call *call) {
     struct loop loop = {.limit = limit, .build = build_round, .argument = &rounds};
     loop.trips = most_trips(b, &rounds, limit);
     loop.starts = scalar_of(b, optional_input(call, 1), DTYPE_BOOL, "the condition");
-    loop.initial = initial_tensors(b, &rounds);
-    int first_symbol = b->program->symbol_count;
-    struct turn whole = repeat(b, &loop);
-    size_t carried = 0, stacked = 0;
-    for (size_t i = 0; i < rounds.count; i++) {
-        struct value *x = rounds.passages[i] == PASSAGE_APPENDED
-                              ? extend_sequence(b, initial_value(&rounds, i)->container,
-                                                whole.stacked.at[stacked++], first_symbol)
-                              : whole.carried.at[carried++];
-        set_output(call, i, rounds.passages[i] == PASSAGE_STACK ? sequence_of_stack(b, x) : x);
+    struct attempt attempt = {b, &rounds, loop, {0}};
+    if (may_unroll(&attempt)) {
+        const char *fault = try_lowering(&attempt, lower_rolled);
+        if (fault && try_lowering(&attempt, lower_unrolled))
+            unwind(b->context, COMPILER_REFUSED, fault);
+    } else {
+        lower_rolled(&attempt);
     }
-    for (size_t i = rounds.count; stacked < whole.stacked.count; i++)
-        set_output(call, i, whole.stacked.at[stacked++]);
+    for (size_t i = 0; i < attempt.outputs.count; i++)
+        set_output(call, i, attempt.outputs.at[i]);
     return first_output(call);
 }
 
