@@ -52,8 +52,9 @@ test_build() {
     prepare_from_conda seaweedfs=4.18 weed
     prepare_build "$name" "$@"
     check "$name: unit tests" meson test -C "$work/$name" --print-errorlogs
+    # The extra worker keeps the cores busy while a test waits out a daemon's timer.
     check "$name: end-to-end tests" env KILN_BUILD="$work/$name" "$tools/pytest" --quiet \
-        --numprocesses auto --dist worksteal -m "$markers" "${pytest_arguments[@]}"
+        --numprocesses $(($(nproc) + 1)) --dist worksteal -m "$markers" "${pytest_arguments[@]}"
 }
 
 test_sanitized_build() {
