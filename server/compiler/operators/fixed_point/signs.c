@@ -28,7 +28,9 @@ static struct value *before_flip(struct builder *b, const struct value *x, int v
         struct value *source = before_flip(b, node->inputs.at[0], views + 1);
         return source ? view(b, source, x->shape, node->view->source) : NULL;
     }
-    const struct node *recast = is_flip(node) ? value_computer(node->inputs.at[0]) : NULL;
+    if (!is_flip(node))
+        return NULL;
+    const struct node *recast = value_computer(node->inputs.at[0]);
     bool was_signed = node_is_map(recast, OP_BITCAST) && recast->inputs.at[0]->dtype == DTYPE_INT8;
     return was_signed ? recast->inputs.at[0] : NULL;
 }
