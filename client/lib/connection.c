@@ -207,6 +207,14 @@ static bool check_tls(const struct connection *connection, struct kiln_error *er
                     : "if the daemon doesn't serve TLS, leave out grpcs://");
 }
 
+// Sends what the socket takes at once. A program may then leave its client idle for long, and a
+// stream that stayed open would hold up a daemon that is stopping.
+static void flush(struct connection *connection) {
+    gather_output(connection);
+    if (connection->written < connection->queued && !connection->refusing_writes)
+        transmit(connection);
+}
+
 bool connection_drive(struct connection *connection, struct stream *stream,
                       const struct stream_headers *headers, const struct waiter *waiter) {
     uint64_t greeting_deadline = clock_milliseconds() + CONNECT_MILLISECONDS;
@@ -218,6 +226,8 @@ bool connection_drive(struct connection *connection, struct stream *stream,
         driven = pump(connection, waiter, until, stream->error);
     }
     stream_release(stream, connection->session);
+    if (stream->ended && !connection->hung_up)
+        flush(connection);
     return driven && !stream->failed && (stream->ended || check_tls(connection, stream->error));
 }
 

@@ -100,13 +100,20 @@ void connection_withdraw(struct connection *connection) {
         call_drain(call);
 }
 
+static bool owes_an_answer(const struct connection *connection) {
+    for (struct call *call = LIST_FIRST(&connection->calls); call; call = LIST_NEXT(call, link))
+        if (!call->has_sent_status)
+            return true;
+    return false;
+}
+
 // RFC 9113, section 6.8: warn, let a round trip pass, and only then name the last stream.
 void connection_drain(struct connection *connection) {
     if (connection->phase != CONNECTION_OPEN)
         return;
     connection->phase = CONNECTION_WARNED;
     connection->warning_time = uv_now(connection->server->loop);
-    connection->was_in_use = !LIST_EMPTY(&connection->calls);
+    connection->was_in_use = owes_an_answer(connection);
     connection_withdraw(connection);
     nghttp2_submit_shutdown_notice(connection->session);
     connection_wake(connection);

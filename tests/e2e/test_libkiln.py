@@ -3,12 +3,15 @@
 import re
 import socket
 import subprocess
+import threading
 
 import grpc
 import pytest
 
+from harness.balancer import Balancer
 from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute
 from harness.copy_artifact import build_copy_artifact
+from harness.http2 import END_HEADERS, END_STREAM, Kind, frame_bytes, header_block
 from harness.models import parse
 from harness.scripted_daemon import ScriptedDaemon
 from harness.toolchain import WARNINGS
@@ -182,6 +185,29 @@ def test_client_outlives_its_daemon(program, start_daemon, tmp_path_factory):
         second.kill()
         assert call() == ["error", "3"]
     assert process.returncode == 0
+
+
+def test_an_idle_client_leaves_no_stream_open(program):
+    """One that it left would hold up a daemon that is stopping."""
+    status = {":status": "200", "content-type": "application/grpc", "grpc-status": "3"}
+    reset = frame_bytes(Kind.RST_STREAM, 0, 1, (8).to_bytes(4))  # CANCEL
+    was_reset = threading.Event()
+
+    def refuse(client):
+        heard = client.recv(1 << 16)
+        client.sendall(
+            frame_bytes(Kind.SETTINGS, 0, 0)
+            + frame_bytes(Kind.HEADERS, END_HEADERS | END_STREAM, 1, header_block(status))
+        )
+        while more := client.recv(1 << 16):
+            heard += more
+            if reset in heard:
+                was_reset.set()
+
+    with Balancer(refuse) as balancer, converse(program, "lines", balancer.address) as process:
+        process.stdin.write("\n")
+        assert process.stdout.readline().split()[:2] == ["error", "1"]
+        assert was_reset.wait(TIMEOUT)
 
 
 def test_replaced_artifact_is_not_mistaken_for_the_open_one(program, tmp_path):
