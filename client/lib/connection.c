@@ -134,6 +134,10 @@ static void gather_output(struct connection *connection) {
         connection->hung_up = true;
 }
 
+static bool has_output(const struct connection *connection) {
+    return connection->written < connection->queued && !connection->refusing_writes;
+}
+
 static void transmit(struct connection *connection) {
     const uint8_t *bytes = connection->tls ? connection->records : connection->output;
     ssize_t count = send(connection->socket, bytes + connection->written,
@@ -175,12 +179,10 @@ static bool heed_silence(struct connection *connection, struct kiln_error *error
 static bool pump(struct connection *connection, const struct waiter *waiter, uint64_t until,
                  struct kiln_error *error) {
     gather_output(connection);
-    bool has_output = connection->written < connection->queued && !connection->refusing_writes;
     if (connection->hung_up)
         return true;
-    short ready;
-    if (!waiter_wait(waiter, connection->socket, has_output ? POLLIN | POLLOUT : POLLIN, until,
-                     &ready, error))
+    short wanted = has_output(connection) ? POLLIN | POLLOUT : POLLIN, ready;
+    if (!waiter_wait(waiter, connection->socket, wanted, until, &ready, error))
         return false;
     if (!ready)
         return heed_silence(connection, error);
@@ -211,7 +213,7 @@ static bool check_tls(const struct connection *connection, struct kiln_error *er
 // stream that stayed open would hold up a daemon that is stopping.
 static void flush(struct connection *connection) {
     gather_output(connection);
-    if (connection->written < connection->queued && !connection->refusing_writes)
+    if (has_output(connection))
         transmit(connection);
 }
 
