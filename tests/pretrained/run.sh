@@ -10,6 +10,8 @@ if (($# == 0)) || [[ $1 == -* ]]; then
     exit 2
 fi
 
+prepare_python pretrained-venv requirements-pretrained.txt
+
 # The recordings are those of ALSA's speaker test. Its package is unpacked, not installed.
 voices=$work/alsa/usr/share/sounds/alsa
 if [[ ! -d $voices ]]; then
@@ -17,6 +19,5 @@ if [[ ! -d $voices ]]; then
     (cd "$work/alsa" && apt-get download alsa-utils >&2 && dpkg --extract alsa-utils_*.deb .)
 fi
 
-prepare_python pretrained-venv requirements-pretrained.txt
 "$work/pretrained-venv/bin/python" "$root/tests/pretrained/export.py" "$1" "$voices" "${@:2}" >&2
 run_tool pretrained.compare "$@"
