@@ -1,4 +1,5 @@
 // kilnd: takes the cache, serves until told to stop, and lets go of everything in reverse.
+#include "proto/environment.h"
 #include "server/arguments.h"
 #include "server/base/log.h"
 #include "server/rpc/connection.h"
@@ -70,14 +71,13 @@ static bool open_server(struct daemon *daemon) {
 
 static bool open_service(struct daemon *daemon) {
     const struct settings *given = &daemon->arguments.settings;
-    const char *search_path = getenv("PATH");
     struct service_settings settings = {
         .folder = &daemon->folder,
         .cache = daemon->cache,
         .shared = daemon->shared,
         .workers = (size_t)given->workers,
         .toolchain.compiler = absolute_compiler(daemon),
-        .toolchain.search_path = search_path ? search_path : "/usr/local/bin:/usr/bin:/bin",
+        .toolchain.search_path = environment_value("PATH", "/usr/local/bin:/usr/bin:/bin"),
         .toolchain.sandbox = (enum sandbox_mode)given->sandbox,
         .limits = given->limits,
     };

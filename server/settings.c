@@ -1,12 +1,12 @@
 // The table of settings, their defaults, and the configuration file.
 #include "server/settings.h"
 
+#include "proto/environment.h"
 #include "proto/quantity.h"
 #include "server/base/log.h"
 #include "storage/lines.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <strings.h>
 
 enum { MAX_WORKERS = 1024, HELP_COLUMN = 30 };
@@ -104,7 +104,6 @@ static uint64_t measure_memory(void) {
 }
 
 void settings_init(struct settings *settings) {
-    const char *compiler = getenv("KILN_CC");
     uint64_t cores = uv_available_parallelism(), memory = measure_memory();
     *settings = (struct settings){
         .cache_size = UINT64_C(10) << 30,
@@ -122,7 +121,7 @@ void settings_init(struct settings *settings) {
                    .idle_timeout = 600,
                    .stall_timeout = 120},
     };
-    snprintf(settings->compiler, PATH_MAX, "%s", compiler && *compiler ? compiler : "cc");
+    snprintf(settings->compiler, PATH_MAX, "%s", environment_value("KILN_CC", "cc"));
 }
 
 const char *setting_name(size_t index, bool *is_switch) {

@@ -1,8 +1,8 @@
 // Builds paths and folders.
 #include "client/base/path.h"
 
-#include "client/base/environment.h"
 #include "client/base/error.h"
+#include "proto/environment.h"
 
 #include <errno.h>
 #include <stdarg.h>

@@ -2,8 +2,8 @@
 #include "client/cli/console.h"
 
 #include "client/base/clock.h"
-#include "client/base/environment.h"
 #include "client/base/terminal_text.h"
+#include "proto/environment.h"
 
 #include <stdio.h>
 #include <stdlib.h>

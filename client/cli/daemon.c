@@ -2,10 +2,10 @@
 #include "client/cli/daemon.h"
 
 #include "client/base/clock.h"
-#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/cli/console.h"
 #include "client/cli/private_daemon.h"
+#include "proto/environment.h"
 
 #include <string.h>
 

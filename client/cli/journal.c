@@ -1,10 +1,10 @@
 // Writes a compile's result as one line of JSON.
 #include "client/cli/journal.h"
 
-#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/base/json.h"
 #include "client/cli/console.h"
+#include "proto/environment.h"
 
 #include <sys/file.h>
 

@@ -1,10 +1,10 @@
 // Starts a kilnd that outlives this client and holds on to nothing of the build that ran it.
 #include "client/cli/launch.h"
 
-#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/base/path.h"
 #include "proto/digest.h"
+#include "proto/environment.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
 #include "client/lib/client.h"
 
 #include "client/base/clock.h"
-#include "client/base/environment.h"
 #include "client/base/error.h"
 #include "client/lib/connection.h"
 #include "client/lib/credentials.h"
 #include "client/lib/dial.h"
+#include "proto/environment.h"
 #include "proto/quantity.h"
 
 #include <stdlib.h>

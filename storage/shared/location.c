@@ -1,6 +1,7 @@
 // Turns s3://BUCKET/PREFIX or an HTTP URL into the URL that objects' paths follow.
 #include "storage/shared/location.h"
 
+#include "proto/environment.h"
 #include "storage/shared/secrets.h"
 
 #include <ctype.h>
@@ -101,7 +102,7 @@ static void locate_at_amazon(struct location *location, const char *path) {
 }
 
 static const char *either_variable(const char *first, const char *second) {
-    return variable_value(first) ? variable_value(first) : variable_value(second);
+    return environment_value(first, environment_value(second, NULL));
 }
 
 static bool resolve_bucket(struct location *location, const char *path,
@@ -128,10 +129,10 @@ static bool resolve_bucket(struct location *location, const char *path,
 
 static bool resolve_plain(struct location *location, const char *url, struct storage_error *error) {
     copy_url(location, url);
-    location->token = variable_value("KILN_SHARED_CACHE_TOKEN");
-    location->user = variable_value("KILN_SHARED_CACHE_USER");
-    location->password = variable_value("KILN_SHARED_CACHE_PASSWORD");
-    location->authorities = variable_value("SSL_CERT_FILE");
+    location->token = environment_value("KILN_SHARED_CACHE_TOKEN", NULL);
+    location->user = environment_value("KILN_SHARED_CACHE_USER", NULL);
+    location->password = environment_value("KILN_SHARED_CACHE_PASSWORD", NULL);
+    location->authorities = environment_value("SSL_CERT_FILE", NULL);
     if (location->token && !fits_in_header(location->token))
         return storage_fail(error, "KILN_SHARED_CACHE_TOKEN has a space or a line's end in it");
     if (location->token && location->user)

@@ -1,13 +1,13 @@
 // Reads AWS credentials from the environment, or from a profile in the credentials file.
 #include "storage/shared/secrets.h"
 
+#include "proto/environment.h"
 #include "storage/lines.h"
 
 #include <errno.h>
 #include <limits.h>
 #include <stddef.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -23,11 +23,6 @@ static const struct field {
 };
 
 enum { FIELD_COUNT = sizeof fields / sizeof *fields };
-
-const char *variable_value(const char *name) {
-    const char *value = getenv(name);
-    return value && value[0] ? value : NULL;
-}
 
 bool fits_in_header(const char *value) {
     while (*value > ' ' && *value <= '~')
@@ -53,7 +48,7 @@ static bool check_whole(const struct aws_credentials *credentials, const char *o
 static bool read_variables(struct aws_credentials *credentials, struct storage_error *error) {
     static const char origin[] = "the environment";
     for (const struct field *field = fields; field < fields + FIELD_COUNT; field++) {
-        const char *value = variable_value(field->name);
+        const char *value = environment_value(field->name, NULL);
         if (!set_field(credentials, field, value ? value : ""))
             return storage_fail(error, "%s in %s is too long, or has a space or a line's end in it",
                                 field->name, origin);
@@ -100,8 +95,9 @@ bool aws_read_profile(struct aws_credentials *credentials, const char *path, con
 }
 
 bool aws_find_credentials(struct aws_credentials *credentials, struct storage_error *error) {
-    const char *named = variable_value("AWS_SHARED_CREDENTIALS_FILE"),
-               *profile = variable_value("AWS_PROFILE"), *home = variable_value("HOME");
+    const char *named = environment_value("AWS_SHARED_CREDENTIALS_FILE", NULL),
+               *profile = environment_value("AWS_PROFILE", NULL),
+               *home = environment_value("HOME", NULL);
     if (!read_variables(credentials, error))
         return false;
     if (credentials->key_id[0] || (!named && !home))

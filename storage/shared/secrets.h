@@ -12,8 +12,6 @@ struct aws_credentials {
     char token[AWS_TOKEN_SIZE]; // empty unless they are temporary
 };
 
-// Null for a variable that is empty, too: CI systems set a withheld secret to that.
-const char *variable_value(const char *name);
 bool fits_in_header(const char *value);
 
 // Whether the credentials in the environment, if it has any, are whole.
