@@ -5,7 +5,6 @@ halves of whole numbers, with a few infinities and NaNs.
 """
 
 import math
-import random
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,6 +13,7 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from onnx import helper
 
+from fuzz.growing import GrowingGraph
 from harness.models import Tensor, type_code
 
 _BYTES = ("int8", "uint8")
@@ -23,22 +23,15 @@ _SIZES = (1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 40)
 _MAX_FIRST_ELEMENTS, _MAX_ELEMENTS, _MAX_CONVOLVED_ELEMENTS = 6_000, 400_000, 20_000
 
 
-class ExactGraph:
-    """One graph. Its names carry its seed, so that many can share a model."""
-
+class ExactGraph(GrowingGraph[onnx.ValueInfoProto, str]):
     def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self.random = random.Random(seed)
-        self.numbers = np.random.default_rng(seed)
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[onnx.TensorProto] = []
-        self.inputs: list[onnx.ValueInfoProto] = []
+        super().__init__(seed)
         self.options: list[str] = []
         self.tensors: dict[str, Tensor] = {}
         self.values = [self._first_input()]
         with np.errstate(all="ignore"):
             for _ in range(self.random.randint(3, 10)):
-                self._grow()
+                self._grow(attempts=30, branching=0.15)
         used = {name for node in self.nodes for name in node.input}
         self.outputs = [x for x in self.values if x not in used or self.random.random() < 0.07]
 
@@ -57,15 +50,10 @@ class ExactGraph:
             self.options.append(f"--dim={name}={least}..{size + self.random.choice((0, 1, 20))}")
         return name
 
-    def _grow(self) -> None:
-        for _ in range(30):
-            before = len(self.nodes), len(self.weights), len(self.inputs)
-            x = self.random.choice(self.values) if self.random.random() < 0.15 else self.values[-1]
-            y = self.random.choice(_STEPS)(self, x, self.tensors[x])
-            if y and self.tensors[y].size <= _MAX_ELEMENTS and self.tensors[y].ndim <= 5:
-                self.values.append(y)
-                return
-            del self.nodes[before[0] :], self.weights[before[1] :], self.inputs[before[2] :]
+    def _step(self, x: str) -> str | None:
+        y = self.random.choice(_STEPS)(self, x, self.tensors[x])
+        fits = y and self.tensors[y].size <= _MAX_ELEMENTS and self.tensors[y].ndim <= 5
+        return y if fits else None
 
     def _name(self, tensor: Any) -> str:
         name = f"g{self.seed}_{len(self.tensors)}"

@@ -1,7 +1,6 @@
 """A seeded generator of small ONNX graphs that are valid at every size of their dimensions."""
 
 import math
-import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
+from fuzz.growing import GrowingGraph
 from harness.models import Tensor
 
 # A string is a size that is known only at run time. Equal strings are equal sizes.
@@ -39,21 +39,14 @@ class Value:
         return any(map(may_be_zero, self.shape))
 
 
-class Graph:
-    """One graph. Its names carry its seed, so that many can share a model."""
-
+class Graph(GrowingGraph[Value, Value]):
     def __init__(self, seed: int) -> None:
-        self.seed = seed
-        self.random = random.Random(seed)
-        self.numbers = np.random.default_rng(seed)
-        self.nodes: list[onnx.NodeProto] = []
-        self.weights: list[onnx.TensorProto] = []
-        self.inputs: list[Value] = []
+        super().__init__(seed)
         self._largest = {name: high for name, (_, high) in BOUNDS.items()}
         self._names = 0
         self.values = [self.new_input(self._first_shape())]
         for _ in range(self.random.randint(2, 9)):
-            self._grow()
+            self._grow(attempts=20, branching=0.2)
         shared = [value for value in self.values[:-1] if self.random.random() < 0.12]
         used = {name for node in self.nodes for name in node.input}
         loose = [value for value in self.values if value.name not in used]
@@ -69,16 +62,10 @@ class Graph:
             if self.count(shape) <= _MAX_ELEMENTS // 3:
                 return tuple(shape)
 
-    def _grow(self) -> None:
-        for _ in range(20):
-            before = len(self.nodes), len(self.weights), len(self.inputs)
-            is_shared = self.random.random() < 0.2
-            x = self.random.choice(self.values) if is_shared else self.values[-1]
-            y = self.random.choice(_STEPS)(self, x)
-            if y and len(y.shape) <= _MAX_RANK and self.count(y.shape) <= _MAX_ELEMENTS:
-                self.values.append(y)
-                return
-            del self.nodes[before[0] :], self.weights[before[1] :], self.inputs[before[2] :]
+    def _step(self, x: Value) -> Value | None:
+        y = self.random.choice(_STEPS)(self, x)
+        fits = y and len(y.shape) <= _MAX_RANK and self.count(y.shape) <= _MAX_ELEMENTS
+        return y if fits else None
 
     def name(self) -> str:
         self._names += 1
