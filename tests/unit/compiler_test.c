@@ -33,7 +33,7 @@ static bool cancelled(void *user) {
     return ((struct record *)user)->checks_left-- == 0;
 }
 
-static bool write_file(void *user, const char *name, const void *bytes, size_t size) {
+static bool keep_file(void *user, const char *name, const void *bytes, size_t size) {
     struct record *record = user;
     digester_add_string(&record->files, name);
     digester_add(&record->files, bytes, size);
@@ -47,7 +47,7 @@ static enum compiler_status compile(struct record *record, size_t memory_limit) 
                                               .memory_limit = memory_limit,
                                               .report = report,
                                               .cancelled = cancelled,
-                                              .write = write_file});
+                                              .write = keep_file});
     if (!compilation)
         return COMPILER_EXHAUSTED;
     struct digest hash;

@@ -3,8 +3,6 @@
 #include "server/compiler/analyses/report.h"
 #include "server/compiler/base/text.h"
 
-#include <inttypes.h>
-
 enum { MAX_SPELLED_ELEMENTS = 8 };
 
 static const char *digest_text(struct context *context, const struct value *constant) {

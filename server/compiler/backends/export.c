@@ -5,7 +5,6 @@
 #include "server/compiler/backends/partition.h"
 #include "server/compiler/base/table.h"
 #include "server/compiler/primitives/evaluate.h"
-#include "server/compiler/print/print.h"
 
 #include <math.h>
 #include <openssl/evp.h>

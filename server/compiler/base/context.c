@@ -171,6 +171,11 @@ void check_cancelled(struct context *context) {
         unwind(context, COMPILER_CANCELLED, NULL);
 }
 
+void write_file(struct context *context, const char *name, const void *bytes, size_t size) {
+    if (context->host.write && !context->host.write(context->host.user, name, bytes, size))
+        unwind(context, COMPILER_FAILED, NULL);
+}
+
 void blame_begin(struct context *context, struct blame *blame,
                  const char *(*explain)(const struct blame *, const char *), const void *subject) {
     *blame = (struct blame){explain, subject, context, context->blame};

@@ -7,6 +7,7 @@
 
 #include "server/compiler/compiler.h"
 
+#include <inttypes.h> // PRId64, for the callers of all that is PRINTF_LIKE
 #include <setjmp.h>
 
 #define PRINTF_LIKE(string, first) __attribute__((format(printf, string, first)))
@@ -60,6 +61,8 @@ void warn(struct context *context, const char *pattern, ...) PRINTF_LIKE(2, 3);
 // Reports an error and goes on, to find more. The caller later unwinds without a message.
 void report_error(struct context *context, const char *message);
 void check_cancelled(struct context *context);
+// Appends to the generated file `name`, through the host.
+void write_file(struct context *context, const char *name, const void *bytes, size_t size);
 
 const struct compiler_limits *limits_of(const struct context *context);
 // Refuses a subgraph that lies too deep. One in the main graph has depth 1.

@@ -5,8 +5,6 @@
 #include "server/compiler/import/parser.h"
 #include "server/compiler/library/syntax.h"
 
-#include <inttypes.h>
-
 static void parse_number_entry(struct parser *parser, const char *key, int64_t greatest) {
     int64_t number = parse_integer(parser, 0, (uint64_t)greatest);
     if (number > 0)

@@ -1,8 +1,6 @@
 // Parses the types and tensors of ONNX's text syntax.
 #include "server/compiler/import/parser.h"
 
-#include <inttypes.h>
-
 // DTYPE_COUNT if the token names no element type.
 static enum dtype dtype_named(struct token token) {
     enum dtype dtype = DTYPE_NONE;

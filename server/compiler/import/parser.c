@@ -2,7 +2,6 @@
 #include "server/compiler/import/parser.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>

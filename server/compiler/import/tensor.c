@@ -5,7 +5,6 @@
 #include "server/compiler/import/message.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 struct span {

@@ -3,8 +3,6 @@
 
 #include "server/compiler/base/text.h"
 
-#include <inttypes.h>
-
 const struct expr *expr_rewrite(const struct expr *expr, expr_replacer *replace,
                                 const void *argument) {
     if (expr->kind == EXPR_VARIABLE || expr->kind == EXPR_SYMBOL)

@@ -4,8 +4,6 @@
 #include "server/compiler/base/text.h"
 #include "server/compiler/ir/routine.h"
 
-#include <inttypes.h>
-
 enum { MAX_SHOWN_ELEMENTS = 8 };
 
 const char *constant_text(struct context *context, const struct value *value) {

@@ -5,8 +5,6 @@
 #include "server/compiler/base/text.h"
 #include "server/compiler/primitives/builder.h"
 
-#include <inttypes.h>
-
 // One use of an operator, being lowered.
 struct call {
     struct builder *builder;

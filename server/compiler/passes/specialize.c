@@ -5,7 +5,6 @@
 #include "server/compiler/passes/passes.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 

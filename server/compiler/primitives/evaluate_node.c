@@ -3,8 +3,6 @@
 
 #include "server/compiler/ir/routine.h"
 
-#include <inttypes.h>
-
 // Walks the indices of a shape in row-major order.
 struct cursor {
     int rank;

@@ -1,7 +1,6 @@
 // The spelling of types, numbers, strings and indices in C.
 #include "server/compiler/print/print.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 // C99 promises string literals of 4,095 characters.

@@ -39,8 +39,6 @@ struct printer {
     size_t weight_bytes, workspace_size, thread_size;
 };
 
-void write_file(struct context *context, const char *name, const void *bytes, size_t size);
-
 // Spelling, in c_text.c.
 
 const char *c_type(enum dtype dtype);

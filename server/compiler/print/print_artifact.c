@@ -119,11 +119,6 @@ static const char *variant_text(const struct printer *variant) {
                                         print_cpu_check(variant)));
 }
 
-void write_file(struct context *context, const char *name, const void *bytes, size_t size) {
-    if (context->host.write && !context->host.write(context->host.user, name, bytes, size))
-        unwind(context, COMPILER_FAILED, NULL);
-}
-
 static void write_text(const struct printer *printer, const char *file, const char *text) {
     write_file(printer->context, file, text, strlen(text));
 }

@@ -7,7 +7,6 @@
 #include "server/compiler/print/embedded.h"
 #include "server/compiler/print/print.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 // The inputs or the outputs.

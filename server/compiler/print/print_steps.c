@@ -3,8 +3,6 @@
 #include "server/compiler/loops/work.h"
 #include "server/compiler/print/print.h"
 
-#include <inttypes.h>
-
 // The C compiler's time grows faster than a function's length, so the steps are cut into parts.
 enum { STEPS_IN_PART = 64, MAX_NAMED_OPERATORS = 8 };
 

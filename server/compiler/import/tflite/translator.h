@@ -9,8 +9,6 @@
 #include "server/compiler/import/flatbuffer.h"
 #include "server/compiler/ir/program.h"
 
-#include <inttypes.h>
-
 struct tflite_tensor {
     const char *name;
     enum dtype dtype;
