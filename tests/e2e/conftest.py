@@ -11,6 +11,8 @@ import pytest
 from harness.build import Argument, Build
 from harness.client import Kiln
 from harness.daemon import Daemon
+from harness.gate import Gate
+from harness.scripted_daemon import ScriptedDaemon
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -70,6 +72,20 @@ def connect(build: Build, tmp_path: Path) -> Callable[[Daemon], Kiln]:
 def kiln(connect: Callable[[Daemon], Kiln], daemon: Daemon) -> Kiln:
     """A client of the shared daemon."""
     return connect(daemon)
+
+
+@pytest.fixture
+def gate(tmp_path: Path) -> Iterator[Gate]:
+    """Ask for it after `start_daemon`, so that it opens before those daemons have to stop."""
+    made = Gate(tmp_path / "gate")
+    yield made
+    made.open()
+
+
+@pytest.fixture
+def scripted() -> Iterator[ScriptedDaemon]:
+    with ScriptedDaemon() as server:
+        yield server
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from google.protobuf import descriptor_pb2
 
 from harness.build import SOURCE_ROOT, TIMEOUT, execute
 from harness.certificates import make_identity
-from harness.gate import gate_fixture  # noqa: F401
+from harness.daemon import run_kilnd
 from harness.rpc import Code, Rpc, chunks, describe, grpc, matmul, message, start
 
 RIGHTS = ["none", "read", "compile", "admin", "operate"]
@@ -203,8 +203,7 @@ def test_tokens_reload_and_a_faulty_file_changes_nothing(guarded, tokens):
 )
 def test_a_faulty_token_line_is_named_but_not_quoted(build, tokens, line, expected):
     tokens.write_text(tokens.read_text() + line)
-    flags = ("--listen", "127.0.0.1:0", "--cache-dir", tokens.parent, "--tokens", tokens)
-    refusal = execute(build.kilnd, *flags, status=2).stderr
+    refusal = run_kilnd(build, tokens.parent, "--tokens", tokens, status=2)
     assert f"tokens:{len(CALLERS) + 1}: " in refusal
     assert expected in refusal
     assert "secret-of" not in refusal
@@ -212,10 +211,12 @@ def test_a_faulty_token_line_is_named_but_not_quoted(build, tokens, line, expect
 
 @pytest.mark.parametrize("address", ["0.0.0.0:0", "[::]:0"])
 def test_listening_beyond_loopback_needs_a_guard_or_a_flag(build, tokens, address):
-    check = (build.kilnd, "--check", "--listen", address, "--cache-dir", tokens.parent)
-    assert "--allow-unauthenticated" in execute(*check, status=2).stderr
-    assert execute(*check, "--allow-unauthenticated").stderr == ""
-    assert "in clear" in execute(*check, "--tokens", tokens).stderr
+    def check(*flags, status=0):
+        return run_kilnd(build, tokens.parent, "--check", *flags, listen=address, status=status)
+
+    assert "--allow-unauthenticated" in check(status=2)
+    assert check("--allow-unauthenticated") == ""
+    assert "in clear" in check("--tokens", tokens)
 
 
 @pytest.fixture

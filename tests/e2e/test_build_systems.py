@@ -14,6 +14,7 @@ import onnx
 import pytest
 
 from harness.build import SOURCE_ROOT, execute
+from harness.client import files_in
 from harness.models import normal, parse
 
 PROJECT = SOURCE_ROOT / "deploy/examples/project"
@@ -187,7 +188,7 @@ def test_no_daemon_leaves_only_the_outputs(kiln, tmp_path):
     env["KILN_SERVER"] = "unix:none"
     kiln("compile", path, "-o", room / "model.so", "--no-daemon", env=env)
     kiln("compile", path, "-o", room / "bad.so", "--no-daemon", "--target", "z", env=env, status=1)
-    assert {file.name: file.read_bytes() for file in room.iterdir()} == expected.contents
+    assert files_in(room) == expected.contents
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             assert bytes(room) not in (process / "cmdline").read_bytes()

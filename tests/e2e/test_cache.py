@@ -6,10 +6,10 @@ import sqlite3
 
 import pytest
 
-from harness.build import execute
-from harness.daemon import run_sql
+from harness.build import wait_until
+from harness.daemon import run_kilnd, run_sql
 from harness.http2 import MAX_WINDOW, Http2, framed, unframed
-from harness.rpc import Answer, Code, Rpc, describe, matmul, message, start, wait_until
+from harness.rpc import Answer, Code, Rpc, describe, matmul, message, start
 
 MIB = 1 << 20
 ARTIFACT = 0  # in the column `kind`
@@ -173,12 +173,11 @@ UNPARSABLE = (
 def test_an_unknown_database_is_refused_untouched(build, start_daemon, statement, expected):
     daemon = start_daemon()
     daemon.stop()
-    with contextlib.closing(sqlite3.connect(daemon.cache_dir / "cache.db")) as database:
+    with contextlib.closing(sqlite3.connect(daemon.database)) as database:
         database.executescript(statement)
-    before = (daemon.cache_dir / "cache.db").read_bytes()
-    flags = ("--listen", "127.0.0.1:0", "--cache-dir", daemon.cache_dir)
-    assert expected in execute(build.kilnd, *flags, status=4).stderr
-    assert (daemon.cache_dir / "cache.db").read_bytes() == before
+    before = daemon.database.read_bytes()
+    assert expected in run_kilnd(build, daemon.cache_dir, status=4)
+    assert daemon.database.read_bytes() == before
 
 
 def test_the_file_has_the_promised_format(start_daemon):
@@ -186,7 +185,7 @@ def test_the_file_has_the_promised_format(start_daemon):
     daemon.stop()
     expected = {"page_size": 65536, "auto_vacuum": 2, "journal_mode": "wal", "user_version": 1}
     assert {name: run_sql(daemon.database, f"PRAGMA {name}")[0][0] for name in expected} == expected
-    assert (daemon.cache_dir / "cache.db").stat().st_mode & 0o777 == 0o600
+    assert daemon.database.stat().st_mode & 0o777 == 0o600
 
 
 def test_writes_that_fail_cost_the_cache_or_the_request_but_not_the_daemon(start_daemon):

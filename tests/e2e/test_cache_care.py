@@ -11,9 +11,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.build import execute, write_script
-from harness.daemon import Daemon, run_sql
-from harness.rpc import Code, Rpc, chunks, matmul, start, wait_until
+from harness.build import execute, wait_until, write_script
+from harness.daemon import Daemon, run_kilnd, run_sql
+from harness.rpc import Code, Rpc, chunks, matmul, start
 
 PAGE = 1 << 16
 
@@ -88,7 +88,7 @@ def test_a_backup_stands_in_for_the_database(start_daemon, connect, tmp_path):
     backup = tmp_path / "restored/cache/cache.db"
     assert cache(kiln, "backup", backup)["entries"] == 304
     assert stat.S_IMODE(backup.stat().st_mode) == 0o600
-    assert not list(daemon.cache_dir.glob("kiln-scratch-*"))
+    assert not daemon.scratch_folders
 
     restored = start_daemon(folder=tmp_path / "restored")
     assert cache(connect(restored), "list") == cache(kiln, "list")
@@ -152,8 +152,8 @@ def test_a_damaged_database_is_set_aside(start_daemon, damage):
     daemon = start_daemon()
     expected = [source(Rpc(daemon), 0).files]
     daemon.stop()
-    DAMAGE[damage](daemon.cache_dir / "cache.db")
-    damaged = (daemon.cache_dir / "cache.db").read_bytes()
+    DAMAGE[damage](daemon.database)
+    damaged = (daemon.database).read_bytes()
     daemon = start_daemon(folder=daemon.folder)
     assert_recovers(Rpc(daemon), expected)
     (kept,) = daemon.cache_dir.glob("damaged-*.db")
@@ -167,7 +167,7 @@ def test_a_running_daemon_outlives_its_database(start_daemon, connect, harm):
     expected = [source(Rpc(daemon), seed).files for seed in range(2)]
     daemon.stop()
     daemon = start_daemon(folder=daemon.folder)
-    harm(daemon.cache_dir / "cache.db")
+    harm(daemon.database)
     assert_recovers(Rpc(daemon), expected)
     connect(daemon)("cache", "verify", status=None)
     assert_recovers(Rpc(daemon), expected)
@@ -184,10 +184,8 @@ def test_a_running_daemon_takes_its_folder_again(build, start_daemon, harm):
     daemon.process.send_signal(signal.SIGCONT)
     daemon.wait_for_log("made again")
     wait_until(lambda: source(Rpc(daemon), 0).cache == "HIT")
-    second = execute(
-        build.kilnd, "--listen", "127.0.0.1:0", "--cache-dir", daemon.cache_dir, status=3
-    )
-    assert f"pid {daemon.process.pid}, at {daemon.address}" in second.stderr
+    second = run_kilnd(build, daemon.cache_dir, status=3)
+    assert f"pid {daemon.process.pid}, at {daemon.address}" in second
 
 
 @pytest.mark.threads
@@ -221,7 +219,7 @@ def test_flipped_bytes_never_give_a_wrong_artifact(start_daemon, connect):
     daemon = start_daemon()
     expected = [source(Rpc(daemon), seed).files for seed in range(3)]
     daemon.stop()
-    path = daemon.cache_dir / "cache.db"
+    path = daemon.database
     intact = path.read_bytes()
     # Most of a page is zeros.
     pages = [

@@ -179,7 +179,7 @@ def test_model_with_external_data(kiln, tmp_path):
     assert path.stat().st_size < 1000
     inputs = random_inputs(path)
     assert_close(kiln.run(kiln.compile(path), inputs), run_onnxruntime(path, inputs))
-    assert kiln("hash", path).stdout == kiln("hash", kiln.save(layer())).stdout
+    assert kiln.graph_hash(path) == kiln.graph_hash(layer())
 
 
 def test_a_shared_object_with_another_forms_name_gets_a_warning(kiln):

@@ -13,9 +13,9 @@ import onnx
 import pytest
 from onnx import helper
 
-from harness.build import TIMEOUT, environment, execute
-from harness.client import Kiln
-from harness.scripted_daemon import ScriptedDaemon
+from harness.build import TIMEOUT, execute
+from harness.client import files_in
+from harness.scripted_daemon import diagnostic
 from harness.toolchain import cpu_runs
 
 COMPILE = ("compile", "model.onnx", "-o", "out/libfoo.so")
@@ -25,15 +25,9 @@ NEW = {"libfoo.so": b"binary", "libfoo.h": b"header"}
 
 
 @pytest.fixture
-def server():
-    with ScriptedDaemon() as scripted:
-        yield scripted
-
-
-@pytest.fixture
-def kiln(build, server, tmp_path):
+def kiln(connect, scripted, tmp_path):
     (tmp_path / "model.onnx").write_bytes(b"not parsed by the client")
-    return Kiln(build.kiln, server.address, tmp_path)
+    return connect(scripted)
 
 
 @pytest.fixture
@@ -45,27 +39,13 @@ def out(tmp_path):
     return tmp_path / "out"
 
 
-def contents(folder):
-    return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def spawn(kiln, *arguments, **streams):
-    env = environment({"KILN_SERVER": kiln.server})
-    command = ["env", "--default-signal", kiln.program, *arguments]
-    return subprocess.Popen(command, env=env, cwd=kiln.folder, **streams)
-
-
-def diagnostic(severity, text):
-    return {"diagnostic": {"severity": severity, "text": text}}
-
-
-def test_large_files_arrive_whole_in_both_directions(kiln, server, tmp_path):
+def test_large_files_arrive_whole_in_both_directions(kiln, scripted, tmp_path):
     model, binary = random.Random(1).randbytes(20_000_003), random.Random(2).randbytes(30_000_001)
     (tmp_path / "model.onnx").write_bytes(model)
-    server.files[0] = ("SHARED_OBJECT", "model.so", binary)
+    scripted.files[0] = ("SHARED_OBJECT", "model.so", binary)
     result = kiln(*COMPILE, "--json")
-    assert server.received == {("MODEL", "model.onnx"): model}
-    assert contents(tmp_path / "out") == {"libfoo.so": binary, "libfoo.h": b"header"}
+    assert scripted.received == {("MODEL", "model.onnx"): model}
+    assert files_in(tmp_path / "out") == {"libfoo.so": binary, "libfoo.h": b"header"}
     assert result.stderr == ""
     report = json.loads(result.stdout)
     assert report == {
@@ -85,23 +65,23 @@ def test_large_files_arrive_whole_in_both_directions(kiln, server, tmp_path):
     }
 
 
-def test_nothing_is_uploaded_unasked(kiln, server):
-    server.wants_upload = False
+def test_nothing_is_uploaded_unasked(kiln, scripted):
+    scripted.wants_upload = False
     assert json.loads(kiln(*COMPILE, "--json").stdout)["uploaded_bytes"] == 0
 
 
-def test_model_may_come_from_a_pipe(kiln, server):
-    with spawn(kiln, "compile", "/dev/stdin", "-o", "a.so", stdin=subprocess.PIPE) as process:
+def test_model_may_come_from_a_pipe(kiln, scripted):
+    with kiln.spawn("compile", "/dev/stdin", "-o", "a.so", stdin=subprocess.PIPE) as process:
         process.communicate(b"x" * 200_000, TIMEOUT)
     assert process.returncode == 0
-    assert server.received == {("MODEL", "stdin"): b"x" * 200_000}
+    assert scripted.received == {("MODEL", "stdin"): b"x" * 200_000}
 
 
-def test_flags_travel_as_options_and_files(kiln, server, tmp_path):
+def test_flags_travel_as_options_and_files(kiln, scripted, tmp_path):
     (tmp_path / "8k.npy").write_bytes(b"unparsed")
     flags = "--name a --name b --target x86-64 --dim s=1..512 --dim b=2 --shape=x=1..8x3"
     kiln(*COMPILE, *flags.split(), "--bind", "sr=16000", "--bind=v=-1.5,2e3", "--bind", "m=8k.npy")
-    assert server.options == [
+    assert scripted.options == [
         ("bind", "sr=16000"),
         ("bind", "v=-1.5,2e3"),
         ("dim", "b=2"),
@@ -110,14 +90,14 @@ def test_flags_travel_as_options_and_files(kiln, server, tmp_path):
         ("shape", "x=1..8x3"),
         ("target", "x86-64"),
     ]
-    assert server.received["BOUND_INPUT", "m"] == b"unparsed"
+    assert scripted.received["BOUND_INPUT", "m"] == b"unparsed"
 
 
 @pytest.mark.parametrize("flags", [(), ("--target", "native")])
-def test_native_is_resolved_by_the_client(kiln, server, flags):
+def test_native_is_resolved_by_the_client(kiln, scripted, flags):
     kiln(*COMPILE, *flags)
     best = next(level for level in ("x86-64-v4", "x86-64-v3", "x86-64") if cpu_runs(level))
-    assert dict(server.options)["target"] in (best, f"{best}+vnni")
+    assert dict(scripted.options)["target"] in (best, f"{best}+vnni")
 
 
 @pytest.mark.parametrize(
@@ -129,39 +109,39 @@ def test_header_has_the_stem_of_the_binary(kiln, tmp_path, output, header):
     assert (tmp_path / header).read_bytes() == b"header"
 
 
-def test_only_changed_outputs_are_downloaded_and_rewritten(kiln, server, out):
+def test_only_changed_outputs_are_downloaded_and_rewritten(kiln, scripted, out):
     kiln(*COMPILE)
     before = {path.name: path.stat() for path in out.iterdir()}
-    server.files[0] = ("SHARED_OBJECT", "model.so", b"retrained")
+    scripted.files[0] = ("SHARED_OBJECT", "model.so", b"retrained")
     assert json.loads(kiln(*COMPILE, "--json").stdout)["downloaded_bytes"] == len(b"retrained")
     header = (out / "libfoo.h").stat()
     assert (header.st_ino, header.st_mtime_ns) == (
         before["libfoo.h"].st_ino,
         before["libfoo.h"].st_mtime_ns,
     )
-    assert contents(out) == {"libfoo.so": b"retrained", "libfoo.h": b"header"}
+    assert files_in(out) == {"libfoo.so": b"retrained", "libfoo.h": b"header"}
 
 
-def test_held_contents_under_another_name_are_copied(kiln, server, tmp_path):
-    server.files = SOURCES
+def test_held_contents_under_another_name_are_copied(kiln, scripted, tmp_path):
+    scripted.files = SOURCES
     (tmp_path / "src").mkdir()
     for name, data in {"m.h": b"c", "m.c": b"h", "mine.c": b"kept"}.items():
         (tmp_path / "src" / name).write_bytes(data)
     kiln("compile", "model.onnx", "-o", "src", "--emit", "c", "--name", "m")
-    assert dict(server.options)["target"] == "generic"
+    assert dict(scripted.options)["target"] == "generic"
     expected = {"m.h": b"h", "m.c": b"c", "m_weights.c": b"", "mine.c": b"kept"}
-    assert contents(tmp_path / "src") == expected
+    assert files_in(tmp_path / "src") == expected
 
 
-def test_held_output_deleted_during_the_compile_comes_back(kiln, server, out):
+def test_held_output_deleted_during_the_compile_comes_back(kiln, scripted, out):
     def script(_):
         (out / "libfoo.h").unlink()
-        yield from server.deliver()
+        yield from scripted.deliver()
 
     kiln(*COMPILE)
-    server.script = script
+    scripted.script = script
     kiln(*COMPILE)
-    assert contents(out) == NEW
+    assert files_in(out) == NEW
 
 
 def chunk(file, data):
@@ -178,20 +158,20 @@ def chunk(file, data):
         ([{"upload": {"files": [7]}}], "isn't on offer"),
     ],
 )
-def test_bad_download_leaves_old_outputs(kiln, server, out, chunks, cause):
-    server.script = lambda _: iter([server.announce(), *chunks])
+def test_bad_download_leaves_old_outputs(kiln, scripted, out, chunks, cause):
+    scripted.script = lambda _: iter([scripted.announce(), *chunks])
     assert cause in kiln(*COMPILE, status=4).stderr
-    assert contents(out) == OLD
+    assert files_in(out) == OLD
 
 
-def test_success_without_an_artifact_is_a_failure(kiln, server):
-    server.script = lambda _: iter([])
+def test_success_without_an_artifact_is_a_failure(kiln, scripted):
+    scripted.script = lambda _: iter([])
     assert "no artifact" in kiln(*COMPILE, status=4).stderr
 
 
 @pytest.mark.parametrize("name", ["../up.c", "a/b.c", "..", ".hidden", "", "a\0b.c", "m.c"])
-def test_file_names_from_the_daemon_are_checked(kiln, server, tmp_path, name):
-    server.files = [*SOURCES, ("SOURCE", name, b"x")]
+def test_file_names_from_the_daemon_are_checked(kiln, scripted, tmp_path, name):
+    scripted.files = [*SOURCES, ("SOURCE", name, b"x")]
     kiln("compile", "model.onnx", "-o", "src", "--emit", "c", "--name", "m", status=4)
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["model.onnx"]
 
@@ -200,41 +180,41 @@ def test_file_names_from_the_daemon_are_checked(kiln, server, tmp_path, name):
     ("code", "status"),
     [("INVALID_ARGUMENT", 1), ("UNAVAILABLE", 3), ("RESOURCE_EXHAUSTED", 3), ("INTERNAL", 4)],
 )
-def test_status_after_a_whole_download_still_fails(kiln, server, out, code, status):
+def test_status_after_a_whole_download_still_fails(kiln, scripted, out, code, status):
     def script(context):
-        yield from server.deliver()
+        yield from scripted.deliver()
         context.abort(grpc.StatusCode[code], "100% wrong: é")
 
-    server.script = script
+    scripted.script = script
     assert kiln(*COMPILE, status=status).stderr == "error: 100% wrong: é\n"
-    assert contents(out) == OLD
+    assert files_in(out) == OLD
 
 
-def test_diagnostics_are_printed_once_and_stay_text(kiln, server):
+def test_diagnostics_are_printed_once_and_stay_text(kiln, scripted):
     def script(context):
         yield diagnostic("WARNING", "odd")
         yield diagnostic("ERROR", "node '\x1b[2J\x9b2J\u202e%s'\n\tinput é")
         yield diagnostic("ERROR", "second")
         context.abort(grpc.StatusCode.INVALID_ARGUMENT, "a summary")
 
-    server.script = script
+    scripted.script = script
     errors = "error: node '\\x1b[2J\\u009b2J\\u202e%s'\n\tinput é\nerror: second\n"
     assert kiln(*COMPILE, status=1).stderr == "warning: odd\n" + errors
     assert kiln(*COMPILE, "--quiet", status=1).stderr == errors
 
 
-def test_dump_has_a_numbered_file_for_each_stage(kiln, server, tmp_path):
+def test_dump_has_a_numbered_file_for_each_stage(kiln, scripted, tmp_path):
     parts = [("import", b"a"), ("import", b"b"), ("../plan memory", b"c")]
     dumps = [{"dump": {"stage": stage, "text": text}} for stage, text in parts]
-    server.script = lambda _: iter([*dumps, *server.deliver()])
+    scripted.script = lambda _: iter([*dumps, *scripted.deliver()])
     kiln(*COMPILE, "--dump", "stages")
-    assert server.start.dump
-    assert contents(tmp_path / "stages") == {"01-import.txt": b"ab", "02----plan-memory.txt": b"c"}
+    assert scripted.start.dump
+    assert files_in(tmp_path / "stages") == {"01-import.txt": b"ab", "02----plan-memory.txt": b"c"}
 
 
-def test_progress_shows_on_a_terminal(kiln, server):
+def test_progress_shows_on_a_terminal(kiln, scripted):
     progress = {"progress": {"stage": "cc", "done": 1, "total": 4}}
-    server.script = lambda _: iter([progress, *server.deliver()])
+    scripted.script = lambda _: iter([progress, *scripted.deliver()])
     assert kiln(*COMPILE).stderr == ""
     shown = kiln.on_terminal(*COMPILE)
     assert "cc 25%" in shown and "libfoo.so: cache miss" in shown
@@ -242,44 +222,44 @@ def test_progress_shows_on_a_terminal(kiln, server):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_signal_cancels_and_cleans_up(kiln, server, out, number):
-    server.script = server.stall
-    with spawn(kiln, *COMPILE) as process:
-        assert server.stalled.wait(TIMEOUT)
+def test_signal_cancels_and_cleans_up(kiln, scripted, out, number):
+    scripted.script = scripted.stall
+    with kiln.spawn(*COMPILE) as process:
+        assert scripted.stalled.wait(TIMEOUT)
         process.send_signal(number)
         assert process.wait(TIMEOUT) == -number
-    assert server.abandoned.wait(TIMEOUT)
-    assert contents(out) == OLD
+    assert scripted.abandoned.wait(TIMEOUT)
+    assert files_in(out) == OLD
 
 
-def test_timeout_gives_up_and_cleans_up(kiln, server, out):
-    server.script = server.stall
+def test_timeout_gives_up_and_cleans_up(kiln, scripted, out):
+    scripted.script = scripted.stall
     assert "timed out after 0.3 seconds" in kiln(*COMPILE, "--timeout", "0.3", status=3).stderr
-    assert contents(out) == OLD
+    assert files_in(out) == OLD
 
 
 @pytest.mark.parametrize("flags", [(), ("--timeout", "1000")])
-def test_a_time_limit_of_the_daemons_is_named_and_tried_again(kiln, server, out, flags):
+def test_a_time_limit_of_the_daemons_is_named_and_tried_again(kiln, scripted, out, flags):
     def script(context):
         context.abort(grpc.StatusCode.DEADLINE_EXCEEDED, "past stall-timeout")
 
-    server.script = script
+    scripted.script = script
     assert kiln(*COMPILE, *flags, status=3).stderr == "error: past stall-timeout\n"
-    assert contents(out) == OLD
-    scripts = [lambda _: server.deliver(), script]
-    server.script = lambda context: scripts.pop()(context)
+    assert files_in(out) == OLD
+    scripts = [lambda _: scripted.deliver(), script]
+    scripted.script = lambda context: scripts.pop()(context)
     kiln(*COMPILE, *flags)
-    assert contents(out) == NEW
+    assert files_in(out) == NEW
 
 
-def test_failed_write_leaves_old_outputs(kiln, server, out):
-    server.files[0] = ("SHARED_OBJECT", "model.so", bytes(100_000))
-    limited = ("prlimit", "--fsize=50000", kiln.program, "--server", server.address)
+def test_failed_write_leaves_old_outputs(kiln, scripted, out):
+    scripted.files[0] = ("SHARED_OBJECT", "model.so", bytes(100_000))
+    limited = ("prlimit", "--fsize=50000", kiln.program, "--server", scripted.address)
     assert (
         "cannot write 'out/libfoo.so'"
         in execute(*limited, *COMPILE, status=4, cwd=out.parent).stderr
     )
-    assert contents(out) == OLD
+    assert files_in(out) == OLD
 
 
 @pytest.mark.parametrize("reply", [b"", b"HTTP/1.1 400 Bad Request\r\n\r\n"])
@@ -315,7 +295,7 @@ def save_with_location(path, location):
     )
 
 
-def test_external_data_is_found_wherever_a_tensor_can_be(kiln, server, tmp_path):
+def test_external_data_is_found_wherever_a_tensor_can_be(kiln, scripted, tmp_path):
     def sparse(name):
         return onnx.SparseTensorProto(values=external(name), indices=external(f"{name}-indices"))
 
@@ -344,10 +324,10 @@ def test_external_data_is_found_wherever_a_tensor_can_be(kiln, server, tmp_path)
         (tmp_path / "m" / name).write_text(name)
     kiln("compile", "m/a.onnx", "-o", "a.so")
     expected = {("EXTERNAL_DATA", name): name.encode() for name in names}
-    assert server.received == {("MODEL", "a.onnx"): model.SerializeToString(), **expected}
+    assert scripted.received == {("MODEL", "a.onnx"): model.SerializeToString(), **expected}
 
 
-def test_external_data_is_beside_the_link_not_its_target(kiln, server, tmp_path):
+def test_external_data_is_beside_the_link_not_its_target(kiln, scripted, tmp_path):
     for folder in ("blobs", "snapshot"):
         (tmp_path / folder).mkdir()
     save_with_location(tmp_path / "blobs/1", "model.data")
@@ -355,7 +335,7 @@ def test_external_data_is_beside_the_link_not_its_target(kiln, server, tmp_path)
     (tmp_path / "snapshot/model.onnx").symlink_to("../blobs/1")
     (tmp_path / "snapshot/model.data").symlink_to("../blobs/2")
     kiln("compile", "snapshot/model.onnx", "-o", "a.so")
-    assert server.received["EXTERNAL_DATA", "model.data"] == b"weights"
+    assert scripted.received["EXTERNAL_DATA", "model.data"] == b"weights"
 
 
 @pytest.mark.parametrize(
@@ -368,18 +348,18 @@ def test_external_data_is_beside_the_link_not_its_target(kiln, server, tmp_path)
         ("sub", "not a regular file"),
     ],
 )
-def test_bad_external_location_is_refused(kiln, server, tmp_path, location, cause):
+def test_bad_external_location_is_refused(kiln, scripted, tmp_path, location, cause):
     (tmp_path / "m/sub").mkdir(parents=True)
     (tmp_path / "data").write_bytes(b"not the model's")
     save_with_location(tmp_path / "m/a.onnx", location.format(folder=tmp_path))
     assert cause in kiln("compile", "m/a.onnx", "-o", "a.so", status=1).stderr
-    assert server.start is None
+    assert scripted.start is None
 
 
-def test_link_to_a_redirected_stream_is_not_replaced(kiln, server, out):
+def test_link_to_a_redirected_stream_is_not_replaced(kiln, scripted, out):
     link = out.parent / "stdout"
     link.symlink_to("/proc/self/fd/1")  # as /dev/stdout is
-    command = (kiln.program, "compile", "model.onnx", "-o", link, "--server", server.address)
+    command = (kiln.program, "compile", "model.onnx", "-o", link, "--server", scripted.address)
     result = execute("sh", "-c", '"$@" >captured', "sh", *command, status=1, cwd=out.parent)
     assert "not a regular file" in result.stderr and link.is_symlink()
 
@@ -398,7 +378,7 @@ def test_link_to_a_redirected_stream_is_not_replaced(kiln, server, out):
         (("-o", "pipe", "--emit", "c"), 1, "not a folder"),
     ],
 )
-def test_output_that_would_destroy_something_is_refused(kiln, server, out, flags, status, cause):
+def test_output_that_would_destroy_something_is_refused(kiln, scripted, out, flags, status, cause):
     os.mkfifo(out.parent / "pipe")
     assert cause in kiln("compile", "model.onnx", *flags, status=status).stderr
-    assert server.start is None
+    assert scripted.start is None

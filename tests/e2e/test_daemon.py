@@ -11,7 +11,7 @@ import subprocess
 import pytest
 
 from harness.build import TIMEOUT, environment, execute
-from harness.gate import gate_fixture  # noqa: F401
+from harness.daemon import run_kilnd
 from harness.http2 import Http2, framed
 from harness.rpc import Code, Rpc, grpc, matmul, message
 
@@ -51,8 +51,7 @@ def test_help_and_version(build):
     ids=lambda flags: " ".join(flags)[:30],
 )
 def test_wrong_usage_is_named_and_touches_nothing(build, tmp_path, flags):
-    usual = ("--listen", "127.0.0.1:0", "--cache-dir", tmp_path / "cache")
-    assert flags[0].split("=")[0] in execute(build.kilnd, *usual, *flags, status=2).stderr
+    assert flags[0].split("=")[0] in run_kilnd(build, tmp_path / "cache", *flags, status=2)
     assert not any(tmp_path.iterdir())
 
 
@@ -87,8 +86,7 @@ def test_the_ready_descriptor_gets_one_byte_and_is_closed(build, tmp_path, socke
 
 def test_a_second_daemon_on_the_folder_is_told_of_the_first(build, start_daemon):
     first = start_daemon()
-    flags = ("--listen", "127.0.0.1:0", "--cache-dir", first.cache_dir)
-    refusal = execute(build.kilnd, *flags, status=3).stderr
+    refusal = run_kilnd(build, first.cache_dir, status=3)
     assert f"pid {first.process.pid}" in refusal
     assert first.address in refusal
     assert Rpc(first).compile(matmul(), emit="c").files
@@ -99,8 +97,7 @@ def test_a_stale_socket_is_replaced_but_never_a_live_one(
 ):
     address = f"unix:{socket_path}"
     first = start_daemon(listen=address)
-    refusal = execute(build.kilnd, "--listen", address, "--cache-dir", tmp_path, status=3)
-    assert "in use" in refusal.stderr
+    assert "in use" in run_kilnd(build, tmp_path, listen=address, status=3)
     assert Rpc(first).stats()
 
     first.kill()
@@ -110,16 +107,14 @@ def test_a_stale_socket_is_replaced_but_never_a_live_one(
 
 def test_a_file_in_the_sockets_place_is_kept(build, tmp_path, socket_path):
     (tmp_path / socket_path).write_text("precious")
-    execute(build.kilnd, "--listen", f"unix:{socket_path}", "--cache-dir", tmp_path, status=3)
+    run_kilnd(build, tmp_path, listen=f"unix:{socket_path}", status=3)
     assert (tmp_path / socket_path).read_text() == "precious"
 
 
 def test_a_taken_port_or_an_unusable_folder_is_named(build, daemon, tmp_path):
-    taken = execute(build.kilnd, "--listen", daemon.address, "--cache-dir", tmp_path, status=3)
-    assert daemon.address in taken.stderr
+    assert daemon.address in run_kilnd(build, tmp_path, listen=daemon.address, status=3)
     (tmp_path / "file").touch()
-    flags = ("--listen", "127.0.0.1:0", "--cache-dir", tmp_path / "file/cache")
-    assert "file/cache" in execute(build.kilnd, *flags, status=4).stderr
+    assert "file/cache" in run_kilnd(build, tmp_path / "file/cache", status=4)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])

@@ -7,13 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.build import execute, write_script
-from harness.gate import gate_fixture  # noqa: F401
-from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
-
-
-def scratch_folders(daemon):
-    return list(daemon.cache_dir.glob("kiln-scratch-*"))
+from harness.build import execute, wait_until, write_script
+from harness.rpc import Code, Rpc, chunks, describe, matmul, start
 
 
 @pytest.fixture
@@ -72,7 +67,7 @@ def test_an_abandoned_compile_is_killed_with_its_children(gated, gate, how):
         rpc.channel.close()
     gate.wait_for_held(0)
     observer.wait_for(compiles_running=0, cancellations=1, cache_artifacts=0)
-    assert not scratch_folders(gated)
+    assert not gated.scratch_folders
     gate.open()
     assert observer.compile(matmul()).cache == "MISS"
 
@@ -151,8 +146,8 @@ def test_scratch_space_left_by_a_crash_is_swept(gated, gate, start_daemon):
     gate.wait_for_held(1)
     gated.kill()
     assert exchange.finish().code == Code.UNAVAILABLE
-    assert scratch_folders(gated)
-    assert not scratch_folders(start_daemon(folder=gated.folder))
+    assert gated.scratch_folders
+    assert not start_daemon(folder=gated.folder).scratch_folders
 
 
 def test_children_get_a_clean_process(start_daemon, tmp_path):
@@ -199,7 +194,7 @@ def test_a_failing_compiler_is_quoted_and_not_remembered(start_daemon, tmp_path,
     answer = Rpc(daemon).compile(matmul())
     assert answer.code == Code.INTERNAL
     assert expected in answer.errors
-    assert not scratch_folders(daemon)
+    assert not daemon.scratch_folders
     broken.unlink()
     assert Rpc(daemon).compile(matmul()).cache == "MISS"
 
@@ -301,5 +296,5 @@ def test_running_out_of_descriptors_leaves_no_trace(start_daemon, daemon):
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
     assert answer.code == Code.INTERNAL
     assert "Too many open files" in answer.errors
-    assert not scratch_folders(starved)
+    assert not starved.scratch_folders
     assert rpc.compile(matmul()).files == Rpc(daemon).compile(matmul()).files

@@ -12,7 +12,6 @@ from harness.libraries import (
     EXAMPLES,
     HEADER,
     calling,
-    graph_hash,
     library,
     save_library,
 )
@@ -162,7 +161,7 @@ def test_every_part_of_a_used_definition_is_in_the_hash(kiln):
         (", fused: 1", ""),
     ]
     texts = [EXAMPLES, *(EXAMPLES.replace(old, new) for old, new in edits)]
-    hashes = {graph_hash(kiln, layer_norm(24), "--lib", save_library(kiln, text)) for text in texts}
+    hashes = {kiln.graph_hash(layer_norm(24), "--lib", save_library(kiln, text)) for text in texts}
     assert len(hashes) == len(texts)
 
 
@@ -172,7 +171,7 @@ def test_model_comes_before_libraries_and_they_before_builtins(kiln):
     model.functions.append(own)
     flags = library(kiln, scale(2), '<opset_import: ["": 18]> Relu (x) => (y) { y = Abs(x) }')
     plain = parse("(float[4,24] x) => (float[4,24] y) { y = Abs(x) }")
-    assert graph_hash(kiln, model, *flags) == graph_hash(kiln, plain)
+    assert kiln.graph_hash(model, *flags) == kiln.graph_hash(plain)
 
 
 def test_versions_and_overloads(kiln):
@@ -186,7 +185,7 @@ def test_versions_and_overloads(kiln):
         (calling(SCALE.replace("Scale", "Scale:big"), 1), 9),
     ]:
         alone = library(kiln, scale(factor))
-        assert graph_hash(kiln, model, *flags) == graph_hash(kiln, calling(SCALE), *alone)
+        assert kiln.graph_hash(model, *flags) == kiln.graph_hash(calling(SCALE), *alone)
     message = kiln.refusal(calling(SCALE, 1), *flags)
     assert re.search("has acme::Scale, version 2.*imported for its domain is 1", message, re.DOTALL)
 

@@ -96,7 +96,7 @@ def test_a_long_list_is_shown_where_it_differs(kiln):
 def test_the_message_shows_both_sides(kiln):
     first, second = kiln.save(model()), kiln.save(CHANGES["two"][0])
     text = kiln("diff", first, second).stdout
-    assert kiln("hash", first).stdout.strip() in text
+    assert kiln.graph_hash(first) in text
     assert "node 0 'a' (Gemm): attribute 'alpha' differs\n  - 0.5\n  + 2\n" in text
     assert "node 3 'd' (Gemm): input 1 differs\n  - 'w' float[4,4]" in text
     assert "two models" in kiln("diff", first, status=2).stderr

@@ -10,12 +10,11 @@ import grpc
 import pytest
 
 from harness.balancer import Balancer, forward, reply, reply_with_headers
-from harness.client import Kiln
-from harness.fleet import fetch
-from harness.gate import gate_fixture  # noqa: F401
+from harness.client import files_in
+from harness.daemon import fetch
 from harness.http2 import Kind, frame_bytes
 from harness.models import normal, parse
-from harness.scripted_daemon import ScriptedDaemon
+from harness.scripted_daemon import diagnostic
 
 MODEL = parse("(float[1,512] x) => (float[1,600] y) { y = MatMul(x, w) }", w=normal(512, 600))
 CHAIN = parse(
@@ -38,13 +37,6 @@ def through(connect):
     return run
 
 
-@pytest.fixture
-def scripted(build, tmp_path):
-    (tmp_path / "model.onnx").write_bytes(b"not parsed by the client")
-    with ScriptedDaemon() as server:
-        yield server, Kiln(build.kiln, server.address, tmp_path)
-
-
 def refusal(kiln, **env):
     output = kiln.folder / "refused"
     error = kiln("compile", kiln.save(MODEL), "--emit=c", "-o", output, status=3, env=env).stderr
@@ -52,15 +44,16 @@ def refusal(kiln, **env):
     return error
 
 
-def test_the_route_is_the_digest_of_the_model_file_alone(scripted, tmp_path):
-    server, kiln = scripted
+def test_the_route_is_the_digest_of_the_model_file_alone(scripted, connect, tmp_path):
+    kiln = connect(scripted)
+    (tmp_path / "model.onnx").write_bytes(b"not parsed by the client")
     routes = []
 
     def script(context):
         routes.append(dict(context.invocation_metadata())["kiln-route"])
-        return server.deliver()
+        return scripted.deliver()
 
-    server.script = script
+    scripted.script = script
     contents = (tmp_path / "model.onnx").read_bytes()
     (tmp_path / "copy.onnx").write_bytes(contents)
     (tmp_path / "rate.npy").write_bytes(b"unparsed")
@@ -133,25 +126,24 @@ def test_a_document_has_no_bytes_from_a_broken_try(through, daemon, kiln, tmp_pa
     assert (tmp_path / "again.onnx").read_bytes() == (tmp_path / "direct.onnx").read_bytes()
 
 
-def test_a_later_try_may_bring_another_artifact_but_repeats_no_warning(scripted, tmp_path):
-    server, kiln = scripted
+def test_a_later_try_may_bring_another_artifact_but_repeats_no_warning(scripted, connect, tmp_path):
+    kiln = connect(scripted)
+    (tmp_path / "model.onnx").write_bytes(b"not parsed by the client")
 
-    def warn(text):
-        return {"diagnostic": {"severity": "WARNING", "text": text}}
+    old, new = diagnostic("WARNING", "old"), diagnostic("WARNING", "new")
 
     def first(context):
-        server.script = lambda _: iter([warn("new"), warn("old"), *server.deliver()])
-        yield warn("old")
-        yield from server.deliver()
-        server.files[0] = ("SHARED_OBJECT", "model.so", b"upgraded")
+        scripted.script = lambda _: iter([new, old, *scripted.deliver()])
+        yield old
+        yield from scripted.deliver()
+        scripted.files[0] = ("SHARED_OBJECT", "model.so", b"upgraded")
         context.abort(grpc.StatusCode.UNAVAILABLE, "going")
 
-    server.script = first
+    scripted.script = first
     result = kiln("compile", "model.onnx", "-o", "out/a.so", "--json")
     assert result.stderr == "warning: old\nwarning: new\n"
     assert json.loads(result.stdout)["files"] == ["out/a.so", "out/a.h"]
-    written = {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
-    assert written == {"a.so": b"upgraded", "a.h": b"header"}
+    assert files_in(tmp_path / "out") == {"a.so": b"upgraded", "a.h": b"header"}
 
 
 def test_a_request_that_keeps_losing_its_daemon_gives_up(through, daemon):
@@ -195,9 +187,8 @@ def test_a_call_about_one_daemon_goes_to_no_second(through, line):
 
 def test_plain_http_tells_of_draining(start_daemon):
     daemon = start_daemon("--metrics-listen", "127.0.0.1:0", "--drain-delay", "1h")
-    port = int(daemon.wait_for_log(r"serving metrics on \S+:(\d+)\s")[1])
-    assert fetch(port, "/health") == "SERVING\n"
+    assert fetch(daemon.metrics_port, "/health") == "SERVING\n"
     daemon.process.terminate()
     daemon.wait_for_log("withdrawing")
     with pytest.raises(urllib.error.HTTPError, match="503"):
-        fetch(port, "/health")
+        fetch(daemon.metrics_port, "/health")

@@ -8,7 +8,6 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness.libraries import graph_hash
 from harness.models import normal, parse
 from harness.reference import assert_close, run_onnxruntime
 
@@ -60,21 +59,21 @@ def rewrite_entries(path, key, value):
 def test_external_data_in_one_file_or_many(kiln, tmp_path, one_file):
     path = save_external(tmp_path / "m" / "m.onnx", all_tensors_to_one_file=one_file)
     assert len(list(path.parent.iterdir())) == (2 if one_file else 4)
-    assert kiln.verify(path).report["graph_hash"] + "\n" == graph_hash(kiln, layers())
+    assert kiln.verify(path).report["graph_hash"] == kiln.graph_hash(layers())
 
 
 def test_external_data_in_a_subfolder_without_lengths(kiln, tmp_path):
     (tmp_path / "m" / "weights").mkdir(parents=True)
     path = save_external(tmp_path / "m" / "m.onnx", location="weights/all.bin")
     rewrite_entries(path, "length", None)
-    assert graph_hash(kiln, path) == graph_hash(kiln, layers())
+    assert kiln.graph_hash(path) == kiln.graph_hash(layers())
 
 
 def test_changed_external_data_is_another_model(kiln, tmp_path):
     path = save_external(tmp_path / "m.onnx", location="data")
-    before = graph_hash(kiln, path)
+    before = kiln.graph_hash(path)
     (tmp_path / "data").write_bytes((tmp_path / "data").read_bytes()[::-1])
-    assert graph_hash(kiln, path) != before
+    assert kiln.graph_hash(path) != before
 
 
 @pytest.mark.parametrize(
@@ -104,7 +103,7 @@ def test_model_and_data_may_be_links_into_a_store(kiln, tmp_path, layout):
     for index, name in enumerate(["model.onnx", "model.onnx_data"]):
         blob = (real.parent / name).rename(real.parent / f"{index:040x}")
         (view / name).symlink_to(blob if layout == "bazel" else os.path.relpath(blob, view))
-    assert graph_hash(kiln, view / "model.onnx") == graph_hash(kiln, layers())
+    assert kiln.graph_hash(view / "model.onnx") == kiln.graph_hash(layers())
 
 
 @pytest.mark.skipif(
@@ -290,7 +289,7 @@ def test_stale_annotations_are_ignored(kiln):
     )
     stale.graph.value_info.append(helper.make_tensor_value_info("h", TensorProto.INT8, [7]))
     stale.graph.value_info.append(helper.make_tensor_value_info("gone", TensorProto.FLOAT, [1]))
-    assert graph_hash(kiln, stale) == graph_hash(kiln, layers())
+    assert kiln.graph_hash(stale) == kiln.graph_hash(layers())
     assert_serves(kiln, kiln.compile(stale), layers(), {"x": normal(2, 3)})
 
 
@@ -312,7 +311,7 @@ def test_typed_list_is_the_same_as_raw_data(kiln, name):
     typed, raw = helper.make_tensor("w", kind, [5], values), numpy_helper.from_array(values, "w")
     other = numpy_helper.from_array(values[::-1], "w")
     assert not typed.raw_data
-    hashes = [graph_hash(kiln, returning(tensor)) for tensor in (typed, raw, other)]
+    hashes = [kiln.graph_hash(returning(tensor)) for tensor in (typed, raw, other)]
     assert hashes[0] == hashes[1] != hashes[2]
 
 
@@ -333,7 +332,7 @@ def test_sparse_tensor_is_the_same_as_its_dense_form(kiln, indices, as_node):
     dense = parse(
         "(float[2,3] x) => (float[2,3] y) { y = Add(x, w) }", w=np.float32([[0, 5, 0], [0, 0, 7]])
     )
-    assert graph_hash(kiln, sparse_model(indices, as_node)) == graph_hash(kiln, dense)
+    assert kiln.graph_hash(sparse_model(indices, as_node)) == kiln.graph_hash(dense)
 
 
 @pytest.mark.parametrize("indices", [[1, 6], [-1, 2], [[0, 3], [1, 0]], [1], [[0], [1]]])
@@ -406,8 +405,8 @@ CALLS = {
 @pytest.mark.parametrize("kind", CALLS)
 def test_call_is_the_same_as_its_body(kiln, kind):
     body, functions, plain = CALLS[kind]
-    assert graph_hash(kiln, with_functions(body, *functions)) == graph_hash(
-        kiln, with_functions(plain)
+    assert kiln.graph_hash(with_functions(body, *functions)) == kiln.graph_hash(
+        with_functions(plain)
     )
 
 

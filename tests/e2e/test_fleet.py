@@ -2,7 +2,6 @@
 
 import shutil
 import socket
-import subprocess
 import threading
 import urllib.error
 from concurrent.futures import ThreadPoolExecutor
@@ -12,10 +11,11 @@ import grpc
 import pytest
 
 from harness.balancer import Balancer, forward
-from harness.fleet import Fleet, fetch, require, reserve_ports, taken_ports
-from harness.gate import gate_fixture  # noqa: F401
+from harness.build import wait_until
+from harness.daemon import fetch
+from harness.fleet import Fleet, require, reserve_ports, taken_ports
 from harness.models import normal, parse
-from harness.rpc import Rpc, matmul, wait_until
+from harness.rpc import Rpc, matmul
 
 pytestmark = pytest.mark.heavy
 
@@ -168,7 +168,7 @@ def test_a_node_killed_in_mid_transfer_fails_no_build(fleet, connect, direction)
     assert wire.connections > 1
 
 
-def test_the_balancer_passes_on_answers_and_hangups_but_not_stop(fleet, connect, gate, build):
+def test_the_balancer_passes_on_answers_and_hangups_but_not_stop(fleet, connect, gate):
     configure(fleet, f"cc = {gate.compiler}")
     fleet.start(*WITHOUT_STORE)
     kiln, rpc = connect(fleet), Rpc(fleet.address)
@@ -179,8 +179,7 @@ def test_the_balancer_passes_on_answers_and_hangups_but_not_stop(fleet, connect,
         assert "name one node" in kiln(*line.split(), status=1).stderr
 
     gate.close()
-    line = [build.kiln, "compile", kiln.save(layer(1)), "-o", "a.so", "--server", fleet.address]
-    with subprocess.Popen(line, cwd=kiln.folder) as client:
+    with kiln.spawn("compile", kiln.save(layer(1)), "-o", "a.so") as client:
         wait_until(gate.held)
         client.kill()
     gate.wait_for_held(0)

@@ -5,7 +5,8 @@ import re
 
 from harness.build import execute
 from harness.certificates import make_identity
-from harness.fleet import FILES, fetch, require
+from harness.daemon import fetch, run_kilnd
+from harness.fleet import FILES, require
 
 ALERTS = FILES / "alerts.yml"
 
@@ -35,13 +36,13 @@ def test_the_two_differ_only_in_addresses():
 
 def test_kilnd_takes_the_settings_for_kubernetes(build, tmp_path):
     (tmp_path / "tokens").write_text("ci default compile token:0123456789abcdef\n")
-    flags = ("--listen", "127.0.0.1:0", "--cache-dir", tmp_path, "--tokens", tmp_path / "tokens")
-    execute(build.kilnd, "--check", "--config", FILES / "kubernetes/kilnd.conf", *flags)
+    flags = ("--config", FILES / "kubernetes/kilnd.conf", "--tokens", tmp_path / "tokens")
+    run_kilnd(build, tmp_path, "--check", *flags, status=0)
 
 
 def test_alerts_use_only_what_the_daemon_exports(start_daemon):
     daemon = start_daemon("--metrics-listen", "127.0.0.1:0")
-    metrics = fetch(int(daemon.wait_for_log(r"serving metrics on \S+:(\d+)\s")[1]), "/metrics")
+    metrics = fetch(daemon.metrics_port, "/metrics")
     used = re.findall(r"kiln_\w+(?:\{.*?\})?", ALERTS.read_text())
     assert used
     assert [

@@ -13,7 +13,7 @@ from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute
 from harness.copy_artifact import build_copy_artifact
 from harness.http2 import END_HEADERS, END_STREAM, Kind, frame_bytes, header_block
 from harness.models import parse
-from harness.scripted_daemon import ScriptedDaemon
+from harness.scripted_daemon import diagnostic
 from harness.toolchain import WARNINGS
 
 SOURCE = SOURCE_ROOT / "tests/e2e/programs/libkiln_user.c"
@@ -58,12 +58,6 @@ def link(build, prefix, libdir, tmp_path_factory):
 @pytest.fixture(scope="module")
 def program(link):
     return link()
-
-
-@pytest.fixture
-def server():
-    with ScriptedDaemon() as scripted:
-        yield scripted
 
 
 @pytest.fixture(autouse=True)
@@ -128,16 +122,16 @@ def test_model_in_memory_is_the_same_request(program, start_daemon):
     assert lines == [f"result miss {len(MODEL)} m.h", "result hit 0 m.h"]
 
 
-def test_callbacks_come_in_order_and_the_error_repeats_the_first(program, server):
+def test_callbacks_come_in_order_and_the_error_repeats_the_first(program, scripted):
     def script(context):
         yield {"progress": {"stage": "cc", "done": 1, "total": 1 << 40}}
-        yield {"diagnostic": {"severity": "WARNING", "text": "odd"}}
-        yield {"diagnostic": {"severity": "ERROR", "text": "first"}}
-        yield {"diagnostic": {"severity": "ERROR", "text": "second"}}
+        yield diagnostic("WARNING", "odd")
+        yield diagnostic("ERROR", "first")
+        yield diagnostic("ERROR", "second")
         context.abort(grpc.StatusCode.INVALID_ARGUMENT, "summary")
 
-    server.script = script
-    assert play(program, "callbacks", server.address) == [
+    scripted.script = script
+    assert play(program, "callbacks", scripted.address) == [
         "progress hash 0 1",
         f"progress upload {len(MODEL)} {len(MODEL)}",
         f"progress cc 1 {1 << 40}",
@@ -155,17 +149,17 @@ def test_deadline_holds_against_a_silent_peer(program):
 
 
 @pytest.mark.threads
-def test_another_thread_cancels_and_the_client_stays_usable(program, server):
-    server.script = server.stall
-    with converse(program, "cancel", server.address) as process:
-        assert server.stalled.wait(TIMEOUT)
-        server.script = lambda _: server.deliver()
+def test_another_thread_cancels_and_the_client_stays_usable(program, scripted):
+    scripted.script = scripted.stall
+    with converse(program, "cancel", scripted.address) as process:
+        assert scripted.stalled.wait(TIMEOUT)
+        scripted.script = lambda _: scripted.deliver()
         lines = process.communicate("\n", TIMEOUT)[0].splitlines()
     assert (process.returncode, lines) == (
         0,
         ["error 6 cancelled", f"result miss {len(MODEL)} m.h"],
     )
-    assert server.abandoned.wait(TIMEOUT)
+    assert scripted.abandoned.wait(TIMEOUT)
 
 
 def test_client_outlives_its_daemon(program, start_daemon, tmp_path_factory):

@@ -13,11 +13,10 @@ import onnx
 import pytest
 
 from farm.limits import branches, branches_as_text, doubling, relus, relus_as_tflite
-from harness.build import TIMEOUT, environment
-from harness.gate import gate_fixture  # noqa: F401
+from harness.build import TIMEOUT, wait_until
 from harness.http2 import Http2, Kind, connect_socket, framed
 from harness.models import parse
-from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
+from harness.rpc import Code, Rpc, chunks, describe, matmul, start
 
 COMPILE = "/kiln.v1.Compiler/Compile"
 
@@ -83,9 +82,8 @@ def test_kiln_tries_again_while_busy_and_gives_up_with_status_3(start_gated, gat
     assert "max-queue" in kiln(*line, env={"KILN_RETRY_SECONDS": "0"}, status=3).stderr
     assert not (kiln.folder / "m.so").exists()
 
-    env = environment({"KILN_SERVER": daemon.address, "KILN_RETRY_SECONDS": str(TIMEOUT)})
-    command = [kiln.program, *line]
-    with subprocess.Popen(command, cwd=kiln.folder, env=env, stdout=subprocess.PIPE) as patient:
+    env = {"KILN_RETRY_SECONDS": str(TIMEOUT)}
+    with kiln.spawn(*line, env=env, stdout=subprocess.PIPE) as patient:
         rpc = Rpc(daemon)
         wait_until(lambda: rpc.stats()["rejections"] >= 3)
         gate.open()

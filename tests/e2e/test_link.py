@@ -7,7 +7,7 @@ import onnx
 import pytest
 from onnx import helper
 
-from harness.libraries import EXAMPLES, HEADER, calling, graph_hash, library, save_library
+from harness.libraries import EXAMPLES, HEADER, calling, library, save_library
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
 from harness.rpc import Code, Rpc, describe, start
@@ -51,7 +51,7 @@ def test_linked_model_has_just_what_it_needs_and_runs_anywhere(kiln):
     t = leak(X, 0.25) + X
     assert_close(run_onnxruntime(linked, {"x": X}), [leak(t, 2) + t])
     assert_close(kiln.run(kiln.compile(linked), {"x": X}), [leak(t, 2) + t])
-    assert graph_hash(kiln, linked) == graph_hash(kiln, model, *flags)
+    assert kiln.graph_hash(linked) == kiln.graph_hash(model, *flags)
 
 
 def test_calls_in_subgraphs_are_linked(kiln):
@@ -80,7 +80,7 @@ def test_tensor_expression_stays_a_call_with_a_warning(kiln):
     linked, warnings = link(kiln, model, *flags)
     assert names(linked) == ["acme::LayerNorm"]
     assert re.match("warning: acme::AddScalar is a tensor expression.* stays a call", warnings)
-    assert graph_hash(kiln, linked, *flags) == graph_hash(kiln, model, *flags)
+    assert kiln.graph_hash(linked, *flags) == kiln.graph_hash(model, *flags)
 
 
 STANDARD = {
@@ -307,7 +307,7 @@ def test_text_and_binary_are_the_same_library(kiln):
         assert part in text.decode()
     model = calling("(float[4,6] x, float[6] g) => (float[4,6] y) { y = acme.LayerNorm(x, g) }")
     assert (
-        len({graph_hash(kiln, model, "--lib", path) for path in (source, "a.onnx", "a.kiln")}) == 1
+        len({kiln.graph_hash(model, "--lib", path) for path in (source, "a.onnx", "a.kiln")}) == 1
     )
 
 
@@ -411,7 +411,7 @@ def test_any_model_is_a_library_of_its_functions(kiln):
     flags = [["--lib", save_library(kiln, source)] for source in sources]
     expected = [2 * np.where(X > 0, X, 1.5 * np.expm1(X))]
     assert_close(kiln.run(kiln.compile(model, *flags[1]), {"x": X}), expected)
-    assert len({graph_hash(kiln, model, *each) for each in flags}) == 1
+    assert len({kiln.graph_hash(model, *each) for each in flags}) == 1
     for each in flags:
         assert_close(run_onnxruntime(link(kiln, model, *each)[0], {"x": X}), expected)
 

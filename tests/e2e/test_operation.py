@@ -8,17 +8,15 @@ import shutil
 import socket
 import subprocess
 import urllib.error
-import urllib.request
 from datetime import datetime
 
 import pytest
 
 from farm import crashes, hits, limits, soak
-from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute, write_script
-from harness.daemon import Daemon
-from harness.gate import gate_fixture  # noqa: F401
+from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute, wait_until, write_script
+from harness.daemon import Daemon, fetch
 from harness.models import parse
-from harness.rpc import Code, Rpc, chunks, matmul, message, start, wait_until
+from harness.rpc import Code, Rpc, chunks, matmul, message, start
 
 pytestmark = pytest.mark.threads
 
@@ -113,14 +111,11 @@ def test_a_hit_repeats_the_warnings(start_daemon):
 def metrics(start_daemon):
     """Those of a daemon that has had a miss, two hits and a refusal."""
     daemon = start_daemon("--metrics-listen", "127.0.0.1:0")
-    url = "http://" + daemon.wait_for_log(r"serving metrics on (\S+)")[1]
     for model in (matmul(), matmul(), matmul(), b"junk"):
         Rpc(daemon).compile(model, emit="c")
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with pytest.raises(urllib.error.HTTPError, match="404"):
-        opener.open(f"{url}/metricsx", timeout=TIMEOUT)
-    with opener.open(f"{url}/metrics", timeout=TIMEOUT) as response:
-        return response.read().decode()
+        fetch(daemon.metrics_port, "/metricsx")
+    return fetch(daemon.metrics_port, "/metrics")
 
 
 def test_metrics_count_what_happened(metrics):

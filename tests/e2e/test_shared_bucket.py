@@ -7,7 +7,7 @@ from botocore.auth import S3SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
 
-from harness.build import execute
+from harness.daemon import run_kilnd
 from harness.rpc import Rpc, matmul
 from harness.stores import ScriptedStore
 
@@ -157,7 +157,6 @@ def test_where_a_bucket_is(start_daemon, url, env, expected):
     ],
 )
 def test_faulty_settings_stop_the_start(build, tmp_path, url, env, expected):
-    flags = ("--check", "--listen", "127.0.0.1:0", "--cache-dir", tmp_path, "--shared-cache", url)
-    message = execute(build.kilnd, *flags, env=env, status=2).stderr
+    message = run_kilnd(build, tmp_path, "--check", "--shared-cache", url, env=env, status=2)
     assert expected in message
     assert "secret" not in message

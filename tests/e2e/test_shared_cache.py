@@ -8,10 +8,10 @@ import struct
 
 import pytest
 
-from harness.build import SOURCE_ROOT, execute
+from harness.build import SOURCE_ROOT, execute, wait_until
 from harness.certificates import make_identity
 from harness.models import normal, parse
-from harness.rpc import Code, Rpc, chunks, describe, matmul, start, wait_until
+from harness.rpc import Code, Rpc, chunks, describe, matmul, start
 from harness.stores import ScriptedStore, run_nginx
 
 MODEL = matmul()

@@ -8,7 +8,6 @@ import onnx
 import onnx.backend.test
 import pytest
 
-from harness.libraries import graph_hash
 from harness.models import normal, parse, random_inputs
 from harness.reference import assert_close, run_onnxruntime
 
@@ -69,7 +68,7 @@ def test_text_compiles_to_what_it_says(kiln, write):
     inputs = random_inputs(binary)
     artifact = kiln.compile(write(FULL))
     assert_close(kiln.run(artifact, inputs), run_onnxruntime(binary, inputs))
-    assert artifact.report["graph_hash"] + "\n" == graph_hash(kiln, binary)
+    assert artifact.report["graph_hash"] == kiln.graph_hash(binary)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +82,7 @@ def test_text_compiles_to_what_it_says(kiln, write):
     ids=["byte-order mark", "windows line ends", "carriage returns", "tabs and blank lines"],
 )
 def test_the_way_it_was_saved_changes_nothing(kiln, write, save):
-    assert graph_hash(kiln, write(save(FULL))) == graph_hash(kiln, onnx.parser.parse_model(FULL))
+    assert kiln.graph_hash(write(save(FULL))) == kiln.graph_hash(onnx.parser.parse_model(FULL))
 
 
 def test_printed_node_tests_have_the_hash_of_their_binary_form(kiln, write):
@@ -120,7 +119,7 @@ def test_printed_node_tests_have_the_hash_of_their_binary_form(kiln, write):
 )
 def test_constants_of_each_type(kiln, write, constant):
     text = f"{HEADER}g () => ({constant.split()[0]} y) {{ y = Constant <value = {constant}> () }}"
-    assert graph_hash(kiln, write(text)) == graph_hash(kiln, onnx.parser.parse_model(text))
+    assert kiln.graph_hash(write(text)) == kiln.graph_hash(onnx.parser.parse_model(text))
 
 
 def test_dimension_names_as_the_printer_writes_them(kiln, write):
@@ -128,14 +127,14 @@ def test_dimension_names_as_the_printer_writes_them(kiln, write):
     names = ["past + seq", "p2o.DynamicDimension.0", "max(1, 2*n)"]
     for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim, names, strict=False):
         dim.dim_param = name
-    assert graph_hash(kiln, write(onnx.printer.to_text(model))) == graph_hash(kiln, model)
+    assert kiln.graph_hash(write(onnx.printer.to_text(model))) == kiln.graph_hash(model)
 
 
 def test_external_data(kiln, write, tmp_path):
     model = parse("(float[2,3] x) => (float[2,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
-    expected = graph_hash(kiln, model)
+    expected = kiln.graph_hash(model)
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
-    assert graph_hash(kiln, write(onnx.printer.to_text(model))) == expected
+    assert kiln.graph_hash(write(onnx.printer.to_text(model))) == expected
 
 
 START = HEADER + "g (float[2] x) => (float[2] y) {\n"

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from farm.calls import begin, digests, finish, processes_in, request_body
-from harness.build import Build, execute
+from harness.build import Build, execute, wait_until
 from harness.daemon import Daemon
 from harness.http2 import Http2
-from harness.rpc import Answer, matmul, wait_until
+from harness.rpc import Answer, matmul
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def run(build: Build, folder: Path, rounds: int, seed: int) -> Findings:
             if left:
                 new = _kill_under_load(daemon, generator)
                 wait_until(lambda: not processes_in(folder.resolve()))
-                findings.rounds_with_scratch += any(daemon.cache_dir.glob("kiln-scratch-*"))
+                findings.rounds_with_scratch += bool(daemon.scratch_folders)
     with Daemon(build.kilnd, folder) as daemon:
         _check(build, daemon, [], old)
     findings.artifacts = len(old)

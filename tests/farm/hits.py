@@ -17,10 +17,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from farm.calls import COMPILE, begin, finish, request_body
-from harness.build import Argument, Build, environment, execute
+from harness.build import Argument, Build, environment, execute, wait_until
 from harness.daemon import Daemon
 from harness.http2 import Http2
-from harness.rpc import Rpc, matmul, wait_until
+from harness.rpc import Rpc, matmul
 
 
 @dataclass(frozen=True)

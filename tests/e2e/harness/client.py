@@ -23,6 +23,10 @@ from harness.toolchain import build_shared_object
 _OUTPUT_NAMES = {"so": "{}.so", "a": "{}.a", "c": "{}"}
 
 
+def files_in(folder: Path) -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
 @dataclass(frozen=True)
 class Artifact:
     path: Path  # the shared object, the archive or the folder of C source
@@ -36,8 +40,9 @@ class Artifact:
 
     @property
     def contents(self) -> dict[str, bytes]:
-        files = self.path.iterdir() if self.form == "c" else (self.path, self.header)
-        return {file.name: file.read_bytes() for file in files}
+        if self.form == "c":
+            return files_in(self.path)
+        return {file.name: file.read_bytes() for file in (self.path, self.header)}
 
     @property
     def kernel_count(self) -> int:
@@ -65,13 +70,19 @@ class Kiln:
         env = {"KILN_SERVER": self.server, **(env or {})}
         return execute(self.program, *arguments, status=status, env=env, cwd=self.folder)
 
+    def spawn(
+        self, *arguments: Argument, env: Mapping[str, str] | None = None, **streams: Any
+    ) -> "subprocess.Popen[bytes]":
+        """Start a command, which ignores no signal even if the tests run in the background."""
+        command = [str(word) for word in ("env", "--default-signal", self.program, *arguments)]
+        env = environment({"KILN_SERVER": self.server, **(env or {})})
+        return subprocess.Popen(command, env=env, cwd=self.folder, **streams)
+
     def on_terminal(self, *arguments: Argument) -> str:
         """Run a command that must succeed, and return what it shows a person on standard error."""
         screen, terminal = pty.openpty()
-        command = [str(word) for word in (self.program, *arguments)]
-        env = environment({"KILN_SERVER": self.server, "TERM": "xterm"})
         shown = b""
-        with subprocess.Popen(command, env=env, cwd=self.folder, stderr=terminal) as process:
+        with self.spawn(*arguments, env={"TERM": "xterm"}, stderr=terminal) as process:
             os.close(terminal)
             with suppress(OSError):  # that is how a terminal ends
                 while part := os.read(screen, 4096):
@@ -102,6 +113,9 @@ class Kiln:
         result = self("compile", self.save(model), "-o", path, *options, status=1)
         assert not any(path.parent.iterdir())
         return result.stderr
+
+    def graph_hash(self, model: Model, *options: Argument) -> str:
+        return self("hash", self.save(model), *options).stdout.removesuffix("\n")
 
     def save_inputs(self, inputs: Tensors) -> list[Path]:
         folder = self._new_folder("inputs")

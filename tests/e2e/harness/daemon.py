@@ -5,11 +5,12 @@ import re
 import sqlite3
 import subprocess
 import time
+import urllib.request
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from harness.build import TIMEOUT, Argument, assert_no_sanitizer_report, environment
+from harness.build import TIMEOUT, Argument, Build, assert_no_sanitizer_report, environment, execute
 
 _STOP_TIMEOUT = 120  # seconds; a draining daemon waits 30 for a silent client
 
@@ -62,6 +63,15 @@ class Daemon:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
+    @property
+    def metrics_port(self) -> int:
+        """That of `--metrics-listen`."""
+        return int(self.wait_for_log(r"serving metrics on \S+:(\d+)\s")[1])
+
+    @property
+    def scratch_folders(self) -> list[Path]:
+        return list(self.cache_dir.glob("kiln-scratch-*"))
+
     def wait_for_log(self, pattern: str) -> re.Match[str]:
         deadline = time.monotonic() + TIMEOUT
         while True:
@@ -92,6 +102,25 @@ class Daemon:
         assert_no_sanitizer_report(self.log)
 
 
+def run_kilnd(
+    build: Build,
+    cache_dir: Path,
+    *flags: Argument,
+    status: int,
+    listen: str = "127.0.0.1:0",
+    env: Mapping[str, str] | None = None,
+) -> str:
+    """Run a kilnd that refuses to start, or only checks its settings, and return what it says."""
+    command = (build.kilnd, "--listen", listen, "--cache-dir", cache_dir, *flags)
+    return execute(*command, status=status, env=env).stderr
+
+
 def run_sql(path: Path, statement: str) -> list[Any]:
     with contextlib.closing(sqlite3.connect(path)) as database, database:
         return database.execute(statement).fetchall()
+
+
+def fetch(port: int, path: str) -> str:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"http://127.0.0.1:{port}{path}", timeout=TIMEOUT) as response:
+        return str(response.read().decode())

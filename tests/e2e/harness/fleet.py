@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import socket
-import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -12,8 +11,14 @@ from pathlib import Path
 
 import pytest
 
-from harness.build import SOURCE_ROOT, TIMEOUT, Build, assert_no_sanitizer_report, execute
-from harness.rpc import wait_until
+from harness.build import (
+    SOURCE_ROOT,
+    Build,
+    assert_no_sanitizer_report,
+    execute,
+    wait_until,
+)
+from harness.daemon import fetch
 
 FILES = SOURCE_ROOT / "deploy/fleet"
 
@@ -22,12 +27,6 @@ def require(*programs: str) -> None:
     for program in programs:
         if not shutil.which(program):
             pytest.skip(f"{program} is not on PATH")
-
-
-def fetch(port: int, path: str) -> str:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{port}{path}", timeout=TIMEOUT) as response:
-        return str(response.read().decode())
 
 
 def taken_ports(first: int) -> list[int]:

@@ -1,12 +1,8 @@
 """A C compiler that a test can hold up, so that it decides what happens in mid-compile."""
 
-from collections.abc import Iterator
 from pathlib import Path
 
-import pytest
-
-from harness.build import write_script
-from harness.rpc import wait_until
+from harness.build import wait_until, write_script
 
 _SCRIPT = """
 folder=$(dirname "$0")
@@ -48,11 +44,3 @@ def _lives(pid: str) -> bool:
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"
     except OSError:
         return False
-
-
-@pytest.fixture(name="gate")
-def gate_fixture(tmp_path: Path) -> Iterator[Gate]:
-    """Ask for it after `start_daemon`, so that it opens before those daemons have to stop."""
-    gate = Gate(tmp_path / "gate")
-    yield gate
-    gate.open()

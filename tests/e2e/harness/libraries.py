@@ -7,7 +7,7 @@ from pathlib import Path
 import onnx
 
 from harness.client import Kiln
-from harness.models import Model, Tensor, parse
+from harness.models import Tensor, parse
 
 _MANUAL = Path(__file__).parents[3] / "docs" / "libraries.md"
 EXAMPLES = "\n".join(re.findall(r"```kiln\n(.*?)```", _MANUAL.read_text(), re.DOTALL))
@@ -32,7 +32,3 @@ def library(kiln: Kiln, *definitions: str) -> list[str | Path]:
     """Return the flag for a library of these definitions, each after HEADER unless it has one."""
     texts = [text if text.lstrip()[0] in "<@" else HEADER + text for text in definitions]
     return ["--lib", save_library(kiln, "\n".join(texts))]
-
-
-def graph_hash(kiln: Kiln, model: Model, *flags: str | Path) -> str:
-    return kiln("hash", kiln.save(model), *flags).stdout

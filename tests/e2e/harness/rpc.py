@@ -2,24 +2,19 @@
 
 import functools
 import hashlib
-import os
 import queue
 import tempfile
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from harness.build import SOURCE_ROOT, TIMEOUT, execute
-from harness.daemon import Daemon
-from harness.models import normal, parse
-
-# The tests start programs while channels are open, and those never return to Python.
-os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
-
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+from harness.build import SOURCE_ROOT, TIMEOUT, execute, wait_until
+from harness.daemon import Daemon
+from harness.models import normal, parse
 
 Message = Any
 Code = grpc.StatusCode
@@ -72,13 +67,6 @@ def start(
 def chunks(contents: bytes, file: int = 0, size: int = CHUNK_SIZE) -> list[Message]:
     parts = [contents[at : at + size] for at in range(0, len(contents), size)]
     return [message("CompileRequest", chunk={"file": file, "data": part}) for part in parts]
-
-
-def wait_until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 @dataclass

@@ -14,6 +14,10 @@ Response = dict[str, Any]  # the fields of a CompileResponse
 Script = Callable[[Any], Iterator[Response]]  # takes grpcio's context
 
 
+def diagnostic(severity: str, text: str) -> Response:
+    return {"diagnostic": {"severity": severity, "text": text}}
+
+
 class ScriptedDaemon:
     """Asks for every file of a Compile call, and then follows `script`."""
 

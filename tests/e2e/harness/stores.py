@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.build import wait_until
 from harness.certificates import Identity
-from harness.rpc import wait_until
 
 
 @dataclass(frozen=True)

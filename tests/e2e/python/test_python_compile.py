@@ -13,11 +13,9 @@ import onnx
 import pytest
 
 import kiln
-from harness.build import execute
-from harness.gate import gate_fixture  # noqa: F401
+from harness.build import execute, wait_until
 from harness.models import normal, parse
 from harness.reference import assert_close
-from harness.rpc import wait_until
 from harness.scripted_daemon import ScriptedDaemon
 from harness.stores import ScriptedStore
 
