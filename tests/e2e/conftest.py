@@ -13,6 +13,7 @@ from harness.client import Kiln
 from harness.daemon import Daemon
 from harness.gate import Gate
 from harness.scripted_daemon import ScriptedDaemon
+from harness.stores import ScriptedStore
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -86,6 +87,13 @@ def gate(tmp_path: Path) -> Iterator[Gate]:
 def scripted() -> Iterator[ScriptedDaemon]:
     with ScriptedDaemon() as server:
         yield server
+
+
+@pytest.fixture
+def store() -> Iterator[ScriptedStore]:
+    """An empty shared cache."""
+    with ScriptedStore() as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

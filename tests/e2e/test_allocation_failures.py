@@ -7,11 +7,10 @@ from subprocess import PIPE, Popen
 
 import pytest
 
-from harness.build import SOURCE_ROOT, assert_no_sanitizer_report, environment, execute
+from harness.build import assert_no_sanitizer_report, environment, execute
 from harness.models import normal, parse, random_inputs
 from harness.rpc import Rpc
-from harness.stores import ScriptedStore
-from harness.toolchain import WARNINGS
+from harness.toolchain import PROGRAMS, WARNINGS
 
 MODEL = parse("(float[n,4] x) => (float[n,3] y) { t = MatMul(x, w) y = Relu(t) }", w=normal(4, 3))
 COUNTDOWN_SIZE = 16384
@@ -49,7 +48,7 @@ class Allocator:
 def allocator(build, tmp_path):
     if "-fsanitize=thread" in build.sanitizer_flags:
         pytest.skip("ThreadSanitizer must be the first to see each allocation")
-    source, library = SOURCE_ROOT / "tests/e2e/programs/failing_allocator.c", tmp_path / "fail.so"
+    source, library = PROGRAMS / "failing_allocator.c", tmp_path / "fail.so"
     execute("cc", "-shared", "-fPIC", "-D_GNU_SOURCE", *WARNINGS, source, "-o", library)
     return Allocator(str(library), tmp_path / "countdown")
 
@@ -121,12 +120,11 @@ def test_daemon_compiling(start_daemon, connect, kiln, allocator, name):
 
 
 @pytest.fixture
-def bucket():
+def bucket(store):
     """The flags and the variables that put a daemon in front of an empty bucket."""
-    with ScriptedStore() as store:
-        secrets = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
-        variables = {"AWS_ENDPOINT_URL": store.url, **dict.fromkeys(secrets, "secret")}
-        yield ("--shared-cache", "s3://models", "--shared-cache-timeout", "10m"), variables
+    secrets = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
+    variables = {"AWS_ENDPOINT_URL": store.url, **dict.fromkeys(secrets, "secret")}
+    return ("--shared-cache", "s3://models", "--shared-cache-timeout", "10m"), variables
 
 
 def test_daemon_starting(build, allocator, bucket, tmp_path):

@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -13,10 +12,15 @@ from harness.descriptor import Library, RunStatus
 from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS, inverted_residual, residual, squeeze_excite
 from harness.reference import assert_close, run_onnxruntime
-from harness.toolchain import WARNINGS, cpu_runs, needed_flags, skip_unless_cpu_runs
-
-PROGRAMS = Path(__file__).parent / "programs"
-STRICT_C = ("-std=c99", "-pedantic")
+from harness.toolchain import (
+    PROGRAMS,
+    STRICT_C,
+    WARNINGS,
+    assert_source_is_clean,
+    cpu_runs,
+    needed_flags,
+    skip_unless_cpu_runs,
+)
 
 
 def single_layer(signature, node, **weights):
@@ -261,12 +265,6 @@ def test_header_is_c_and_cpp_and_holds_no_key(kiln, emit):
         assert artifact.report[digest][:8] not in artifact.header.read_text()
 
 
-def assert_source_is_clean(artifact, compiler, *flags):
-    sources = sorted(artifact.path.glob("*.c"))
-    flags = ("-O2", *WARNINGS, *needed_flags(artifact.header), *flags)
-    assert execute(compiler, *flags, "-c", *sources, cwd=artifact.path.parent).stderr == ""
-
-
 @pytest.mark.heavy
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("target", ["generic", "x86-64", "x86-64-v3", "x86-64-v4"])
@@ -274,7 +272,8 @@ def assert_source_is_clean(artifact, compiler, *flags):
 def test_source_builds_without_a_warning(kiln, name, target, compiler):
     artifact = kiln.compile((LAYERS | NETWORKS)[name](), "--target", target, emit="c", name="net")
     assert set(artifact.contents) == {"net.h", "net.c", "net_weights.c"}
-    assert_source_is_clean(artifact, compiler, *(STRICT_C if target == "generic" else ()))
+    standard = STRICT_C if target == "generic" else ()
+    assert_source_is_clean(artifact.header, compiler, "-O2", "-c", *standard)
 
 
 def test_source_is_generic_by_default_and_needs_no_flags(kiln):
@@ -314,4 +313,4 @@ def test_hostile_names_stay_text(kiln, role, emit):
     assert_header_is_valid(artifact.header)
     if emit == "c":
         for compiler in ("gcc", "clang"):
-            assert_source_is_clean(artifact, compiler, *STRICT_C)
+            assert_source_is_clean(artifact.header, compiler, "-O2", "-c", *STRICT_C)

@@ -5,10 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from harness.build import SOURCE_ROOT, execute
+from harness.build import execute
+from harness.emulation import HOST
 from harness.models import normal, parse
 from harness.reports import analyze, by
-from harness.toolchain import WARNINGS
+from harness.toolchain import PROGRAMS
 
 HEADING = "kiln_backend 1\nname test\n"
 NEGATE = "pattern negate { step: Neg }"
@@ -212,10 +213,7 @@ def test_compile_without_a_description_removes_only_kilns_old_regions(kiln, emit
 @pytest.mark.parametrize("emit", ["so", "a", "c"])
 def test_failure_of_a_driver_is_the_artifacts_error_code(kiln, emit):
     artifact = kiln.compile(TWO_REGIONS, "--backend", describe(kiln, NEGATE), emit=emit)
-    code = artifact.path.glob("*.c") if emit == "c" else [artifact.path]
-    source, program = SOURCE_ROOT / "tests/e2e/programs/failing_driver.c", kiln.folder / "user"
-    flags = (*WARNINGS, "-std=c11", "-pedantic", f"-I{artifact.header.parent}")
-    execute("cc", *flags, source, *code, "-lm", "-o", program)
+    program = HOST.build(artifact, PROGRAMS / "failing_driver.c", "-std=c11", "-pedantic")
     assert execute(program).stdout.splitlines() == [
         "none: no driver",
         "own: failed",

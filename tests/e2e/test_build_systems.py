@@ -16,6 +16,7 @@ import pytest
 from harness.build import SOURCE_ROOT, execute
 from harness.client import files_in
 from harness.models import normal, parse
+from harness.toolchain import require
 
 PROJECT = SOURCE_ROOT / "deploy/examples/project"
 AWKWARD = "a b$c#d.data"
@@ -68,8 +69,7 @@ def test_cmake_follows_the_platform_being_built_for(system, output, project, ins
         "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
         "-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc",
     ]
-    if not shutil.which("aarch64-linux-gnu-gcc"):
-        pytest.skip("there is no cross compiler for aarch64")
+    require("aarch64-linux-gnu-gcc")
     execute("cmake", "-B", "build", *cross, cwd=project, env=installed)
     execute("cmake", "--build", "build", cwd=project, env=installed)
     assert (project / "build/kiln/head" / output).exists()

@@ -1,6 +1,5 @@
 """`kiln check` lists every obstacle in a model at once, and compiles nothing."""
 
-import json
 import re
 
 import onnx
@@ -31,7 +30,7 @@ def test_sound_model_passes_and_nothing_is_compiled(start_daemon, connect):
         parse("(float[n,3] x) => (float[n,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
     )
     assert kiln("check", model, "--dim", "n=1..4").stdout == "no obstacles\n"
-    stats = json.loads(kiln("stats", "--json").stdout)
+    stats = kiln.stats()
     assert stats["compiles"] == stats["cache_artifacts"] == 0
     kiln.compile(model, "--dim", "n=1..4")
     assert_matches(obstacles(kiln, model), "free dimension 'n'")

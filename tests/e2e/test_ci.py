@@ -113,7 +113,7 @@ def test_an_untrusted_branch_reads_the_server_and_adds_nothing(runners, start_da
     assert job(2, reader) == ["miss", "miss"]
     assert "only the right 'read'" in runners.result.stderr
     assert "error" not in runners.result.stderr
-    stats = json.loads(connect(server)("stats", "--json", env={"KILN_TOKEN": reader}).stdout)
+    stats = connect(server).stats(env={"KILN_TOKEN": reader})
     assert stats["cache_artifacts"] == 2
 
 

@@ -140,7 +140,7 @@ def test_stats_count_requests(start_daemon, connect):
     kiln = connect(start_daemon())
     kiln.compile(layer())
     kiln.compile(layer())
-    stats = json.loads(kiln("stats", "--json").stdout)
+    stats = kiln.stats()
     assert (stats["hits"], stats["misses"]) == (1, 1)
     assert kiln("--version").stdout == f"kiln {stats['version']}\n"
     assert (stats["hit_rate"], stats.pop("jobs"), stats.pop("recent_failures")) == (0.5, [], [])

@@ -7,14 +7,9 @@ import pytest
 from onnxruntime.quantization import QuantType
 
 from harness import tflite_cases as cases
-from harness.firmware import (
-    ANY_MODEL,
-    CMSIS_NN,
-    library_calls,
-    quantize_with_onnxruntime,
-    run_firmware,
-)
+from harness.firmware import ANY_MODEL, CMSIS_NN, library_calls, run_firmware
 from harness.models import normal, parse
+from harness.quantizer import quantize
 from harness.reference import run_onnxruntime
 from harness.tflite import RELU6, SAME, Net, options
 from harness.tflite_cases import Cases
@@ -158,7 +153,7 @@ def test_batch_may_be_free(kiln):
     assert set(calls) == {"arm_convolve_s8", "arm_fully_connected_s8", "arm_softmax_s8"}
 
 
-def quantized_by_onnxruntime(folder, activations, per_channel):
+def quantized_by_onnxruntime(kiln, activations, per_channel):
     model = parse(
         """(float[1,3,12,12] x) => (float[1,5] y) {
             a = Conv<pads = [1,1,1,1]>(x, w1, b)
@@ -179,7 +174,7 @@ def quantized_by_onnxruntime(folder, activations, per_channel):
     inputs = {"x": normal(1, 3, 12, 12)}
 
     settings = {"activation_type": QuantType[activations], "per_channel": per_channel}
-    return quantize_with_onnxruntime(model, inputs, folder / "int8.onnx", **settings), inputs
+    return quantize(kiln.save(model), [inputs], **settings), inputs
 
 
 each_scheme = pytest.mark.parametrize("scheme", [("QInt8", False), ("QUInt8", True)], ids=str)
@@ -187,7 +182,7 @@ each_scheme = pytest.mark.parametrize("scheme", [("QInt8", False), ("QUInt8", Tr
 
 @each_scheme
 def test_onnxruntimes_quantizer_is_offloaded(kiln, scheme):
-    calls = library_calls(offloaded(kiln, quantized_by_onnxruntime(kiln.folder, *scheme)[0]))
+    calls = library_calls(offloaded(kiln, quantized_by_onnxruntime(kiln, *scheme)[0]))
     # Quantizing the input, putting the channels first for Flatten, and dequantizing the output.
     assert calls.pop("kiln") == 3
     assert calls.total() == 6
@@ -196,7 +191,7 @@ def test_onnxruntimes_quantizer_is_offloaded(kiln, scheme):
 @pytest.mark.heavy
 @each_scheme
 def test_onnxruntimes_quantizer_with_the_library(kiln, scheme):
-    model, inputs = quantized_by_onnxruntime(kiln.folder, *scheme)
+    model, inputs = quantized_by_onnxruntime(kiln, *scheme)
     assert_library_gives_the_same_bits(kiln, model, inputs, "cortex-m4")
 
 

@@ -7,7 +7,6 @@ import numpy as np
 import onnx
 import pytest
 
-from harness.build import execute
 from harness.libraries import (
     EXAMPLES,
     HEADER,
@@ -17,6 +16,7 @@ from harness.libraries import (
 )
 from harness.models import normal, parse
 from harness.reference import assert_close
+from harness.toolchain import build_shared_object
 
 FUSED = '<domain: "acme", opset_import: ["": 18], fused: 1>\n'
 X = normal(4, 24)
@@ -73,8 +73,7 @@ def test_microcontroller_stages_only_what_is_marked(kiln):
     )
     assert plain.contents["model.c"].count(b"static int kernel_") == 3
     assert marked.contents["model.c"].count(b"static int kernel_") == 1
-    built = kiln.folder / "marked.so"
-    execute("cc", "-shared", "-fPIC", *marked.path.glob("*.c"), "-lm", "-o", built)
+    built = build_shared_object(marked.header, kiln.folder / "marked.so", flags=[])
     total = np.sqrt(X.max(-1, keepdims=True) - X).sum(-1, keepdims=True)
     assert_close(kiln.run(built, {"x": X}), [np.sin(X) * total])
 

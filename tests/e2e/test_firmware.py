@@ -11,6 +11,7 @@ from harness.firmware import ANY_MODEL, CMSIS_NN, library_calls, run_firmware
 from harness.reference import assert_close, run_onnxruntime
 from harness.tflite import assert_within_steps
 from harness.tflite_cases import Cases
+from harness.toolchain import STRICT_C, WARNINGS
 
 STROKES = SOURCE_ROOT / "deploy/examples/strokes.onnx"
 MAX_STACK = 1024
@@ -160,7 +161,7 @@ def test_target_implies_source_and_prints_its_needs(kiln):
     workspace = re.search(r"MODEL_WORKSPACE_SIZE (\d+)", (folder / "model.h").read_text())[1]
     assert re.match(rf"flash: \d+ bytes .*\nRAM: {workspace} bytes ", result.stdout)
     assert "parallel_for" not in (folder / "model.c").read_text()
-    execute("cc", "-std=c99", "-pedantic", "-Wall", "-Werror", "-fsyntax-only", folder / "model.c")
+    execute("cc", *STRICT_C, *WARNINGS, "-fsyntax-only", folder / "model.c")
 
 
 def test_binaries_are_refused(kiln):

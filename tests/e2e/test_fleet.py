@@ -13,9 +13,10 @@ import pytest
 from harness.balancer import Balancer, forward
 from harness.build import wait_until
 from harness.daemon import fetch
-from harness.fleet import Fleet, require, reserve_ports, taken_ports
+from harness.fleet import Fleet, reserve_ports, taken_ports
 from harness.models import normal, parse
 from harness.rpc import Rpc, matmul
+from harness.toolchain import require
 
 pytestmark = pytest.mark.heavy
 

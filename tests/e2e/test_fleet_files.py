@@ -6,7 +6,8 @@ import re
 from harness.build import execute
 from harness.certificates import make_identity
 from harness.daemon import fetch, run_kilnd
-from harness.fleet import FILES, require
+from harness.fleet import FILES
+from harness.toolchain import require
 
 ALERTS = FILES / "alerts.yml"
 

@@ -10,6 +10,7 @@ from onnxruntime import quantization
 from harness.batch import Batch, Weight
 from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS
+from harness.quantizer import quantize
 from harness.reference import run_onnxruntime, run_reference
 from harness.sketch import Sketch
 from harness.toolchain import build_shared_object, skip_unless_cpu_runs
@@ -166,37 +167,34 @@ def test_a_sum_too_long_for_an_int32_is_right(kiln):
     np.testing.assert_allclose(y, [[-128 * 255 * 70000]], rtol=1e-2)
 
 
-class Calibration:
-    def __init__(self, path, spread):
-        self.feeds = iter([{name: spread * x for name, x in random_inputs(path).items()}])
-
-    def get_next(self):
-        return next(self.feeds, None)
-
-
 def statically(form, activations, weights):
-    def quantize(source, path, seed):
-        data = Calibration(source, spread=1 + 2 * seed)
+    def quantizer(source, seed):
+        sample = {name: (1 + 2 * seed) * x for name, x in random_inputs(source).items()}
         types = {"activation_type": activations, "weight_type": weights}
-        quantization.quantize_static(source, path, data, form, per_channel=True, **types)
+        return quantize(source, [sample], quant_format=form, per_channel=True, **types)
 
-    return quantize
+    return quantizer
+
+
+def dynamically(source, _seed):
+    path = source.with_name("dynamic.onnx")
+    quantization.quantize_dynamic(source, path)
+    return path
 
 
 UINT8, INT8 = quantization.QuantType.QUInt8, quantization.QuantType.QInt8
 QUANTIZERS = {
     "inverted_residual": statically(quantization.QuantFormat.QDQ, INT8, INT8),
     "residual": statically(quantization.QuantFormat.QOperator, UINT8, UINT8),
-    "squeeze_excite": lambda source, path, _: quantization.quantize_dynamic(source, path),
+    "squeeze_excite": dynamically,
 }
 
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", QUANTIZERS)
-def test_a_model_quantized_anew_compiles_no_kernel(kiln, tmp_path, name):
+def test_a_model_quantized_anew_compiles_no_kernel(kiln, name):
     for seed in range(2):
-        path = tmp_path / f"{seed}.onnx"
-        QUANTIZERS[name](kiln.save(NETWORKS[name](seed=seed)), path, seed)
+        path = QUANTIZERS[name](kiln.save(NETWORKS[name](seed=seed)), seed)
         artifact = kiln.compile(path)
     assert (artifact.report["cache"], artifact.report["kernels_compiled"]) == ("miss", 0)
     inputs = random_inputs(path)

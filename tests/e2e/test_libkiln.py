@@ -9,14 +9,14 @@ import grpc
 import pytest
 
 from harness.balancer import Balancer
-from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute
+from harness.build import TIMEOUT, environment, execute
 from harness.copy_artifact import build_copy_artifact
 from harness.http2 import END_HEADERS, END_STREAM, Kind, frame_bytes, header_block
 from harness.models import parse
 from harness.scripted_daemon import diagnostic
-from harness.toolchain import WARNINGS
+from harness.toolchain import PROGRAMS, WARNINGS
 
-SOURCE = SOURCE_ROOT / "tests/e2e/programs/libkiln_user.c"
+SOURCE = PROGRAMS / "libkiln_user.c"
 LANGUAGES = {"c": ("cc", "-std=c99"), "c++": ("c++", "-std=c++11", "-x", "c++")}
 HEADERS = {"kiln": "kiln.h", "kiln-loader": "kiln_loader.h", "kiln-report": "kiln_report.h"}
 MODEL = parse("(float[4] x) => (float[4] y) { y = Relu(x) }").SerializeToString()

@@ -96,7 +96,7 @@ def test_stats_show_jobs_and_failures(start_gated, gate, connect):
     (queued,) = enqueue(Rpc(daemon), [1])
     complaint = Rpc(daemon).compile(b"junk").details
     kiln = connect(daemon)
-    stats = json.loads(kiln("stats", "--json").stdout)
+    stats = kiln.stats()
     assert [(job["stage"], job["waiters"]) for job in stats["jobs"]] == [("cc", 1), ("queue", 1)]
     (failure,) = stats["recent_failures"]
     assert (failure["status"], failure["message"]) == ("INVALID_ARGUMENT", complaint)

@@ -4,7 +4,6 @@ import ctypes
 import fcntl
 import json
 import re
-import shutil
 import socket
 import subprocess
 import urllib.error
@@ -17,6 +16,7 @@ from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute, wait_until
 from harness.daemon import Daemon, fetch
 from harness.models import parse
 from harness.rpc import Code, Rpc, chunks, matmul, message, start
+from harness.toolchain import require
 
 pytestmark = pytest.mark.threads
 
@@ -132,8 +132,7 @@ def test_metrics_count_what_happened(metrics):
 
 
 def test_promtool_passes_the_metrics(metrics):
-    if not shutil.which("promtool"):
-        pytest.skip("promtool is not on PATH")
+    require("promtool")
     subprocess.run(["promtool", "check", "metrics"], input=metrics.encode(), check=True)
 
 

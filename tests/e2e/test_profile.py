@@ -61,7 +61,7 @@ def test_the_timed_build_has_the_kernels_of_the_real_artifact(start_daemon, conn
     kiln = connect(start_daemon())
     compiled = kiln.compile(layers(), BOUND).report["kernels_compiled"]
     rows = profile(kiln, layers(), {"x": normal(5, 8)}, BOUND, "--no-values", "--analysis", "cost")
-    counters = json.loads(kiln("stats", "--json").stdout)
+    counters = kiln.stats()
     assert (counters["compiles"], counters["kernels_compiled"]) == (2, compiled)
     assert sum(row["percent"] or 0 for row in rows) == pytest.approx(100, abs=0.01)
     assert [row["macs"] for row in rows] == [

@@ -12,6 +12,7 @@ from onnxruntime import quantization
 
 from harness.models import graph_inputs, random_inputs, type_code
 from harness.networks import NETWORKS
+from harness.quantizer import quantize
 from harness.reference import run_onnxruntime
 
 CORPUS_MODELS = ["ic", "kws", "ad_ref", "ic_ref", "kws_ref", "vww_ref"]
@@ -142,23 +143,14 @@ def test_whole_minilm(suite, kiln):
         assert relative_rms(actual, expected) <= 0.01
 
 
-class Calibration:
-    def __init__(self, path):
-        self.feeds = (random_inputs(path, seed) for seed in range(4))
-
-    def get_next(self):
-        return next(self.feeds, None)
-
-
 @pytest.mark.heavy
 @pytest.mark.parametrize("name", ["residual", "squeeze_excite"])
-def test_network_in_operator_form(kiln, tmp_path, name):
-    source, path = kiln.save(NETWORKS[name]()), tmp_path / "quantized.onnx"
+def test_network_in_operator_form(kiln, name):
+    source = kiln.save(NETWORKS[name]())
     unsigned = quantization.QuantType.QUInt8
-    quantization.quantize_static(
+    path = quantize(
         source,
-        path,
-        Calibration(source),
+        [random_inputs(source, seed) for seed in range(4)],
         quant_format=quantization.QuantFormat.QOperator,
         activation_type=unsigned,
         weight_type=unsigned,

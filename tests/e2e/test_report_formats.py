@@ -5,7 +5,6 @@ import io
 import json
 import math
 import re
-import shutil
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -17,6 +16,7 @@ from onnx import TensorProto, helper
 from harness.build import execute
 from harness.models import normal, parse
 from harness.reports import analyze
+from harness.toolchain import require
 
 NAMES = [
     'a "quoted", name',
@@ -47,10 +47,6 @@ def render(kiln, model, form, *flags, command="analyze"):
     path = kiln.folder / f"report.{form}"
     kiln(command, kiln.save(model), "--format", form, "-o", path, *flags)
     return path
-
-
-def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not installed")
 
 
 def test_pandas_reads_the_csv_as_it_is(kiln):
@@ -92,8 +88,9 @@ def test_the_aligned_table_has_a_line_for_each_row_and_no_control_character(kiln
 
 
 def test_graphviz_draws_names_as_text(kiln):
+    require("dot")
     path = render(kiln, chain(NAMES[:-1]), "dot", "--analysis", "cost,shapes")
-    drawing = execute(program("dot"), "-Tsvg", path).stdout
+    drawing = execute("dot", "-Tsvg", path).stdout
     lines = [html.unescape(line) for line in re.findall(r"<text[^>]*>(.*?)</text>", drawing)]
     assert {name for name in NAMES[:-1] if "\n" not in name} | {"two", "macs: 32"} <= set(lines)
     assert drawing.count('class="edge"') == len(NAMES)
@@ -114,6 +111,7 @@ def test_a_report_is_larger_than_any_message(kiln):
 
 def in_chromium(page: Path, script: str):
     """Open the page with no network, run the body of a function, and return its result."""
+    require("chromium")
     harness = f"""<script>
         const faults = [];
         addEventListener("error", (event) => faults.push(event.message));
@@ -144,7 +142,7 @@ def in_chromium(page: Path, script: str):
         *("--no-proxy-server", "--window-size=1500,950", f"--user-data-dir={page.parent}/browser"),
     )
     home = {"HOME": str(page.parent)}
-    dom = execute(program("chromium"), *flags, "--dump-dom", tested.as_uri(), env=home).stdout
+    dom = execute("chromium", *flags, "--dump-dom", tested.as_uri(), env=home).stdout
     outcome = json.loads(unquote(re.findall(r"<body>(%7B.*?)</body>", dom)[0]))
     assert outcome["faults"] == []
     return outcome["result"]

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from onnxruntime.quantization import QuantFormat
 
-from harness.firmware import quantize_with_onnxruntime
 from harness.models import normal, parse
+from harness.quantizer import quantize
 from harness.reference import assert_close, run_onnxruntime
 from harness.sketch import Sketch
 from harness.tflite import Net
@@ -163,7 +163,7 @@ def test_qlinear_operators_round_as_their_qdq_form(kiln, per_channel):
     inputs, outputs = {"x": normal(2, 3, 8, 8)}, []
     for form in "QDQ", "QOperator":
         settings = {"quant_format": QuantFormat[form], "per_channel": per_channel}
-        path = quantize_with_onnxruntime(model, inputs, kiln.folder / f"{form}.onnx", **settings)
+        path = quantize(kiln.save(model), [inputs], **settings)
         artifact = kiln.compile(path, "--target", "cortex-m4", "--rounding", "tflite", emit="c")
         assert (artifact.path / "model.c").read_text().count("= kiln_compact_convolution(") == 2
         outputs.append(kiln.run(on_this_machine(artifact), inputs)[0])

@@ -8,9 +8,13 @@ import numpy as np
 import pytest
 
 from harness.batch import Batch, Weight
-from harness.build import execute
 from harness.models import type_code
-from harness.toolchain import WARNINGS, build_shared_object, needed_flags, skip_unless_cpu_runs
+from harness.toolchain import (
+    STRICT_C,
+    assert_source_is_clean,
+    build_shared_object,
+    skip_unless_cpu_runs,
+)
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 NARROW = [np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fnuz, ml_dtypes.float8_e8m0fnu]
@@ -115,10 +119,9 @@ def half_casts():
 
 
 def assert_no_warnings(artifact, target):
-    standard = ("-std=c99", "-pedantic") if target == "generic" else ()
-    flags = (*WARNINGS, *standard, *needed_flags(artifact.header), "-fsyntax-only")
+    standard = STRICT_C if target == "generic" else ()
     for compiler in ("gcc", "clang"):
-        execute(compiler, *flags, *sorted(artifact.path.glob("*.c")))
+        assert_source_is_clean(artifact.header, compiler, "-fsyntax-only", *standard)
 
 
 @pytest.mark.parametrize("make_batch", [integer_edges, cast_edges])

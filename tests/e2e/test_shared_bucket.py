@@ -9,16 +9,9 @@ from botocore.credentials import Credentials
 
 from harness.daemon import run_kilnd
 from harness.rpc import Rpc, matmul
-from harness.stores import ScriptedStore
 
 LASTING = Credentials("AKIALASTING", "last/ing+secret")
 TEMPORARY = Credentials("ASIATEMPORARY", "tempo:rary=secret", "To/ken+" * 300 + "==")
-
-
-@pytest.fixture
-def store():
-    with ScriptedStore() as running:
-        yield running
 
 
 @pytest.fixture

@@ -19,12 +19,6 @@ PATIENT = ("--shared-cache-timeout", "10m")
 
 
 @pytest.fixture
-def store():
-    with ScriptedStore() as running:
-        yield running
-
-
-@pytest.fixture
 def node(start_daemon, store):
     """Starts an empty daemon in front of the store."""
     return lambda *flags, url=None, env=None: start_daemon(
@@ -65,7 +59,7 @@ def test_nginx_as_the_manual_configures_it(start_daemon, connect, tmp_path):
         assert (built.report["cache"], fetched.report["cache"]) == ("miss", "shared")
         assert (fetched.contents, fetched.report["uploaded_bytes"]) == (built.contents, 0)
         assert connect(second).compile(two_layers(0)).report["cache"] == "hit"
-        assert json.loads(connect(second)("stats", "--json").stdout)["hit_rate"] == 1
+        assert connect(second).stats()["hit_rate"] == 1
 
         retrained = connect(third).verify(two_layers(1)).report
         assert (retrained["cache"], retrained["kernels_compiled"]) == ("miss", 0)

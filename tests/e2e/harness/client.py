@@ -91,6 +91,9 @@ class Kiln:
         assert process.returncode == 0, shown
         return shown.decode()
 
+    def stats(self, env: Mapping[str, str] | None = None) -> Any:
+        return json.loads(self("stats", "--json", env=env).stdout)
+
     def save(self, model: Model) -> Path:
         if isinstance(model, Path):
             return model

@@ -1,19 +1,15 @@
 """Builds programs for other CPUs, and runs them under qemu-user."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from harness.build import Argument, execute
 from harness.client import Artifact
 from harness.models import Tensor
-from harness.toolchain import WARNINGS, needed_flags
-
-_GENERAL_CALL = Path(__file__).parents[1] / "programs/general_call.c"
+from harness.toolchain import PROGRAMS, WARNINGS, needed_flags, require
 
 
 @dataclass(frozen=True)
@@ -22,9 +18,7 @@ class Machine:
     emulator: tuple[str, ...] = ()
 
     def skip_unless_installed(self) -> None:
-        for program in (self.compiler, *self.emulator[:1]):
-            if not shutil.which(program):
-                pytest.skip(f"{program} is not installed")
+        require(self.compiler, *self.emulator[:1])
 
     def build(self, artifact: Artifact, main: Path, *flags: Argument) -> Path:
         """Link `main` with an artifact of any form."""
@@ -51,7 +45,7 @@ class Caller:
 
     def __init__(self, artifact: Artifact, machine: Machine = HOST) -> None:
         self.machine = machine
-        self.program = machine.build(artifact, _GENERAL_CALL, "-O2")
+        self.program = machine.build(artifact, PROGRAMS / "general_call.c", "-O2")
 
     def run(
         self, x: Tensor, on: Machine | None = None, threads: int = 1, status: int = 0

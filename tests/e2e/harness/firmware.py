@@ -2,26 +2,22 @@
 
 import os
 import re
-import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
-import onnx
 import pytest
-from onnxruntime.quantization import quantize_static
 
 from harness.build import SOURCE_ROOT, Argument, execute
 from harness.client import Kiln
-from harness.models import Model, Tensor, Tensors
+from harness.models import Model, Tensor
+from harness.toolchain import PROGRAMS, require
 
 RUN = SOURCE_ROOT / "deploy/examples/firmware/run.sh"
-ANY_MODEL = SOURCE_ROOT / "tests/e2e/programs/board_tensors.c"
+ANY_MODEL = PROGRAMS / "board_tensors.c"
 CMSIS_NN = ("--backend", "cmsis-nn")
 
 
@@ -65,22 +61,8 @@ def library_calls(source: Path) -> Counter[str]:
     return calls
 
 
-def quantize_with_onnxruntime(
-    model: onnx.ModelProto, inputs: Tensors, path: Path, **settings: Any
-) -> Path:
-    """Write the model as ONNX Runtime's quantizer makes it, calibrated on these inputs."""
-    samples = iter([inputs])
-    reader = SimpleNamespace(get_next=lambda: next(samples, None))
-    original = path.with_suffix(".float.onnx")
-    onnx.save(model, original)
-    quantize_static(original, path, reader, **settings)
-    return path
-
-
 def _environment(kiln: Kiln, target: str, options: Sequence[Argument]) -> dict[str, str]:
-    for program in "arm-none-eabi-gcc", "qemu-system-arm":
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not on PATH")
+    require("arm-none-eabi-gcc", "qemu-system-arm")
     prefix = os.environ.get("CMSIS_NN_PREFIX", "")
     library = f"lib/{target}/libcmsis-nn.a"
     if "cmsis-nn" in options and not (prefix and Path(prefix, library).exists()):

@@ -2,31 +2,16 @@
 
 import os
 import re
-import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
-from harness.build import (
-    SOURCE_ROOT,
-    Build,
-    assert_no_sanitizer_report,
-    execute,
-    wait_until,
-)
+from harness.build import SOURCE_ROOT, Build, assert_no_sanitizer_report, execute, wait_until
 from harness.daemon import fetch
 
 FILES = SOURCE_ROOT / "deploy/fleet"
-
-
-def require(*programs: str) -> None:
-    for program in programs:
-        if not shutil.which(program):
-            pytest.skip(f"{program} is not on PATH")
 
 
 def taken_ports(first: int) -> list[int]:

@@ -1,6 +1,5 @@
 """Servers for a shared cache: a real nginx, and one that misbehaves on demand."""
 
-import shutil
 import socket
 import ssl
 import subprocess
@@ -11,10 +10,9 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import pytest
-
 from harness.build import wait_until
 from harness.certificates import Identity
+from harness.toolchain import require
 
 
 @dataclass(frozen=True)
@@ -114,7 +112,7 @@ def _is_listening(port: int) -> bool:
 @contextmanager
 def run_nginx(folder: Path, location: str) -> Iterator[str]:
     """Serve one `location` block, whose relative paths start at `folder`, and yield the URL."""
-    program = shutil.which("nginx") or pytest.skip("nginx is not on PATH")
+    require("nginx")
     # A socket that doesn't listen keeps the port from others, and shares it with nginx.
     with socket.socket() as reservation:
         reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
@@ -122,7 +120,7 @@ def run_nginx(folder: Path, location: str) -> Iterator[str]:
         port = reservation.getsockname()[1]
         text = _NGINX_CONFIGURATION.format(port=port, location=location)
         (folder / "nginx.conf").write_text(text)
-        process = subprocess.Popen([program, "-p", folder, "-c", "nginx.conf", "-e", "nginx.log"])
+        process = subprocess.Popen(["nginx", "-p", folder, "-c", "nginx.conf", "-e", "nginx.log"])
         try:
             wait_until(lambda: _is_listening(port))
             yield f"http://127.0.0.1:{port}"

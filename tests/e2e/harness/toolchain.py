@@ -1,14 +1,17 @@
-"""Builds generated C as a user would, and tells what this CPU can run."""
+"""Builds generated C as a user would, and tells what this machine can run."""
 
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 import pytest
 
-from harness.build import execute
+from harness.build import SOURCE_ROOT, execute
 
+PROGRAMS = SOURCE_ROOT / "tests/e2e/programs"
 WARNINGS = ("-Wall", "-Wextra", "-Werror")
+STRICT_C = ("-std=c99", "-pedantic")
 
 # As /proc/cpuinfo spells them.
 _V3_FLAGS = {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe"}
@@ -24,6 +27,12 @@ _NEEDED_FLAGS = {
 # C source for x86-64-v4 is written in GCC's vector types, which these flags split up for AVX2.
 # gcc takes half a minute to optimize the pieces.
 V4_ON_AVX2 = ("-O0", "-march=x86-64-v3", "-Wno-psabi", "-DKILN_SKIP_CPU_CHECK")
+
+
+def require(*programs: str) -> None:
+    for program in programs:
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not on PATH")
 
 
 def cpu_runs(target: str) -> bool:
@@ -43,6 +52,13 @@ def needed_flags(header: Path) -> list[str]:
     macro = re.search(r'^#define \w+_CFLAGS\s+"(.*)"', header.read_text(), re.MULTILINE)
     assert macro, f"{header} names no flags"
     return macro[1].split()
+
+
+def assert_source_is_clean(header: Path, compiler: str, *flags: str) -> None:
+    """The C source beside `header` draws no warning. `flags` has -c or -fsyntax-only."""
+    sources = sorted(header.parent.glob("*.c"))
+    flags = (*WARNINGS, *needed_flags(header), *flags)
+    assert execute(compiler, *flags, *sources, cwd=header.parent.parent).stderr == ""
 
 
 def build_shared_object(
