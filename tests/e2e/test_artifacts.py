@@ -241,7 +241,7 @@ def test_missing_instructions_are_an_error(kiln):
     model = residual()
     inputs = random_inputs(model)
     path = kiln.compile(model, "--target", "x86-64-v4").path
-    assert "avx512" in kiln("run", path, *kiln.save_inputs(inputs), "-o", "out", status=1).stderr
+    assert "avx512" in kiln.failed_run(path, inputs)
 
     library = Library(path)
     call = library.bind(inputs)

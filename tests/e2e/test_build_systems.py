@@ -15,7 +15,7 @@ import pytest
 
 from harness.build import SOURCE_ROOT, execute
 from harness.client import files_in
-from harness.models import normal, parse
+from harness.models import dense, normal, parse
 from harness.toolchain import require
 
 PROJECT = SOURCE_ROOT / "deploy/examples/project"
@@ -180,7 +180,7 @@ def test_wrong_flags(kiln, tmp_path, flags, status, message):
 
 
 def test_no_daemon_leaves_only_the_outputs(kiln, tmp_path):
-    model = parse("(float[1,600] x) => (float[1,600] y) { y = MatMul(x, w) }", w=normal(600, 600))
+    model = dense(1, 600, 600)
     expected, path = kiln.compile(model), kiln.save(model)
     room = tmp_path / "room"
     room.mkdir()

@@ -5,7 +5,7 @@ import re
 import onnx
 import pytest
 
-from harness.models import normal, parse
+from harness.models import dense, normal, parse
 
 
 def obstacles(kiln, model, *options):
@@ -26,9 +26,7 @@ def assert_matches(found, *patterns):
 
 def test_sound_model_passes_and_nothing_is_compiled(start_daemon, connect):
     kiln = connect(start_daemon())
-    model = kiln.save(
-        parse("(float[n,3] x) => (float[n,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
-    )
+    model = kiln.save(dense("n"))
     assert kiln("check", model, "--dim", "n=1..4").stdout == "no obstacles\n"
     stats = kiln.stats()
     assert stats["compiles"] == stats["cache_artifacts"] == 0

@@ -9,8 +9,7 @@ import pytest
 
 from harness.build import execute
 from harness.client import Kiln
-from harness.models import normal, parse, random_inputs
-from harness.reference import assert_close, run_onnxruntime
+from harness.models import dense, random_inputs
 
 COMMANDS = [
     "compile",
@@ -30,10 +29,6 @@ COMMANDS = [
     "start",
     "stop",
 ]
-
-
-def layer():
-    return parse("(float[2,30] x) => (float[2,40] y) { y = MatMul(x, w) }", w=normal(30, 40))
 
 
 @pytest.fixture
@@ -132,14 +127,14 @@ def test_result_that_cannot_be_written_is_a_failure(build):
 
 
 def test_hash_is_the_graph_hash_alone(kiln):
-    model = kiln.save(layer())
+    model = kiln.save(dense())
     assert kiln("hash", model).stdout == kiln.compile(model).report["graph_hash"] + "\n"
 
 
 def test_stats_count_requests(start_daemon, connect):
     kiln = connect(start_daemon())
-    kiln.compile(layer())
-    kiln.compile(layer())
+    kiln.compile(dense())
+    kiln.compile(dense())
     stats = kiln.stats()
     assert (stats["hits"], stats["misses"]) == (1, 1)
     assert kiln("--version").stdout == f"kiln {stats['version']}\n"
@@ -161,13 +156,13 @@ def test_stop_ends_a_named_daemon(start_daemon, connect):
 
 def test_json_stays_valid_for_any_path(kiln):
     name = 'a"\\\n\udcffé.so'
-    report = json.loads(kiln("compile", kiln.save(layer()), "-o", name, "--json").stdout)
+    report = json.loads(kiln("compile", kiln.save(dense()), "-o", name, "--json").stdout)
     assert report["files"][0] == name.replace("\udcff", "\ufffd")
 
 
 def test_dump_of_a_cached_model(kiln, tmp_path):
-    kiln.compile(layer())
-    kiln.compile(layer(), "--dump", "stages")
+    kiln.compile(dense())
+    kiln.compile(dense(), "--dump", "stages")
     files = sorted((tmp_path / "stages").iterdir())
     assert files[0].name == "01-import.txt" and "MatMul" in files[0].read_text()
     assert [int(file.name[:2]) for file in files] == list(range(1, len(files) + 1))
@@ -175,15 +170,15 @@ def test_dump_of_a_cached_model(kiln, tmp_path):
 
 def test_model_with_external_data(kiln, tmp_path):
     path = tmp_path / "external.onnx"
-    onnx.save(layer(), path, save_as_external_data=True, location="weights.bin")
+    onnx.save(dense(2, 30, 40), path, save_as_external_data=True, location="weights.bin")
     assert path.stat().st_size < 1000
     inputs = random_inputs(path)
-    assert_close(kiln.run(kiln.compile(path), inputs), run_onnxruntime(path, inputs))
-    assert kiln.graph_hash(path) == kiln.graph_hash(layer())
+    kiln.check(kiln.compile(path), path, inputs)
+    assert kiln.graph_hash(path) == kiln.graph_hash(dense(2, 30, 40))
 
 
 def test_a_shared_object_with_another_forms_name_gets_a_warning(kiln):
-    model = kiln.save(layer())
+    model = kiln.save(dense())
     assert "add --emit a" in kiln("compile", model, "-o", "m.a").stderr
     assert "add --emit c" in kiln("compile", model, "-o", "m.c").stderr
     assert kiln("compile", model, "-o", "m.a", "--emit", "so").stderr == ""

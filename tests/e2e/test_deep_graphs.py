@@ -5,7 +5,6 @@ import onnx
 import pytest
 
 from harness.models import normal, parse, random_inputs
-from harness.reference import assert_close, run_onnxruntime
 
 LAYERS = 16
 
@@ -23,7 +22,7 @@ def check(kiln, model, options, *sizes):
     assert max(map(len, artifact.contents["model.c"].splitlines())) < 8000
     for size in sizes:
         inputs = random_inputs(model, **size)
-        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
+        kiln.check(artifact, model, inputs)
 
 
 def test_channel_shuffles(kiln):

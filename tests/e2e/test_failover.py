@@ -13,10 +13,10 @@ from harness.balancer import Balancer, forward, reply, reply_with_headers
 from harness.client import files_in
 from harness.daemon import fetch
 from harness.http2 import Kind, frame_bytes
-from harness.models import normal, parse
+from harness.models import dense, parse
 from harness.scripted_daemon import diagnostic
 
-MODEL = parse("(float[1,512] x) => (float[1,600] y) { y = MatMul(x, w) }", w=normal(512, 600))
+MODEL = dense(1, 512, 600)
 CHAIN = parse(
     "(float[4] t0) => (float[4] t300) {"
     + "".join(f"t{i + 1} = Sin(t{i})\n" for i in range(300))

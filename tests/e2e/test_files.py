@@ -8,8 +8,8 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from harness.models import normal, parse
-from harness.reference import assert_close, run_onnxruntime
+from harness.models import dense, normal, parse
+from harness.reference import assert_close
 
 # External data.
 
@@ -145,24 +145,19 @@ def test_model_over_two_gigabytes(kiln, tmp_path):
 
 def rows(first):
     """Return a model whose input's first axis is declared as this number or name, or not at all."""
-    model = parse("(float[?,3] x) => (float[?,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
+    model = dense("?")
     dim = model.graph.input[0].type.tensor_type.shape.dim[0]
     if first is not None:
         setattr(dim, "dim_value" if isinstance(first, int) else "dim_param", first)
     return model
 
 
-def assert_serves(kiln, artifact, model, inputs):
-    assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
-
-
 @pytest.mark.parametrize("first", [-1, 0, None, "", "?", "None", "batch"])
 def test_shape_frees_a_dimension_however_it_is_stored(kiln, first):
     artifact = kiln.compile(rows(first), "--shape", "x=1..5x3")
     for count in (1, 5):
-        assert_serves(kiln, artifact, rows(None), {"x": normal(count, 3)})
-    outside = kiln.save_inputs({"x": normal(6, 3)})
-    kiln("run", artifact.path, *outside, "-o", "outputs", status=1)
+        kiln.check(artifact, rows(None), {"x": normal(count, 3)})
+    assert "outside the bounds 1..5" in kiln.failed_run(artifact, {"x": normal(6, 3)})
 
 
 @pytest.mark.parametrize("first", [-1, None, "?"])
@@ -177,7 +172,7 @@ def test_dimension_of_zero_is_taken_as_it_stands_with_a_warning(kiln):
 def test_unnamed_dimensions_are_independent(kiln):
     model = parse("(float[?,3] a, float[3,?] b) => (float[?,?] y) { y = MatMul(a, b) }")
     artifact = kiln.compile(model, "--shape", "a=1..4x3", "--shape", "b=3x2..9")
-    assert_serves(kiln, artifact, model, {"a": normal(2, 3), "b": normal(3, 7)})
+    kiln.check(artifact, model, {"a": normal(2, 3), "b": normal(3, 7)})
 
 
 def test_input_without_a_shape_takes_any(kiln):
@@ -290,7 +285,7 @@ def test_stale_annotations_are_ignored(kiln):
     stale.graph.value_info.append(helper.make_tensor_value_info("h", TensorProto.INT8, [7]))
     stale.graph.value_info.append(helper.make_tensor_value_info("gone", TensorProto.FLOAT, [1]))
     assert kiln.graph_hash(stale) == kiln.graph_hash(layers())
-    assert_serves(kiln, kiln.compile(stale), layers(), {"x": normal(2, 3)})
+    kiln.check(kiln.compile(stale), layers(), {"x": normal(2, 3)})
 
 
 # Encodings of tensors.
@@ -329,10 +324,10 @@ def sparse_model(indices, as_node=False):
 @pytest.mark.parametrize("as_node", [False, True])
 @pytest.mark.parametrize("indices", [[1, 5], [[0, 1], [1, 2]]])
 def test_sparse_tensor_is_the_same_as_its_dense_form(kiln, indices, as_node):
-    dense = parse(
+    full = parse(
         "(float[2,3] x) => (float[2,3] y) { y = Add(x, w) }", w=np.float32([[0, 5, 0], [0, 0, 7]])
     )
-    assert kiln.graph_hash(sparse_model(indices, as_node)) == kiln.graph_hash(dense)
+    assert kiln.graph_hash(sparse_model(indices, as_node)) == kiln.graph_hash(full)
 
 
 @pytest.mark.parametrize("indices", [[1, 6], [-1, 2], [[0, 3], [1, 0]], [1], [[0], [1]]])

@@ -14,18 +14,13 @@ from harness.balancer import Balancer, forward
 from harness.build import wait_until
 from harness.daemon import fetch
 from harness.fleet import Fleet, reserve_ports, taken_ports
-from harness.models import normal, parse
+from harness.models import dense
 from harness.rpc import Rpc, matmul
 from harness.toolchain import require
 
 pytestmark = pytest.mark.heavy
 
 WITHOUT_STORE = ("node1", "node2", "node3", "balancer")
-
-
-def layer(seed, rows=4, columns=8):
-    graph = f"(float[1,{rows}] x) => (float[1,{columns}] y) {{ y = MatMul(x, w) }}"
-    return parse(graph, w=normal(rows, columns, seed=seed))
 
 
 @pytest.fixture
@@ -45,7 +40,7 @@ def configure(fleet, *lines):
 def test_each_model_compiles_once_and_a_new_node_gets_it_from_the_bucket(fleet, connect):
     fleet.start()
     kiln = connect(fleet)
-    models = [layer(seed) for seed in range(8)] + [layer(0, 1024, 2048)]
+    models = [dense(seed=seed) for seed in range(8)] + [dense(1, 1024, 2048)]
     with ThreadPoolExecutor(6) as pool:
         artifacts = list(pool.map(kiln.compile, [model for model in models for _ in range(3)]))
     assert [each.report["cache"] for each in artifacts].count("miss") == len(models)
@@ -79,7 +74,7 @@ def builds_going_on(kiln, built):
     def build(first_seed):
         for step in range(6000):
             seed = first_seed + (step if step % 2 else step % 20)
-            built.append((seed, kiln.compile(layer(seed), emit="c")))
+            built.append((seed, kiln.compile(dense(seed=seed), emit="c")))
             if enough.wait(0.1):
                 return
 
@@ -108,7 +103,7 @@ def compile_held_up(fleet, kiln, gate, columns):
 
     gate.close()
     with ThreadPoolExecutor() as pool:
-        compiling = pool.submit(kiln.verify, layer(0, columns=columns))
+        compiling = pool.submit(kiln.verify, dense(columns=columns))
         try:
             wait_until(gate.held)
             while not (node := find_node()):
@@ -145,12 +140,12 @@ def test_no_build_fails_when_nodes_and_the_store_come_and_go(fleet, connect, gat
         fleet("kill", "store")
         await_builds()
         wait_until(lambda: fleet.total("shared_errors_total"))
-        farm.verify(layer(0, columns=48))
+        farm.verify(dense(columns=48))
         written = fleet.total("shared_writes_total")
         fleet.start("store")
         wait_until(lambda: fleet.total("shared_writes_total") > written)
 
-    expected = {seed: kiln.compile(layer(seed), emit="c").contents for seed in dict(built)}
+    expected = {seed: kiln.compile(dense(seed=seed), emit="c").contents for seed in dict(built)}
     assert [seed for seed, artifact in built if artifact.contents != expected[seed]] == []
 
 
@@ -165,7 +160,7 @@ def test_a_node_killed_in_mid_transfer_fails_no_build(fleet, connect, direction)
     # The model is larger than all the buffers on its way.
     cut = forward(fleet, then=kill_the_node, **{direction: 1_500_000})
     with Balancer(cut, *[forward(fleet)] * 9) as wire:
-        connect(wire).verify(layer(0, 2048, 4096))
+        connect(wire).verify(dense(1, 2048, 4096))
     assert wire.connections > 1
 
 
@@ -180,7 +175,7 @@ def test_the_balancer_passes_on_answers_and_hangups_but_not_stop(fleet, connect,
         assert "name one node" in kiln(*line.split(), status=1).stderr
 
     gate.close()
-    with kiln.spawn("compile", kiln.save(layer(1)), "-o", "a.so") as client:
+    with kiln.spawn("compile", kiln.save(dense()), "-o", "a.so") as client:
         wait_until(gate.held)
         client.kill()
     gate.wait_for_held(0)

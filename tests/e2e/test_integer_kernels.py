@@ -11,7 +11,7 @@ from harness.batch import Batch, Weight
 from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS
 from harness.quantizer import quantize
-from harness.reference import run_onnxruntime, run_reference
+from harness.reference import assert_within_a_step, relative_rms, run_onnxruntime, run_reference
 from harness.sketch import Sketch
 from harness.toolchain import build_shared_object, skip_unless_cpu_runs
 
@@ -19,8 +19,8 @@ TARGETS = ["generic", "x86-64", "x86-64-v3", "x86-64-v3+vnni", "x86-64-v4", "x86
 SIGNS = list(itertools.product([np.uint8, np.int8], repeat=2))
 
 
-def codes(dtype, *shape, seed=0):
-    """Half are at the type's limits, where a saturating instruction would go wrong."""
+def extremes(dtype, *shape, seed=0):
+    """Of bytes, half are at the type's limits, where a saturating instruction would go wrong."""
     limits, generator = np.iinfo(dtype), np.random.default_rng([seed, *shape])
     wide = generator.integers(limits.min - 128, limits.max + 128, shape)
     return wide.clip(limits.min, limits.max).astype(dtype)
@@ -29,8 +29,8 @@ def codes(dtype, *shape, seed=0):
 def add_convolution(batch, signs, shape, filters, symmetric=False, **attributes):
     left, right = signs
     zero_points = Weight(left(77)), Weight(right(0 if symmetric else 101))
-    weights = Weight(codes(right, *filters))
-    batch.add("ConvInteger", codes(left, *shape), weights, *zero_points, **attributes)
+    weights = Weight(extremes(right, *filters))
+    batch.add("ConvInteger", extremes(left, *shape), weights, *zero_points, **attributes)
 
 
 def sampled(target):
@@ -40,9 +40,9 @@ def sampled(target):
 def products():
     batch, usual = Batch(21), (np.uint8, np.int8)
     for (left, right), depth in zip(SIGNS, (3, 40, 23, 6), strict=True):
-        weights = Weight(codes(right, depth, 19))
-        batch.add("MatMulInteger", codes(left, 2, depth), weights, left(9), Weight(right(3)))
-    batch.add("MatMulInteger", codes(np.int8, 2, 3, 9), codes(np.uint8, 2, 9, 5))
+        weights = Weight(extremes(right, depth, 19))
+        batch.add("MatMulInteger", extremes(left, 2, depth), weights, left(9), Weight(right(3)))
+    batch.add("MatMulInteger", extremes(np.int8, 2, 3, 9), extremes(np.uint8, 2, 9, 5))
     add_convolution(batch, usual, (1, 3, 6, 5), (9, 3, 3, 3), True, pads=[1] * 4, strides=[2, 2])
     add_convolution(batch, SIGNS[2], (1, 8, 4), (5, 8, 3), pads=[2, 0], dilations=[2])
     add_convolution(batch, usual, (1, 10, 2, 3), (6, 5, 1, 2), group=2)
@@ -72,8 +72,10 @@ def test_sums_are_exact_under_clang(kiln, target):
 @pytest.mark.heavy
 def test_depth_and_rows_may_be_free(kiln):
     batch = Batch(21, free_size=13)
-    batch.add("MatMulInteger", codes(np.uint8, 13, 12), Weight(codes(np.int8, 12, 7)), np.uint8(5))
-    batch.add("MatMulInteger", codes(np.int8, 3, 13), codes(np.uint8, 13, 7), None, np.uint8(200))
+    rows, weights = extremes(np.uint8, 13, 12), Weight(extremes(np.int8, 12, 7))
+    batch.add("MatMulInteger", rows, weights, np.uint8(5))
+    factors = extremes(np.int8, 3, 13), extremes(np.uint8, 13, 7)
+    batch.add("MatMulInteger", *factors, None, np.uint8(200))
     batch.check(kiln, run_reference, n=[4, 7, 13])
     batch.check(kiln, run_reference, n=[0, 3, 13])
 
@@ -81,7 +83,7 @@ def test_depth_and_rows_may_be_free(kiln):
 def test_short_sums_survive_the_vectorizer_of_the_c_compiler(kiln):
     batch = Batch(21)
     for depth, columns in (6, 4), (8, 4), (4, 2):
-        factors = codes(np.int8, 3, depth), codes(np.int8, depth, columns)
+        factors = extremes(np.int8, 3, depth), extremes(np.int8, depth, columns)
         batch.add("MatMulInteger", *factors, Weight(np.int8(3)), Weight(np.int8(5)))
     expected = run_reference(batch.model, batch.inputs())
     batch.compare(kiln.run(kiln.compile(batch.model, emit="c"), batch.inputs()), expected)
@@ -92,7 +94,7 @@ def test_a_number_that_is_narrowed_and_widened_again_loses_its_high_bits(kiln):
     g.Cast(g.Cast("whole", to=types.UINT8), to=types.INT16)
     g.Cast(g.Cast("whole", to=types.INT16), to=types.INT32)
     g.Cast(g.QuantizeLinear("real", np.float32(0.02), np.int8(3)), to=types.INT32)
-    g.verify(kiln, "--target=x86-64", runs=[{"whole": codes(np.int32, 37), "real": normal(37)}])
+    g.verify(kiln, "--target=x86-64", runs=[{"whole": extremes(np.int32, 37), "real": normal(37)}])
 
 
 def as_int8(g, x, scale=0.05, zero_point=-3):
@@ -102,7 +104,7 @@ def as_int8(g, x, scale=0.05, zero_point=-3):
 
 def weights(g, *shape, axis):
     scales = (0.001 + np.arange(shape[axis]) * 1e-4).astype(np.float32)
-    return g.DequantizeLinear(codes(np.int8, *shape), scales, axis=axis)
+    return g.DequantizeLinear(extremes(np.int8, *shape), scales, axis=axis)
 
 
 def layers():
@@ -140,19 +142,17 @@ def layers():
 @pytest.mark.parametrize("target", ["native", pytest.param("generic", marks=pytest.mark.heavy)])
 def test_each_form_of_layer_is_within_a_step(kiln, tmp_path, target):
     model = layers()
-    inputs = {name: codes(x.dtype, *x.shape) for name, x in random_inputs(model).items()}
+    inputs = {name: extremes(x.dtype, *x.shape) for name, x in random_inputs(model).items()}
     artifact = kiln.compile(model, "--target", target, "--dump", tmp_path / "dump")
     pairs = zip(kiln.run(artifact, inputs), run_onnxruntime(model, inputs), strict=True)
     for output, (got, wanted) in zip(model.graph.output, pairs, strict=True):
-        steps = np.abs(got.astype(int) - wanted)
-        assert steps.max() <= 1, output.name
-        assert np.count_nonzero(steps) <= max(2, 0.005 * steps.size), output.name
+        assert_within_a_step(got, wanted, 0.005, output.name)
     assert "uantizeLinear(" not in next(tmp_path.glob("dump/*-quantize.*")).read_text()
 
 
 def test_weights_stay_bytes(kiln):
     g = Sketch("int64[3] tokens", 21)
-    x = g.Gather(g.DequantizeLinear(codes(np.int8, 100, 512), 0.01), "tokens")
+    x = g.Gather(g.DequantizeLinear(extremes(np.int8, 100, 512), 0.01), "tokens")
     hidden = g.Relu(g.MatMul(x, weights(g, 512, 256, axis=1)))
     g.Gemm(as_int8(g, hidden), weights(g, 128, 256, axis=0), transB=1)
     count = 100 * 512 + 512 * 256 + 128 * 256
@@ -199,7 +199,7 @@ def test_a_model_quantized_anew_compiles_no_kernel(kiln, name):
     assert (artifact.report["cache"], artifact.report["kernels_compiled"]) == ("miss", 0)
     inputs = random_inputs(path)
     [actual], [expected] = kiln.run(artifact, inputs), run_onnxruntime(onnx.load(path), inputs)
-    assert np.linalg.norm(actual - expected) <= 0.15 * np.linalg.norm(expected)
+    assert relative_rms(actual, expected) <= 0.15
 
 
 def test_scales_that_happen_to_be_equal_change_no_kernel(kiln):

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from harness.models import normal, parse, random_inputs
-from harness.reference import assert_close, run_onnxruntime
 from harness.sketch import Sketch
 
 
@@ -37,7 +36,7 @@ def test_winograd_with_bounded_height_and_width(kiln, tmp_path):
     assert "transform(" in next(tmp_path.glob("dump/*select*")).read_text()
     for height, width in ((1, 1), (4, 7), (13, 40)):
         inputs = random_inputs(model, h=height, w=width)
-        assert_close(kiln.run(artifact, inputs), run_onnxruntime(model, inputs))
+        kiln.check(artifact, model, inputs)
 
 
 @pytest.mark.parametrize("target", ["native", "generic"])
@@ -100,7 +99,7 @@ def test_partition_into_windows_needs_a_workspace_like_that_of_its_bounds(kiln):
     assert bounded.report["workspace_bytes"] <= 5 * fixed.report["workspace_bytes"]
     for sizes in ({"b": 4, "h": 256, "w": 256}, {"b": 4, "h": 32, "w": 36}):
         inputs = random_inputs(model, **sizes)
-        assert_close(kiln.run(bounded, inputs), run_onnxruntime(model, inputs))
+        kiln.check(bounded, model, inputs)
 
 
 def test_products_read_reversed_axes_in_place(kiln):

@@ -12,7 +12,6 @@ from harness.build import TIMEOUT, write_script
 from harness.disguises import DISGUISES, disguised
 from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS, residual
-from harness.reference import assert_close, run_onnxruntime
 
 FORMS = ["so", "a", "c"]
 
@@ -230,4 +229,4 @@ def test_equal_requests_share_one_compile(start_daemon, connect, tmp_path):
             break
     assert outcomes == {"joined"}
     inputs = random_inputs(model)
-    assert_close(kiln.run(others[-1], inputs), run_onnxruntime(model, inputs))
+    kiln.check(others[-1], model, inputs)

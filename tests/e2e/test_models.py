@@ -34,7 +34,7 @@ def verify(kiln, model, form):
     library = compile_runnable(kiln, model, form)
     for seed in range(2):
         inputs = random_inputs(model, seed)
-        assert_close(kiln.run(library, inputs), run_onnxruntime(model, inputs), bound_for(model))
+        kiln.check(library, model, inputs, bound_for(model))
 
 
 @pytest.mark.parametrize("form", MAIN_FORMS + OTHER_FORMS)
@@ -64,7 +64,7 @@ def verify_batches(kiln, model, form):
     library = compile_runnable(kiln, model, form, "--dim", "batch=1..8")
     for batch in (1, 3, 8):
         inputs = random_inputs(model, batch=batch)
-        assert_close(kiln.run(library, inputs), run_onnxruntime(model, inputs))
+        kiln.check(library, model, inputs)
 
 
 @pytest.mark.parametrize("form", ["so native", "c generic", "c x86-64-v4"])
@@ -87,14 +87,12 @@ def test_fixed_batch(kiln):
 
 
 @pytest.mark.parametrize("batch", [0, 9])
-def test_batch_out_of_bounds_is_an_error(kiln, tmp_path, batch):
+def test_batch_out_of_bounds_is_an_error(kiln, batch):
     model = residual(batch="batch")
     artifact = kiln.compile(model, "--dim", "batch=1..8")
     inputs = random_inputs(model, batch=batch)
 
-    result = kiln("run", artifact.path, *kiln.save_inputs(inputs), "-o", "outputs", status=1)
-    assert "batch" in result.stderr
-    assert not list(tmp_path.glob("outputs/*"))
+    assert "batch" in kiln.failed_run(artifact, inputs)
 
     library = Library(artifact.path)
     assert [(d.name, d.min, d.max) for d in library.dimensions] == [(b"batch", 1, 8)]

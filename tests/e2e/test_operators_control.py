@@ -16,10 +16,6 @@ def model_of(inputs, outputs, nodes, opset=17, **weights):
     return parse(f"({inputs}) => ({outputs}) {{ {nodes} }}", opset, **NUMBERS, **LISTS, **weights)
 
 
-def assert_run_fails(kiln, artifact, **inputs):
-    kiln("run", artifact.path, *kiln.save_inputs(inputs), "-o", kiln.folder / "failed", status=1)
-
-
 def test_branches_of_equal_and_different_shapes(kiln):
     model = model_of(
         "bool c, float[n,3] x",
@@ -71,7 +67,7 @@ def test_an_ill_typed_branch_warns_and_fails_its_runs(kiln):
     assert "inner dimensions differ" in warning
     artifact = kiln.compile(model)
     assert_close(kiln.run(artifact, {"c": np.False_, "x": x}), [abs(x)])
-    assert_run_fails(kiln, artifact, c=np.True_, x=x)
+    assert "these sizes" in kiln.failed_run(artifact, {"c": np.True_, "x": x})
 
 
 def test_loops_end_by_count_or_condition(kiln):
@@ -307,7 +303,7 @@ def test_scan_at_opset_8_has_rows_of_their_own_lengths(kiln):
     )
     inputs = {"s": normal(3, 2), "x": normal(3, 4, 2)}
     artifact = kiln.verify_runs(model, [{"lengths": [4, 1, 3], **inputs}])
-    assert_run_fails(kiln, artifact, lengths=[5, 1, 3], **inputs)
+    assert "these sizes" in kiln.failed_run(artifact, {"lengths": [5, 1, 3], **inputs})
 
 
 def test_sequences_as_lists_and_stacks(kiln):
@@ -339,7 +335,7 @@ def test_sequences_as_lists_and_stacks(kiln):
     )
     runs = [{"at": at, "x": normal(n, 6)} for n, at in ((1, 0), (5, -2), (5, 4), (7, -7))]
     artifact = kiln.verify_runs(model, runs, "--dim", "n=1..7")
-    assert_run_fails(kiln, artifact, at=3, x=normal(3, 6))
+    assert "these sizes" in kiln.failed_run(artifact, {"at": 3, "x": normal(3, 6)})
 
 
 def test_a_body_may_declare_its_counters_as_vectors(kiln):
@@ -448,7 +444,9 @@ def test_sizes_found_in_a_body_must_agree_to_be_stacked(kiln):
     x = np.float32([[0, 1, 0, 2], [3, 4, 0, 0]])
     artifact = kiln.verify_runs(model, [{"x": x}], "--dim", "n=0..3")
     assert kiln.run(artifact, {"x": x[:0]})[0].shape == (0, 1, 0)
-    assert_run_fails(kiln, artifact, x=np.float32([[0, 1, 0, 2], [3, 0, 0, 0]]))
+    assert "these sizes" in kiln.failed_run(
+        artifact, {"x": np.float32([[0, 1, 0, 2], [3, 0, 0, 0]])}
+    )
 
 
 def test_a_loop_warns_that_its_sequence_needs_one_shape(kiln):

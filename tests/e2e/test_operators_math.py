@@ -2,11 +2,10 @@
 
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 from harness.batch import Batch, Weight
 from harness.models import normal, parse
-from harness.reference import run_onnxruntime
+from harness.reference import run_onnxruntime, run_reference
 
 N = 37  # more than two of the widest vectors, and a multiple of none
 BOUND = 1e-5  # one operator alone rounds less than a network
@@ -127,8 +126,8 @@ def test_nan_wins_a_position(kiln):
 
 def test_running_sum_along_no_axis_fails_the_run(kiln):
     model = parse("(float[2,3] x, int32 axis) => (float[2,3] y) { y = CumSum(x, axis) }")
-    inputs = kiln.save_inputs({"x": normal(2, 3), "axis": np.int32(2)})
-    assert "index" in kiln("run", kiln.compile(model).path, *inputs, "-o", "out", status=1).stderr
+    inputs = {"x": normal(2, 3), "axis": np.int32(2)}
+    assert "index" in kiln.failed_run(kiln.compile(model), inputs)
 
 
 def channel_vectors(count, *shape):
@@ -178,7 +177,7 @@ def test_half_precision_keeps_each_output_type(kiln):
     halves = [Weight(vector.values.astype(np.float16)) for vector in channel_vectors(4, 4)]
     batch.add("BatchNormalization", x, *halves)
     batch.add("Sigmoid", x.astype(np.float16))
-    expected = ReferenceEvaluator(batch.model).run(None, batch.inputs())
+    expected = run_reference(batch.model, batch.inputs())
     batch.add("LayerNormalization", x.astype(np.float16), np.ones(9, np.float16), outputs=2)
     *actual, normalized, mean = batch.run(kiln)
     assert (normalized.dtype, mean.dtype) == (np.float16, np.float32)

@@ -39,7 +39,7 @@ def verify(kiln, operators, x, opset=3):
     model = model_of(operators, x, opset)
     artifact = kiln.compile(model, "--dim", f"n=1..{len(x)}")
     for rows in (x, x[:1]):
-        assert_close(kiln.run(artifact, {"x": rows}), run_onnxruntime(model, {"x": rows}))
+        kiln.check(artifact, model, {"x": rows})
 
 
 def floats(*shape, seed=0):

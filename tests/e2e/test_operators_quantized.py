@@ -3,20 +3,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx.reference import ReferenceEvaluator
 
 from harness.batch import Batch, Weight
-from harness.models import normal, type_code
-from harness.reference import run_onnxruntime
+from harness.models import codes, normal, type_code
+from harness.reference import assert_within_a_step, run_onnxruntime, run_reference
 
 N = 37
 BOUND = 1e-5  # one operator alone rounds less than a network
-
-
-def codes(*shape, dtype=np.uint8, seed=0):
-    """Signed ones have seven bits: ONNX Runtime's AVX2 products saturate with eight."""
-    low, high = (0, 256) if dtype is np.uint8 else (-64, 64)
-    return np.random.default_rng([seed, *shape]).integers(low, high, shape).astype(dtype)
 
 
 def scales(*shape):
@@ -30,10 +23,7 @@ def grid(scale, zero_point, dtype=np.uint8):
 def verify_within_a_step(kiln, batch):
     expected = run_onnxruntime(batch.model, batch.inputs())
     for node, got, wanted in zip(batch.model.graph.node, batch.run(kiln), expected, strict=True):
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), node.op_type
-        steps = np.abs(got.astype(int) - wanted)
-        assert steps.max() <= 1, node.op_type
-        assert np.count_nonzero(steps) <= max(2, 0.02 * steps.size), node.op_type
+        assert_within_a_step(got, wanted, 0.02, node.op_type)
         assert len(np.unique(wanted)) > 4, f"{node.op_type} saturates, which would hide a fault"
 
 
@@ -56,7 +46,7 @@ def test_short_types_and_precision(kiln):
     batch, x, scale = Batch(25), normal(4, N), Weight(np.float32(0.3))
     for dtype in (ml_dtypes.int4, ml_dtypes.uint2, ml_dtypes.float8_e5m2):
         batch.add("QuantizeLinear", 5 * x, scale, output_dtype=type_code(dtype))
-    expected = ReferenceEvaluator(batch.model).run(None, batch.inputs())
+    expected = run_reference(batch.model, batch.inputs())
     half, step = x.astype(np.float16), np.float16(3e-4)
     batch.add("QuantizeLinear", x, *grid(step, 0, np.int16), precision=type_code(np.float16))
     batch.add("QuantizeLinear", half, Weight(step), output_dtype=type_code(np.int16))

@@ -1,23 +1,15 @@
-"""The fused layers that quantize_dynamic writes agree with ONNX Runtime.
-
-Signed weights keep to 7 bits, as ONNX Runtime's sums of uint8 times int8 saturate without VNNI.
-"""
+"""The fused layers that quantize_dynamic writes agree with ONNX Runtime."""
 
 import numpy as np
 import pytest
 
 from harness.batch import Batch, Weight, refusal
-from harness.models import normal
+from harness.models import codes, normal
 
 ATTENTION = "com.microsoft.QAttention"
 EMBED = "com.microsoft.QEmbedLayerNormalization"
 LSTM = "com.microsoft.DynamicQuantizeLSTM"
 MASK = np.array([[1, 1, 1, 1, 0], [0, 1, 1, 0, 0]], np.int32)
-
-
-def codes(dtype, *shape):
-    low, high = (0, 256) if dtype == np.uint8 else (-64, 64)
-    return np.random.default_rng(shape).integers(low, high, shape).astype(dtype)
 
 
 def scales(*shape):
@@ -26,10 +18,10 @@ def scales(*shape):
 
 def test_attention(kiln):
     batch = Batch(17, free_size=5)
-    x, bias, scale = codes(np.uint8, 2, 5, 12), Weight(normal(36)), np.float32(0.02)
-    unsigned = x, Weight(codes(np.uint8, 12, 36)), bias, scale
-    signed = x, Weight(codes(np.int8, 12, 36)), bias, scale
-    origin, origins = np.uint8(120), Weight(codes(np.uint8, 36))
+    x, bias, scale = codes(2, 5, 12), Weight(normal(36)), np.float32(0.02)
+    unsigned = x, Weight(codes(12, 36)), bias, scale
+    signed = x, Weight(codes(12, 36, dtype=np.int8)), bias, scale
+    origin, origins = np.uint8(120), Weight(codes(36))
     batch.add(ATTENTION, *unsigned, scales(), MASK, origin, Weight(np.uint8(131)), num_heads=2)
     batch.add(ATTENTION, *unsigned, scales(36), None, origin, origins, num_heads=3, scale=0.1)
     past = (2, 2, 2, 3, 6)
@@ -42,7 +34,7 @@ def test_embedding(kiln):
     batch = Batch(17, free_size=5)
     shapes = (9, 19), (7, 19), (2, 19), (19,), (19,)
     for dtype, has_segments in ((np.uint8, True), (np.int8, False)):
-        tensors = [Weight(np.roll(codes(dtype, *shape), i)) for i, shape in enumerate(shapes)]
+        tensors = [Weight(np.roll(codes(*shape, dtype=dtype), i)) for i, shape in enumerate(shapes)]
         steps = [Weight(np.float32(0.01 * i)) for i in range(1, 6)]
         origins = [Weight(dtype(20 * i)) for i in range(1, 6)]
         if not has_segments:
@@ -53,7 +45,7 @@ def test_embedding(kiln):
 
 
 def lstm_operands(dtype, ways, columns, lengths=None):
-    w, r = Weight(codes(dtype, ways, 5, 36)), Weight(codes(dtype, ways, 9, 36))
+    w, r = Weight(codes(ways, 5, 36, dtype=dtype)), Weight(codes(ways, 9, 36, dtype=dtype))
     origins = [
         Weight(np.full((ways, *columns), origin if dtype == np.uint8 else 0, dtype))
         for origin in (125, 130)
@@ -75,7 +67,7 @@ def test_lstm_quantizes_its_input_once_and_its_state_at_each_step(kiln, dtype, c
 
 
 def test_refusals(kiln):
-    x, w = codes(np.uint8, 1, 2, 4), codes(np.uint8, 4, 12)
+    x, w = codes(1, 2, 4), codes(4, 12)
     message = refusal(kiln, 17, ATTENTION, x, w, (12,), (), (5,), num_heads=2)
     assert "for each column" in message
     assert "8 bits" in refusal(kiln, 17, ATTENTION, x, (4, 12), (12,), (), (), num_heads=2)

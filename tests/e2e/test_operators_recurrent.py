@@ -67,7 +67,7 @@ def test_attributes_at_bounded_sizes(kiln, kind, attributes, inputs):
     shortest = 1 if kind == "RNN" else 0  # ONNX Runtime's RNN leaves an empty row's state unwritten
     for time, lengths in ((1, [1]), (12, [12, 3, shortest, 7]), (5, [2, 4])):
         given = inputs_for(time, lengths, ways)
-        assert_close(kiln.run(artifact, given), run_onnxruntime(model, given))
+        kiln.check(artifact, model, given)
 
 
 def test_batch_first_layout_is_a_transposition(kiln):
@@ -79,7 +79,7 @@ def test_batch_first_layout_is_a_transposition(kiln):
     assert_close(kiln.run(artifact, given), [y.transpose(2, 0, 1, 3), last.swapaxes(0, 1)])
     for wrong in (7, -1):
         given["lengths"][1] = wrong
-        kiln("run", artifact.path, *kiln.save_inputs(given), "-o", "failed", status=1)
+        assert "these sizes" in kiln.failed_run(artifact, given)
 
 
 @pytest.mark.parametrize(

@@ -180,8 +180,7 @@ def test_wild_regions_are_safe(kiln):
     artifact, inputs = kiln.compile(batch.model), batch.inputs()
     np.testing.assert_allclose(kiln.run(artifact, inputs)[0], 0, atol=1e-20)
     inputs["n0_in2"] = np.array([0, 0, 1, 0])
-    failed = kiln("run", artifact.path, *kiln.save_inputs(inputs), "-o", "outputs", status=1)
-    assert "index" in failed.stderr
+    assert "index" in kiln.failed_run(artifact, inputs)
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,7 @@ import sys
 import pytest
 
 from harness.build import TIMEOUT, execute
-from harness.models import normal, parse, random_inputs
-from harness.reference import FLOAT_BOUND, assert_close, run_onnxruntime
+from harness.models import dense, random_inputs
 from harness.rpc import CHUNK_SIZE, Code, Rpc, chunks, describe, grpc, matmul, message, start
 
 SERVICES = {
@@ -32,15 +31,11 @@ def fresh(start_daemon):
     return Rpc(start_daemon())
 
 
-def dense():
-    return parse("(float[2,3] x) => (float[2,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
-
-
 def assert_computes(kiln, library, model):
     path = kiln.folder / "received.so"
     path.write_bytes(library)
     inputs = random_inputs(model)
-    assert_close(kiln.run(path, inputs), run_onnxruntime(model, inputs), FLOAT_BOUND)
+    kiln.check(path, model, inputs)
 
 
 def test_stubs_from_the_installed_files_compile_a_model(prefix, daemon, kiln, monkeypatch):

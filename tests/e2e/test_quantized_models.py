@@ -13,7 +13,7 @@ from onnxruntime import quantization
 from harness.models import graph_inputs, random_inputs, type_code
 from harness.networks import NETWORKS
 from harness.quantizer import quantize
-from harness.reference import run_onnxruntime
+from harness.reference import assert_within_a_step, relative_rms, run_onnxruntime
 
 CORPUS_MODELS = ["ic", "kws", "ad_ref", "ic_ref", "kws_ref", "vww_ref"]
 SUITE_MODELS = ["mobilenetv2", "resnet50"]
@@ -37,11 +37,6 @@ def inputs_for(model, seed=0):
     if x.dtype == np.int8:
         x = np.random.default_rng(seed).normal(0, 40, x.shape).clip(-128, 127).astype(np.int8)
     return {name: x}
-
-
-def relative_rms(actual, expected):
-    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
-    return np.linalg.norm(actual.astype(float) - expected) / np.linalg.norm(expected.astype(float))
 
 
 def run_unsaturated(model, inputs):
@@ -98,11 +93,8 @@ def test_each_layer(kiln, path):
     producers = {name: node for node in model.graph.node for name in node.output}
     actual = kiln.run(kiln.compile(model), inputs)
     for name, got, wanted in zip(ends, actual, expected, strict=True):
-        assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape), name
-        steps = np.abs(got.astype(int) - wanted)
-        assert steps.max() <= 1, name
-        if not any("Pool" in operator for operator in operators_behind(name, producers)):
-            assert np.count_nonzero(steps) <= max(2, 0.005 * steps.size), name
+        is_pooled = any("Pool" in operator for operator in operators_behind(name, producers))
+        assert_within_a_step(got, wanted, 1 if is_pooled else 0.005, name)
 
 
 def test_whole_model(kiln, path):

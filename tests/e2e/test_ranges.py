@@ -237,8 +237,7 @@ def test_an_index_that_is_proved_to_be_in_range_goes_unchecked(kiln, tmp_path):
     np.testing.assert_array_equal(kiln.run(artifact, {"x": x})[0], normal(256)[x])
     artifact, text = dumped(kiln, lookup(255), tmp_path / "checked", "plan")
     assert "BAD_INDEX" in text
-    result = kiln("run", artifact.path, *kiln.save_inputs({"x": x}), "-o", tmp_path, status=1)
-    assert "out of range" in result.stderr
+    assert "out of range" in kiln.failed_run(artifact, {"x": x})
 
 
 def test_a_bool_that_is_neither_0_nor_1_stays_in_its_table(kiln, tmp_path):

@@ -8,16 +8,12 @@ import zipfile
 import numpy as np
 import pytest
 
-from harness.models import normal, parse
+from harness.models import dense, normal, parse
 from harness.networks import residual
 
 LFS_POINTER = (
     f"version https://git-lfs.github.com/spec/v1\noid sha256:{'5e' * 32}\nsize 46748551\n"
 ).encode()
-
-
-def good_model():
-    return parse("(float[2,3] x) => (float[2,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
 
 
 def zipped_checkpoint():
@@ -43,7 +39,7 @@ def named(graph, **weights):
 
 
 def short_weight():
-    model = good_model()
+    model = dense()
     model.graph.initializer[0].raw_data = model.graph.initializer[0].raw_data[:-4]
     return model.SerializeToString()
 
@@ -116,7 +112,7 @@ def write_model(folder, contents):
 @pytest.mark.parametrize("kind", BAD_FILES)
 def test_bad_file_is_refused_with_its_cause(kiln, tmp_path, kind):
     contents, patterns = BAD_FILES[kind]
-    old = kiln.compile(good_model()).path
+    old = kiln.compile(dense()).path
     before = snapshot(old.parent)
     write_model(tmp_path, contents())
 
@@ -127,12 +123,12 @@ def test_bad_file_is_refused_with_its_cause(kiln, tmp_path, kind):
     for pattern in patterns:
         assert re.search(pattern, result.stderr), result.stderr
     assert snapshot(old.parent) == before
-    kiln.verify(good_model())
+    kiln.verify(dense())
 
 
 @pytest.mark.parametrize("emit", ["a", "c"])
 def test_other_forms_keep_their_old_outputs(kiln, tmp_path, emit):
-    old = kiln.compile(good_model(), emit=emit).path
+    old = kiln.compile(dense(), emit=emit).path
     before = snapshot(old.parent)
     model = write_model(tmp_path, BAD_FILES["inner dimensions"][0]())
     kiln("compile", model, "-o", old, "--emit", emit, status=1)
@@ -147,10 +143,10 @@ def test_second_refusal_says_as_much_as_the_first(kiln, tmp_path):
 
 @pytest.mark.threads
 def test_every_truncation_is_refused(kiln, tmp_path):
-    contents = good_model().SerializeToString()
+    contents = dense().SerializeToString()
     for size in range(len(contents)):
         assert "error: " in kiln.refusal(write_model(tmp_path, contents[:size])), size
-    kiln.verify(good_model())
+    kiln.verify(dense())
 
 
 @pytest.mark.parametrize(
@@ -162,7 +158,7 @@ def test_every_truncation_is_refused(kiln, tmp_path):
     ],
 )
 def test_option_that_names_nothing_is_refused(kiln, options, culprit):
-    assert culprit in kiln.refusal(good_model(), *options)
+    assert culprit in kiln.refusal(dense(), *options)
 
 
 def test_a_suggested_flag_can_be_pasted_into_a_shell(kiln):

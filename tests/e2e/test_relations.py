@@ -152,12 +152,11 @@ def test_typed_attribute_without_a_default_is_required(kiln):
 
 
 @pytest.mark.parametrize("body", ["y = Neg(a)", "y[i] = -a[i]"])
-def test_condition_on_a_bounded_dimension_is_checked_in_the_run(kiln, tmp_path, body):
+def test_condition_on_a_bounded_dimension_is_checked_in_the_run(kiln, body):
     model, *flags = related(kiln, "a: T[n]  require n % 3 == 0", "float[n] a", body)
     artifact = kiln.compile(model, *flags, "--dim=n=1..30")
     assert_close(kiln.run(artifact, {"a": X[0]}), [-X[0]])
-    inputs = kiln.save_inputs({"a": X[0, :7]})
-    assert "these sizes" in kiln("run", artifact.path, *inputs, "-o", tmp_path, status=1).stderr
+    assert "these sizes" in kiln.failed_run(artifact, {"a": X[0, :7]})
 
 
 def test_marks_name_the_generators_lines_innermost_first(kiln):

@@ -8,7 +8,7 @@ from onnxruntime.quantization import QuantFormat
 
 from harness.models import normal, parse
 from harness.quantizer import quantize
-from harness.reference import assert_close, run_onnxruntime
+from harness.reference import run_onnxruntime
 from harness.sketch import Sketch
 from harness.tflite import Net
 from harness.toolchain import build_shared_object
@@ -123,7 +123,7 @@ def test_scales_that_are_far_apart_saturate(kiln, target):
             g.QuantizeLinear(y, np.float32(1 / ratio), zero)
     inputs = {"x": np.linspace(-128, 127, 32).astype("int8").reshape(1, 1, 8, 4)}
     artifact = kiln.compile(g.model, "--target", target, "--rounding=tflite", emit="c")
-    assert_close(kiln.run(on_this_machine(artifact), inputs), run_onnxruntime(g.model, inputs))
+    kiln.check(on_this_machine(artifact), g.model, inputs)
 
 
 def test_default_follows_the_format(kiln):

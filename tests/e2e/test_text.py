@@ -8,8 +8,7 @@ import onnx
 import onnx.backend.test
 import pytest
 
-from harness.models import normal, parse, random_inputs
-from harness.reference import assert_close, run_onnxruntime
+from harness.models import dense, parse, random_inputs
 
 HEADER = '<ir_version: 10, opset_import: ["": 21]>\n'
 NODE_TESTS = Path(onnx.backend.test.__file__).parent / "data" / "node"
@@ -67,7 +66,7 @@ def test_text_compiles_to_what_it_says(kiln, write):
     binary = onnx.parser.parse_model(FULL)
     inputs = random_inputs(binary)
     artifact = kiln.compile(write(FULL))
-    assert_close(kiln.run(artifact, inputs), run_onnxruntime(binary, inputs))
+    kiln.check(artifact, binary, inputs)
     assert artifact.report["graph_hash"] == kiln.graph_hash(binary)
 
 
@@ -131,7 +130,7 @@ def test_dimension_names_as_the_printer_writes_them(kiln, write):
 
 
 def test_external_data(kiln, write, tmp_path):
-    model = parse("(float[2,3] x) => (float[2,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
+    model = dense()
     expected = kiln.graph_hash(model)
     onnx.save(model, tmp_path / "m.onnx", save_as_external_data=True, size_threshold=0)
     assert kiln.graph_hash(write(onnx.printer.to_text(model))) == expected

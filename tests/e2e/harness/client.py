@@ -135,6 +135,20 @@ class Kiln:
         paths = [folder / f"output_{index}.pb" for index in range(len(list(folder.iterdir())))]
         return [onnx.numpy_helper.to_array(onnx.load_tensor(path)) for path in paths]
 
+    def failed_run(self, artifact: Artifact | Path, inputs: Tensors) -> str:
+        """Assert that the run fails and writes nothing, and return the message."""
+        library = artifact if isinstance(artifact, Path) else artifact.shared_object()
+        folder = self._new_folder("failed")
+        result = self("run", library, *self.save_inputs(inputs), "-o", folder, status=1)
+        assert not any(folder.iterdir())
+        return result.stderr
+
+    def check(
+        self, artifact: Artifact | Path, model: Model, inputs: Tensors, bound: float = FLOAT_BOUND
+    ) -> None:
+        """Run, and assert that the outputs agree with ONNX Runtime's for the model."""
+        assert_close(self.run(artifact, inputs), run_onnxruntime(model, inputs), bound)
+
     def verify(
         self,
         model: Model,
@@ -143,11 +157,9 @@ class Kiln:
         emit: str = "so",
         bound: float = FLOAT_BOUND,
     ) -> Artifact:
-        """Compile, run, and assert that the outputs agree with ONNX Runtime's."""
-        inputs = random_inputs(model) if inputs is None else inputs
-        expected = run_onnxruntime(model, inputs)
+        """Compile and check, by default on random inputs."""
         artifact = self.compile(model, *options, emit=emit)
-        assert_close(self.run(artifact, inputs), expected, bound)
+        self.check(artifact, model, random_inputs(model) if inputs is None else inputs, bound)
         return artifact
 
     def verify_runs(
@@ -156,8 +168,7 @@ class Kiln:
         """The same for one compile and several sets of inputs, which may be lists and numbers."""
         artifact = self.compile(model, *options, emit=emit)
         for given in runs:
-            inputs = {name: np.asarray(values) for name, values in given.items()}
-            assert_close(self.run(artifact, inputs), run_onnxruntime(model, inputs))
+            self.check(artifact, model, {name: np.asarray(x) for name, x in given.items()})
         return artifact
 
     def _new_folder(self, purpose: str) -> Path:

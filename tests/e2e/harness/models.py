@@ -19,6 +19,12 @@ def normal(*shape: int, seed: int = 0) -> Tensor:
     return np.random.default_rng([seed, *shape]).standard_normal(shape, dtype=np.float32)
 
 
+def codes(*shape: int, dtype: npt.DTypeLike = np.uint8, seed: int = 0) -> Tensor:
+    """Return random bytes. Signed ones have 7 bits, as ONNX Runtime's AVX2 sums saturate with 8."""
+    low, high = (0, 256) if dtype == np.uint8 else (-64, 64)
+    return np.random.default_rng([*shape, seed]).integers(low, high, shape).astype(dtype)
+
+
 def type_code(dtype: npt.DTypeLike) -> int:
     return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
@@ -33,6 +39,12 @@ def parse(graph: str, opset: int = 17, **weights: Tensor) -> onnx.ModelProto:
         onnx.numpy_helper.from_array(np.asarray(values), name) for name, values in weights.items()
     )
     return model
+
+
+def dense(batch: int | str = 2, rows: int = 3, columns: int = 4, seed: int = 0) -> onnx.ModelProto:
+    """Return y = MatMul(x, w), which is quick to compile. Its weights are those of `normal`."""
+    graph = f"(float[{batch},{rows}] x) => (float[{batch},{columns}] y) {{ y = MatMul(x, w) }}"
+    return parse(graph, w=normal(rows, columns, seed=seed))
 
 
 def graph_inputs(model: Model) -> list[onnx.ValueInfoProto]:

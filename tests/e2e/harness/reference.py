@@ -53,3 +53,18 @@ def assert_close(
             np.testing.assert_allclose(got, wanted, 0, bound * largest, err_msg=label, strict=True)
         else:
             np.testing.assert_array_equal(got, wanted, err_msg=label, strict=True)
+
+
+def assert_within_a_step(actual: Tensor, expected: Tensor, share: float, label: str) -> None:
+    """Assert that quantized values differ by one at most, and only two or this share of them do."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), label
+    steps = np.abs(actual.astype(int) - expected)
+    assert steps.max() <= 1, label
+    assert np.count_nonzero(steps) <= max(2, share * steps.size), label
+
+
+def relative_rms(actual: Tensor, expected: Tensor) -> float:
+    """Return the error of a whole quantized network, in which single steps have grown."""
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape)
+    wanted = expected.astype(float)
+    return float(np.linalg.norm(actual - wanted) / np.linalg.norm(wanted))

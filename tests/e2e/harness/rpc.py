@@ -14,7 +14,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from harness.build import SOURCE_ROOT, TIMEOUT, execute, wait_until
 from harness.daemon import Daemon
-from harness.models import normal, parse
+from harness.models import dense
 
 Message = Any
 Code = grpc.StatusCode
@@ -44,8 +44,7 @@ def message(type_name: str, /, **fields: Any) -> Message:
 
 def matmul(seed: int = 0, rows: int = 4, columns: int = 8) -> bytes:
     """Return a model that is quick to compile, with 4 * rows * columns bytes of weights."""
-    graph = f"(float[1,{rows}] x) => (float[1,{columns}] y) {{ y = MatMul(x, w) }}"
-    return bytes(parse(graph, w=normal(rows, columns, seed=seed)).SerializeToString())
+    return bytes(dense(1, rows, columns, seed).SerializeToString())
 
 
 def digest(contents: bytes) -> bytes:

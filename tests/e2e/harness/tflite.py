@@ -181,6 +181,6 @@ def assert_within_steps(net: Net, outputs: Sequence[Tensor], steps: int) -> None
     for name, actual, expected in zip(net.output_names, outputs, net.expected(), strict=True):
         assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), name
         errors = np.abs(actual.astype("float64") - expected)
-        if errors.max(initial=0) > steps:
-            faults.append(f"{name}: {np.sum(errors > steps)} of {errors.size}, by {errors.max()}")
+        if wrong := np.count_nonzero(~(errors <= steps)):  # a NaN is wrong too
+            faults.append(f"{name}: {wrong} of {errors.size}, by {errors.max()}")
     assert not faults, "\n".join(faults)
