@@ -76,8 +76,8 @@ def kiln(connect: Callable[[Daemon], Kiln], daemon: Daemon) -> Kiln:
 
 
 @pytest.fixture
-def gate(tmp_path: Path) -> Iterator[Gate]:
-    """Ask for it after `start_daemon`, so that it opens before those daemons have to stop."""
+def gate(start_daemon: Callable[..., Daemon], tmp_path: Path) -> Iterator[Gate]:
+    """It depends on `start_daemon`, so that it opens before those daemons have to stop."""
     made = Gate(tmp_path / "gate")
     yield made
     made.open()

@@ -93,11 +93,11 @@ def call(rpc, name, *messages):
 def test_no_method_exceeds_a_tokens_rights(guarded):
     methods = reflected_methods(Rpc(guarded, token("a-read")))
     callers = {right: Rpc(guarded, token(f"a-{right}")) for right in RIGHTS}
-    for name in sorted(methods, key=lambda name: name.endswith("Stop")):
+    for seed, name in enumerate(sorted(methods, key=lambda name: name.endswith("Stop"))):
         needed = NEEDS.get(".".join(name.split(".")[-2:]), "compile")
         sent = [message(methods[name])]
         if methods[name] == "kiln.v1.CompileRequest":
-            model = matmul(len(name) + sum(name.encode()))
+            model = matmul(seed)  # a new one, since a reader may have what is cached
             sent = [start(describe(model), emit="c"), *chunks(model)]
         if needed != "none":
             assert call(Rpc(guarded), name, *sent) == (Code.UNAUTHENTICATED, []), name

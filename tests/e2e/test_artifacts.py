@@ -19,7 +19,9 @@ from harness.toolchain import (
     assert_source_is_clean,
     cpu_runs,
     needed_flags,
+    needed_libraries,
     skip_unless_cpu_runs,
+    symbols,
 )
 
 
@@ -70,11 +72,6 @@ HOSTILE_NAMES = [
 ]
 
 
-def symbols(path, *flags):
-    lines = execute("nm", "--format=posix", *flags, path).stdout.splitlines()
-    return {line.split()[0] for line in lines if line and not line.endswith(":")}
-
-
 def link_inputs(artifact):
     """Return the compiler arguments that bring an artifact into a program."""
     include = ["-I", artifact.header.parent]
@@ -116,7 +113,7 @@ def test_binary_needs_only_an_old_libc_and_libm(kiln, emit, target):
     path = kiln.compile(squeeze_excite(), "--target", target, emit=emit).path
     library = path if emit == "so" else link_plugin(path)
     elf = execute("readelf", "--wide", "--dynamic", "--version-info", "--segments", library).stdout
-    assert set(re.findall(r"\(NEEDED\).*\[(.*)\]", elf)) <= {"libc.so.6", "libm.so.6"}
+    assert needed_libraries(library) <= {"libc.so.6", "libm.so.6"}
     for version in re.findall(r"Name: GLIBC_(\S+)", elf):
         assert tuple(map(int, version.split("."))) <= (2, 17), version
     assert re.search(r"GNU_STACK.* RW ", elf), "the stack is executable"

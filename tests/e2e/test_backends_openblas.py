@@ -13,7 +13,7 @@ from harness.build import SOURCE_ROOT, execute
 from harness.models import normal, parse, random_inputs
 from harness.networks import squeeze_excite
 from harness.reference import assert_close, run_onnxruntime
-from harness.toolchain import WARNINGS
+from harness.toolchain import WARNINGS, needed_libraries
 
 EXAMPLE = SOURCE_ROOT / "deploy/examples/openblas"
 BACKEND = ("--backend", EXAMPLE / "openblas.backend")
@@ -103,7 +103,7 @@ def dynamic_symbols(library, which):
 
 def assert_needs_only(library, allowed):
     """Each undefined symbol is in a library that it declares, and it loads with RTLD_NOW."""
-    declared = re.findall(r"\(NEEDED\).*\[(.*)\]", execute("readelf", "-d", library).stdout)
+    declared = needed_libraries(library)
     assert {re.match(r"(?:lib)?([a-z0-9]+)", name)[1] for name in declared} <= allowed | {"c", "ld"}
     paths = {Path(path).name: path for path in re.findall(r"/\S+", execute("ldd", library).stdout)}
     offered = {

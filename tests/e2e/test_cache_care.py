@@ -175,7 +175,6 @@ def test_a_running_daemon_outlives_its_database(start_daemon, connect, harm):
     assert Rpc(start_daemon(folder=daemon.folder)).stats()["cache_artifacts"] == 2
 
 
-@pytest.mark.threads
 @pytest.mark.parametrize("harm", [shutil.rmtree, lambda path: (path / "kilnd.lock").unlink()])
 def test_a_running_daemon_takes_its_folder_again(build, start_daemon, harm):
     daemon = start_daemon()
@@ -188,7 +187,6 @@ def test_a_running_daemon_takes_its_folder_again(build, start_daemon, harm):
     assert f"pid {daemon.process.pid}, at {daemon.address}" in second
 
 
-@pytest.mark.threads
 def test_a_daemon_keeps_out_of_a_folder_that_another_has_taken(start_daemon):
     first = start_daemon()
     first.process.send_signal(signal.SIGSTOP)

@@ -9,7 +9,7 @@ import pytest
 
 from harness.build import SOURCE_ROOT, execute
 from harness.models import normal, parse, random_inputs
-from harness.reference import FLOAT_BOUND, assert_close, run_onnxruntime
+from harness.reference import assert_close, run_onnxruntime
 
 ACTION = SOURCE_ROOT / "deploy/github-action/run.sh"
 
@@ -85,9 +85,7 @@ def test_kernels_alone_serve_a_retrained_model(runners, kiln):
     assert answers(compiles) == ["miss", "miss"]
     assert (stats["kernels_compiled"], stats["cache_artifacts"]) == (0, 2)
     inputs = random_inputs(model)
-    assert_close(
-        kiln.run(runners.home / "m.so", inputs), run_onnxruntime(model, inputs), FLOAT_BOUND
-    )
+    assert_close(kiln.run(runners.home / "m.so", inputs), run_onnxruntime(model, inputs))
 
 
 def test_a_dead_server_costs_a_local_compile(runners):

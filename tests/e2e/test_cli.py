@@ -4,12 +4,11 @@ import json
 import re
 import socket
 
-import onnx
 import pytest
 
-from harness.build import execute
+from harness.build import TIMEOUT, execute
 from harness.client import Kiln
-from harness.models import dense, random_inputs
+from harness.models import dense
 
 COMMANDS = [
     "compile",
@@ -151,7 +150,7 @@ def test_stop_ends_a_named_daemon(start_daemon, connect):
     daemon = start_daemon()
     connect(daemon)("stop")
     assert "stopped" in daemon.log
-    assert daemon.process.wait(600) == 0
+    assert daemon.process.wait(TIMEOUT) == 0
 
 
 def test_json_stays_valid_for_any_path(kiln):
@@ -166,15 +165,6 @@ def test_dump_of_a_cached_model(kiln, tmp_path):
     files = sorted((tmp_path / "stages").iterdir())
     assert files[0].name == "01-import.txt" and "MatMul" in files[0].read_text()
     assert [int(file.name[:2]) for file in files] == list(range(1, len(files) + 1))
-
-
-def test_model_with_external_data(kiln, tmp_path):
-    path = tmp_path / "external.onnx"
-    onnx.save(dense(2, 30, 40), path, save_as_external_data=True, location="weights.bin")
-    assert path.stat().st_size < 1000
-    inputs = random_inputs(path)
-    kiln.check(kiln.compile(path), path, inputs)
-    assert kiln.graph_hash(path) == kiln.graph_hash(dense(2, 30, 40))
 
 
 def test_a_shared_object_with_another_forms_name_gets_a_warning(kiln):

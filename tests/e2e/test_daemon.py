@@ -12,7 +12,7 @@ import pytest
 
 from harness.build import TIMEOUT, environment, execute
 from harness.daemon import run_kilnd
-from harness.http2 import Http2, framed
+from harness.http2 import Http2, Kind, framed
 from harness.rpc import Code, Rpc, grpc, matmul, message
 
 pytestmark = pytest.mark.threads
@@ -61,10 +61,10 @@ def test_cache_size_has_binary_units(start_daemon, size, expected):
 
 
 def test_it_listens_on_several_addresses(start_daemon, socket_path):
-    daemon = start_daemon("--listen", f"unix:{socket_path}", listen="127.0.0.1:0")
+    daemon = start_daemon("--listen", f"unix:{socket_path}")
     assert Rpc(daemon).compile(matmul(), emit="c").cache == "MISS"
-    daemon.address = daemon.wait_for_log(r"listening on (unix:\S+)")[1]
-    assert Rpc(daemon).compile(matmul(), emit="c").cache == "HIT"
+    second = daemon.wait_for_log(r"listening on (unix:\S+)")[1]
+    assert Rpc(second).compile(matmul(), emit="c").cache == "HIT"
     assert stat.S_IMODE(os.stat(socket_path).st_mode) == 0o600
     daemon.stop()
     assert not os.path.exists(socket_path)
@@ -182,7 +182,9 @@ def test_it_leaves_when_idle(start_daemon):
 def test_a_call_keeps_it_from_idling_but_a_connection_does_not(start_daemon):
     daemon = start_daemon("--idle-exit", 3)
     with Http2(daemon) as connection:
-        stream = connection.open("/kiln.v1.Compiler/Compile", {"grpc-timeout": "4S"})
-        assert connection.response(stream)[0]["grpc-status"] == "4"
-        assert "stopping" not in daemon.log
+        connection.open("/kiln.v1.Compiler/Compile", {"grpc-timeout": "4S"})
+        first = next(
+            each for each in connection.frames() if each.kind in (Kind.GOAWAY, Kind.HEADERS)
+        )
+        assert first.headers.get("grpc-status") == "4", "it began to stop during the call"
         assert daemon.process.wait(TIMEOUT) == 0

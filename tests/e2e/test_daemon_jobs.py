@@ -9,6 +9,7 @@ import pytest
 
 from harness.build import execute, wait_until, write_script
 from harness.rpc import Code, Rpc, chunks, describe, matmul, start
+from harness.toolchain import symbols
 
 
 @pytest.fixture
@@ -106,15 +107,16 @@ def test_an_abandoned_request_leaves_the_queue(gated, gate):
     assert rpc.stats()["compiles"] == 1
 
 
-def test_a_dump_neither_joins_nor_is_joined(gated, gate):
+@pytest.mark.parametrize("first_dumps", [False, True])
+def test_a_dump_neither_joins_nor_is_joined(gated, gate, first_dumps):
     rpc = Rpc(gated)
-    plain = rpc.begin(matmul())
+    first = rpc.begin(matmul(), dump=first_dumps)
     gate.wait_for_held(1)
-    dumping = rpc.begin(matmul(), dump=True)
-    rpc.wait_for(compiles_queued=1, joined=0)
+    second = rpc.begin(matmul(), dump=not first_dumps).read_until_stage("queue")
+    assert rpc.stats()["joined"] == 0
     gate.open()
-    assert dumping.finish().all("dump")
-    assert not plain.finish().all("dump")
+    dumped = [bool(each.finish().all("dump")) for each in (first, second)]
+    assert dumped == [first_dumps, not first_dumps]
 
 
 def test_one_job_uses_idle_workers_and_no_more(start_daemon, gate):
@@ -256,10 +258,10 @@ def test_binaries_are_tidy(start_daemon, tmp_path, compiler):
         name = f"net.{emit}"
         (tmp_path / name).write_bytes(rpc.compile(matmul(), emit=emit, name="net").files[name])
 
-    for listing in (["-D", tmp_path / "net.so"], ["-g", tmp_path / "net.a"]):
-        symbols = execute("nm", "--defined-only", "-j", *listing).stdout.split()
-        assert "net_run" in symbols
-        assert all(symbol.startswith("net_") for symbol in symbols if not symbol.endswith(":"))
+    for name, scope in (("net.so", "--dynamic"), ("net.a", "--extern-only")):
+        defined = symbols(tmp_path / name, scope, "--defined-only")
+        assert "net_run" in defined
+        assert all(symbol.startswith("net_") for symbol in defined)
     headers = execute("readelf", "-WlSdn", tmp_path / "net.so").stdout
     assert [line.split()[6] for line in headers.splitlines() if "GNU_STACK" in line] == ["RW"]
     for unwanted in ("SONAME", "Build ID", ".symtab", "TEXTREL", "RUNPATH"):

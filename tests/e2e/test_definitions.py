@@ -83,7 +83,7 @@ def test_marked_composite_repeats_work_to_stay_one_kernel(kiln):
     gate = "Gate (x, g) => (y) { s = Sigmoid(g)  y = Mul(x, s) }"
     plain, marked = (kiln.compile(model, *library(kiln, h + gate)) for h in (HEADER, FUSED))
     assert plain.report["key"] != marked.report["key"]
-    assert marked.kernel_count == 1
+    assert (plain.kernel_count, marked.kernel_count) == (2, 1)
     assert_close(kiln.run(marked, {"x": X, "g": X[0]}), [X / (1 + np.exp(-X[0]))])
 
 
@@ -147,6 +147,7 @@ def test_change_to_an_unused_definition_is_a_hit(kiln):
     ids=["byte-order mark", "windows line ends", "comments", "messages and marks"],
 )
 def test_the_way_a_library_was_saved_changes_no_key(kiln, save):
+    assert save(EXAMPLES) != EXAMPLES
     paths = [save_library(kiln, EXAMPLES), save_library(kiln, save(EXAMPLES), "other.txt")]
     first, second = (kiln.compile(layer_norm(24), "--lib", path, emit="c") for path in paths)
     assert (second.report["cache"], second.report["key"]) == ("hit", first.report["key"])

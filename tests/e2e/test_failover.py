@@ -3,7 +3,6 @@
 import hashlib
 import json
 import struct
-import urllib.error
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -11,7 +10,6 @@ import pytest
 
 from harness.balancer import Balancer, forward, reply, reply_with_headers
 from harness.client import files_in
-from harness.daemon import fetch
 from harness.http2 import Kind, frame_bytes
 from harness.models import dense, parse
 from harness.scripted_daemon import diagnostic
@@ -103,13 +101,12 @@ def test_a_compile_outlives_its_killed_daemon(through, start_daemon, daemon, gat
 
     def compile_and_kill(kiln):
         with ThreadPoolExecutor() as pool:
-            compiling = pool.submit(kiln.compile, MODEL)
+            compiling = pool.submit(kiln.verify, MODEL)
             gate.wait_for_held(1)
             doomed.kill()
-            return compiling.result()
+            compiling.result()
 
-    artifact, count = through([forward(doomed), forward(daemon)], compile_and_kill)
-    assert (artifact.report["cache"], count) in (("miss", 2), ("hit", 2))
+    assert through([forward(doomed), forward(daemon)], compile_and_kill)[1] == 2
 
 
 def test_a_report_has_no_rows_from_a_broken_try(through, daemon, kiln):
@@ -183,12 +180,3 @@ def test_a_dump_is_not_spliced(through, daemon):
 @pytest.mark.parametrize("line", ["stop", "cache clear", "cache verify", "cache list"])
 def test_a_call_about_one_daemon_goes_to_no_second(through, line):
     assert through([reply(), reply()], lambda kiln: kiln(*line.split(), status=3))[1] == 1
-
-
-def test_plain_http_tells_of_draining(start_daemon):
-    daemon = start_daemon("--metrics-listen", "127.0.0.1:0", "--drain-delay", "1h")
-    assert fetch(daemon.metrics_port, "/health") == "SERVING\n"
-    daemon.process.terminate()
-    daemon.wait_for_log("withdrawing")
-    with pytest.raises(urllib.error.HTTPError, match="503"):
-        fetch(daemon.metrics_port, "/health")

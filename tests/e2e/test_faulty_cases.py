@@ -3,25 +3,19 @@
 In each, NumPy's exact answer misses the expected value, and kiln gives NumPy's.
 """
 
-from pathlib import Path
-
 import numpy as np
-import onnx
 import pytest
 
+from harness.cases import ONNX_CASES, numbered, read_tensor
 from harness.models import graph_inputs
-
-CASES = Path(onnx.__file__).parent / "backend/test/data/node"
 
 
 def load(name):
-    def read(file):
-        return onnx.numpy_helper.to_array(onnx.load_tensor(folder / "test_data_set_0" / file))
-
-    folder = CASES / f"test_{name}"
-    model = folder / "model.onnx"
-    inputs = {value.name: read(f"input_{i}.pb") for i, value in enumerate(graph_inputs(model))}
-    return model, inputs, read("output_0.pb")
+    folder = ONNX_CASES / "node" / f"test_{name}"
+    model, data = folder / "model.onnx", folder / "test_data_set_0"
+    files = zip(graph_inputs(model), numbered(data, "input"), strict=True)
+    inputs = {value.name: read_tensor(file) for value, file in files}
+    return model, inputs, read_tensor(data / "output_0.pb")
 
 
 @pytest.mark.parametrize("rank", ["2D", "3D"])

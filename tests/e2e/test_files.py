@@ -10,6 +10,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from harness.models import dense, normal, parse
 from harness.reference import assert_close
+from harness.rpc import Code, Rpc
 
 # External data.
 
@@ -79,9 +80,6 @@ def test_changed_external_data_is_another_model(kiln, tmp_path):
 @pytest.mark.parametrize(
     ("key", "value", "cause"),
     [
-        ("location", "{folder}/data", "is an absolute path"),
-        ("location", "../m/data", "has a '..' component"),
-        ("location", "absent", "absent"),
         ("location", None, "names no file"),
         ("offset", "4096", "'data', which has only 144\n  that file is truncated"),
         ("offset", "-4", "offset or length of '-4'"),
@@ -91,8 +89,17 @@ def test_changed_external_data_is_another_model(kiln, tmp_path):
 )
 def test_bad_external_data_is_refused(kiln, tmp_path, key, value, cause):
     path = save_external(tmp_path / "m" / "m.onnx", location="data")
-    rewrite_entries(path, key, value and value.format(folder=path.parent))
+    rewrite_entries(path, key, value)
     assert re.search(cause, kiln.refusal(path))
+
+
+def test_the_daemon_takes_data_from_the_request_and_never_from_its_disk(daemon, tmp_path):
+    """kiln's own client refuses an absolute location, but another may send one."""
+    path = save_external(tmp_path / "m.onnx", location="data")
+    rewrite_entries(path, "location", str(tmp_path / "data"))
+    answer = Rpc(daemon).compile(path.read_bytes(), emit="c")
+    assert answer.code == Code.INVALID_ARGUMENT
+    assert "which the request lacks" in answer.errors.split("\n")[0]
 
 
 @pytest.mark.parametrize("layout", ["bazel", "hugging face"])

@@ -11,15 +11,14 @@ from pathlib import Path
 import onnx
 import pytest
 
-from harness.cases import check_folder, prepare
+from harness.cases import ONNX_CASES, check_folder, prepare
 from suite.node_tests import classify
 
-DATA = Path(onnx.__file__).parent / "backend/test/data"
 SETS = ("node", "pytorch-converted", "pytorch-operator", "simple")
 CASES = {
     f"{group}/{folder.name.removeprefix('test_')}": folder
     for group in SETS
-    for folder in sorted((DATA / group).iterdir())
+    for folder in sorted((ONNX_CASES / group).iterdir())
 }
 EXCEPTIONS = tomllib.loads(Path(__file__).with_name("node_exceptions.toml").read_text())
 

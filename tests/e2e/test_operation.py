@@ -152,6 +152,15 @@ def test_systemd_hears_of_readiness_and_health_withdraws_before_the_sockets(star
     assert rpc.compile(matmul(), emit="c").files
 
 
+def test_plain_http_tells_of_draining(start_daemon):
+    daemon = start_daemon("--metrics-listen", "127.0.0.1:0", "--drain-delay", "1h")
+    assert fetch(daemon.metrics_port, "/health") == "SERVING\n"
+    daemon.process.terminate()
+    daemon.wait_for_log("withdrawing")
+    with pytest.raises(urllib.error.HTTPError, match="503"):
+        fetch(daemon.metrics_port, "/health")
+
+
 def test_children_die_with_a_killed_daemon(start_daemon, gate):
     daemon = start_daemon("--cc", gate.compiler, "--workers", 1)
     gate.close()

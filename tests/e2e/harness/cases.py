@@ -9,6 +9,8 @@ from harness.client import Kiln
 from harness.models import Tensor, Tensors, graph_inputs
 from suite.node_tests import shape_deciding_inputs
 
+ONNX_CASES = Path(onnx.__file__).parent / "backend/test/data"
+
 
 def read_tensor(path: Path) -> Tensor:
     return onnx.numpy_helper.to_array(onnx.load_tensor(path))

@@ -13,10 +13,10 @@ class Identity:
     certificate: Path
     key: Path
 
-    def issue(self, name: str, host: str = "IP:127.0.0.1") -> "Identity":
-        """Sign a certificate with this authority's key."""
+    def issue(self, name: str) -> "Identity":
+        """Sign a certificate for 127.0.0.1 with this authority's key."""
         signer = ("-CA", str(self.certificate), "-CAkey", str(self.key))
-        uses = ("-addext", f"subjectAltName={host}", "-addext", "basicConstraints=CA:FALSE")
+        uses = ("-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE")
         return make_identity(self.certificate.parent, name, *signer, *uses)
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 
 import onnx
 
+from harness.build import SOURCE_ROOT
 from harness.client import Kiln
 from harness.models import Tensor, parse
 
-_MANUAL = Path(__file__).parents[3] / "docs" / "libraries.md"
+_MANUAL = SOURCE_ROOT / "docs/libraries.md"
 EXAMPLES = "\n".join(re.findall(r"```kiln\n(.*?)```", _MANUAL.read_text(), re.DOTALL))
 HEADER = '<domain: "acme", opset_import: ["": 18, "acme": 1]>\n'
 

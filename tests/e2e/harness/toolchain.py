@@ -1,4 +1,4 @@
-"""Builds generated C as a user would, and tells what this machine can run."""
+"""This machine's toolchain: building generated C, reading binaries, and what can run here."""
 
 import re
 import shutil
@@ -69,3 +69,13 @@ def build_shared_object(
     sources = sorted(header.parent.glob("*.c"))
     execute(compiler, "-O2", "-fPIC", "-shared", *WARNINGS, *flags, *sources, "-o", output, "-lm")
     return output
+
+
+def symbols(binary: Path, *flags: str) -> set[str]:
+    """Return the names that nm lists with these flags."""
+    lines = execute("nm", "--format=posix", *flags, binary).stdout.splitlines()
+    return {line.split()[0] for line in lines if line and not line.endswith(":")}
+
+
+def needed_libraries(binary: Path) -> set[str]:
+    return set(re.findall(r"\(NEEDED\).*\[(.*)\]", execute("readelf", "-d", binary).stdout))
