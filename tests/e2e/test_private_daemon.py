@@ -13,7 +13,9 @@ from pathlib import Path
 import pytest
 
 from harness.build import TIMEOUT, assert_no_sanitizer_report, environment, execute, write_script
+from harness.certificates import make_identity
 from harness.models import parse
+from harness.stores import ScriptedStore
 
 
 class Private:
@@ -28,8 +30,8 @@ class Private:
         env = {"KILN_CACHE_DIR": str(self.cache), **{k: str(v) for k, v in variables.items()}}
         return execute(program or self.program, *arguments, status=status, env=env, cwd=self.folder)
 
-    def compile(self, output="m.so", **variables):
-        result = self("compile", "m.onnx", "-o", output, "--json", **variables)
+    def compile(self, output="m.so", *flags, **variables):
+        result = self("compile", "m.onnx", "-o", output, "--json", *flags, **variables)
         assert "error" not in result.stderr
         return json.loads(result.stdout)["cache"]
 
@@ -95,7 +97,7 @@ def test_daemon_leaves_when_its_folder_is_removed(private, harm):
     harm(private.cache)
     assert private.compile() == "miss"
     await_exit(old)
-    assert private.compile() == "hit"
+    assert (private.compile(), private.starts) == ("hit", 1)
     private("stop")
     assert not (private.cache / "cache.db-wal").exists()
 
@@ -179,19 +181,6 @@ def test_idle_daemon_leaves(private):
     assert private.compile() == "miss"
 
 
-def test_deleted_cache_folder_is_an_empty_cache(private):
-    private.compile()
-    [old] = private.daemons
-    shutil.rmtree(private.cache)
-    try:
-        assert private.compile() == "miss"
-    finally:
-        os.kill(old, signal.SIGTERM)
-        await_exit(old)
-    assert private.compile() == "hit"
-    assert private.starts == 1
-
-
 def test_another_build_takes_over_the_cache(private, build):
     (private.folder / "bin").mkdir()
     for program in (build.kiln, build.kilnd):
@@ -219,7 +208,8 @@ def test_jobs_that_need_different_daemons_all_finish(private):
         return private.compile(f"{index}.so", KILN_CC=compilers[index % 2])
 
     with ThreadPoolExecutor(12) as pool:
-        assert len(list(pool.map(job, range(12)))) == 12
+        list(pool.map(job, range(12)))
+    assert all(compiler.with_name("used").exists() for compiler in compilers)
     assert len(private.daemons) == 1
 
 
@@ -241,4 +231,35 @@ def test_daemon_started_by_hand_is_left_alone(private, start_daemon):
 def test_missing_kilnd_is_named(private, build):
     shutil.copy(build.kiln, private.folder)
     assert "install kilnd" in private("stats", program=private.folder / "kiln", status=3).stderr
-    shutil.rmtree(private.cache)
+    shutil.rmtree(private.cache)  # it has no log for the fixture to read
+
+
+def sharing(store):
+    return {"KILN_SHARED_CACHE": store.url, "KILN_SHARED_CACHE_TIMEOUT": "10m"}
+
+
+def test_shared_cache_follows_the_variables(store, private):
+    def outcome(name, *flags, **variables):
+        return private.compile("m.so", "--name", name, *flags, **variables)
+
+    shared = sharing(store)
+    assert outcome("once", "--no-daemon", **shared) == "miss"
+    assert outcome("once", "--no-daemon", **shared) == "shared"
+    # A running daemon gives way to one that has the new variables.
+    assert outcome("other") == "miss"
+    assert outcome("once", **shared) == "shared"
+    assert outcome("kept", **shared, KILN_SHARED_CACHE_TOKEN="renewed") == "miss"
+    private("stop")
+    assert store.requests[-1].headers["authorization"] == "Bearer renewed"
+    private.cache = private.folder / "another"
+    assert outcome("kept", **shared, KILN_SHARED_CACHE_MODE="read-only") == "shared"
+
+
+def test_file_of_authorities_follows_the_variable(private):
+    authority = make_identity(private.folder, "authority")
+    with ScriptedStore(authority.issue("store")) as secure:
+        assert "certificate" in private("hash", "m.onnx", **sharing(secure)).stderr
+        trusting = {**sharing(secure), "SSL_CERT_FILE": authority.certificate.name}
+        assert private("compile", "m.onnx", "-o", "out", "--emit", "c", **trusting).stderr == ""
+        private("stop")
+        assert secure.paths("PUT")

@@ -142,7 +142,7 @@ def test_held_files_are_not_sent(rpc):
 def test_a_dump_compiles_again(fresh):
     plain, dumped = fresh.compile(matmul()), fresh.compile(matmul(), dump=True)
     assert not plain.all("dump")
-    assert len({dump.stage for dump in dumped.all("dump") if dump.text}) >= 1
+    assert any(dump.stage and dump.text for dump in dumped.all("dump"))
     assert (dumped.cache, dumped.files) == ("MISS", plain.files)
     assert fresh.stats()["cache_artifacts"] == 1
 
@@ -222,7 +222,8 @@ def test_limits_are_named(rpc):
 
 
 def test_targets(rpc):
-    targets = rpc.method("kiln.v1.Compiler.Targets")(message("TargetsRequest")).targets
+    method = rpc.method("kiln.v1.Compiler.Targets")
+    targets = method(message("TargetsRequest"), timeout=TIMEOUT).targets
     assert "generic" in {target.name for target in targets if target.description}
 
 

@@ -6,7 +6,18 @@ import socket
 
 import pytest
 
-from harness.http2 import ACK, END_HEADERS, PREFACE, Http2, Kind, connect_socket, framed, unframed
+from harness.build import TIMEOUT
+from harness.http2 import (
+    ACK,
+    END_HEADERS,
+    PREFACE,
+    Http2,
+    Kind,
+    connect_socket,
+    frame_bytes,
+    framed,
+    unframed,
+)
 from harness.rpc import Rpc, chunks, describe, matmul, message, start
 
 COMPILE = "/kiln.v1.Compiler/Compile"
@@ -112,14 +123,12 @@ def test_junk_ends_only_its_own_connection(daemon):
     with Http2(daemon) as bystander:
         for junk in (b"", b"GET / HTTP/1.1\r\n\r\n", b"\x16\x03\x01" + bytes(200), PREFACE[:9]):
             send_and_await_close(daemon, junk)
-        settings = bytes([0, 0, 0, Kind.SETTINGS, 0, 0, 0, 0, 0])
         for _ in range(100):
-            frames = [settings]
+            frames = [frame_bytes(Kind.SETTINGS, 0, 0)]
             for _ in range(10):
                 size, kind = generator.choice([0, 4, 5, 8, 30]), generator.randrange(11)
-                stream = generator.randrange(4)
-                frames.append(bytes([0, 0, size, kind, generator.randrange(64), 0, 0, 0, stream]))
-                frames.append(generator.randbytes(size))
+                stream, flags = generator.randrange(4), generator.randrange(64)
+                frames.append(frame_bytes(kind, flags, stream, generator.randbytes(size)))
             send_and_await_close(daemon, PREFACE + b"".join(frames))
         assert status_of_stats(bystander) == "0"
 
@@ -183,4 +192,4 @@ def test_draining_says_goaway_twice_and_refuses_new_work_between(start_daemon):
     assert (statuses[uploading], statuses[late]) == ("0", "14")
     not_serving = framed(b"\x08\x02")
     assert [f.payload for f in seen if (f.kind, f.stream) == (Kind.DATA, check)] == [not_serving]
-    assert daemon.process.wait() == 0
+    assert daemon.process.wait(TIMEOUT) == 0

@@ -2,10 +2,9 @@
 
 import re
 
-import numpy as np
 import pytest
 
-from harness.libraries import EXAMPLES, HEADER, calling, library, save_library
+from harness.libraries import calling, library
 from harness.models import normal
 from harness.reference import assert_close
 
@@ -144,38 +143,9 @@ def test_defaults_and_omitted_inputs_satisfy_a_relation(kiln):
     kiln("check", *related(kiln, relation, "float[2] a"))
 
 
-def test_typed_attribute_without_a_default_is_required(kiln):
-    model = calling("(float[2] x) => (float[2] y) { y = acme.AddScalar(x) }")
-    assert "lacks the attribute 'amount'" in kiln.refusal(
-        model, "--lib", save_library(kiln, EXAMPLES)
-    )
-
-
 @pytest.mark.parametrize("body", ["y = Neg(a)", "y[i] = -a[i]"])
 def test_condition_on_a_bounded_dimension_is_checked_in_the_run(kiln, body):
     model, *flags = related(kiln, "a: T[n]  require n % 3 == 0", "float[n] a", body)
     artifact = kiln.compile(model, *flags, "--dim=n=1..30")
     assert_close(kiln.run(artifact, {"a": X[0]}), [-X[0]])
     assert "these sizes" in kiln.failed_run(artifact, {"a": X[0, :7]})
-
-
-def test_marks_name_the_generators_lines_innermost_first(kiln):
-    flags = library(
-        kiln,
-        f'@"ops.py":3 {HEADER} Outer (x) => (y) {{ @"ops.py":5 y = acme.Inner(x) }}',
-        'Inner (x) => (y) where { @"ops.py":9 x: T[n] } { @"ops.py":11 y[i] = x[i + 1] }',
-    )
-    for shape, line in (("2,2", 9), ("2", 11)):
-        model = calling(f"(float[{shape}] x) => (float[] y) {{ y = acme.Outer(x) }}")
-        message = kiln.refusal(model, *flags)
-        assert re.findall(r"\n  at (.*)", message)[:2] == [f"ops.py:{line}", "ops.py:5"]
-
-
-def test_definitions_inside_a_loop(kiln):
-    model = calling(
-        """(int64 count, float[4,24] x) => (float[4,24] y) { y = Loop(count, , x) <
-            body = b (int64 i, bool c, float[4,24] v) => (bool d, float[4,24] w) {
-                d = Identity(c)  t = acme.Twice(v)  w = acme.AddScalar <amount = 1.0> (t) }> }"""
-    )
-    artifact = kiln.compile(model, "--lib", save_library(kiln, EXAMPLES))
-    assert_close(kiln.run(artifact, {"count": np.int64(3), "x": X}), [8 * X + 7])

@@ -1,14 +1,13 @@
 """The shared cache: what daemons get from each other, and what a bad store can't do to them."""
 
 import hashlib
-import json
 import re
 import socket
 import struct
 
 import pytest
 
-from harness.build import SOURCE_ROOT, execute, wait_until
+from harness.build import SOURCE_ROOT, wait_until
 from harness.certificates import make_identity
 from harness.models import normal, parse
 from harness.rpc import Code, Rpc, chunks, describe, matmul, start
@@ -32,10 +31,6 @@ def publish(daemon, model=MODEL, token=None, **options):
     assert answer.cache == "MISS"
     daemon.stop()
     return answer
-
-
-def warnings(answer):
-    return [each.text for each in answer.all("diagnostic") if each.severity == each.WARNING]
 
 
 def two_layers(seed):
@@ -67,7 +62,7 @@ def test_nginx_as_the_manual_configures_it(start_daemon, connect, tmp_path):
 
         answer = Rpc(stranger).compile(MODEL, emit="c")
         assert answer.cache == "MISS"
-        assert warnings(answer) == [
+        assert answer.warnings == [
             "going on without the shared cache: the store answered 401, and no credentials are set"
         ]
     assert "sesame" not in first.log + second.log + third.log
@@ -223,8 +218,8 @@ def test_damaged_objects_cost_a_compile_which_mends_them(node, store, damage):
     store.objects = {path: DAMAGE[damage](stored) for path, stored in store.objects.items()}
     rebuilt = publish(node())
     assert (rebuilt.files, rebuilt.artifact.kernels_reused) == (built.files, 0)
-    assert len(warnings(rebuilt)) == 1
-    assert "damaged" in warnings(rebuilt)[0]
+    assert len(rebuilt.warnings) == 1
+    assert "damaged" in rebuilt.warnings[0]
     assert Rpc(node()).compile(MODEL).cache == "SHARED"
 
 
@@ -264,18 +259,18 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_faulty_store_costs_a_compile(node, store, kiln, fault):
+def test_faulty_store_costs_a_compile(node, store, daemon, fault):
     misbehave, cause = FAULTS[fault]
     store.intercept = lambda request: misbehave(request) or True
-    daemon = node(*(("--shared-cache-timeout", "1") if cause == "too slow" else ()))
-    rpc = Rpc(daemon)
+    afflicted = node(*(("--shared-cache-timeout", "1") if cause == "too slow" else ()))
+    rpc = Rpc(afflicted)
     answer = rpc.compile(MODEL, emit="c")
-    assert (answer.cache, answer.files) == ("MISS", Rpc(kiln.server).compile(MODEL, emit="c").files)
-    assert [cause in text for text in warnings(answer)] == [True]
+    assert (answer.cache, answer.files) == ("MISS", Rpc(daemon).compile(MODEL, emit="c").files)
+    assert [cause in text for text in answer.warnings] == [True]
     assert rpc.stats()["shared_errors"] > 0
-    daemon.stop()
-    assert cause in daemon.log
-    assert "secret" not in daemon.log
+    afflicted.stop()
+    assert cause in afflicted.log
+    assert "secret" not in afflicted.log
     assert "/elsewhere" not in store.paths("GET") + store.paths("PUT")
 
 
@@ -309,52 +304,8 @@ def test_https_is_verified_and_carries_the_token(node, tmp_path):
     with ScriptedStore(authority.issue("store")) as secure:
         env = {"KILN_SHARED_CACHE_TOKEN": "t0ken"}
         doubtful = publish(node(url=secure.url, env=env), emit="c")
-        assert ("certificate" in warnings(doubtful)[0], secure.requests) == (True, [])
+        assert "certificate" in doubtful.warnings[0]
+        assert not secure.requests
         env["SSL_CERT_FILE"] = str(authority.certificate)
-        assert warnings(publish(node(url=secure.url, env=env), emit="c")) == []
+        assert publish(node(url=secure.url, env=env), emit="c").warnings == []
         assert {each.headers["authorization"] for each in secure.requests} == {"Bearer t0ken"}
-
-
-def test_private_daemon_follows_the_file_of_authorities(build, tmp_path):
-    (tmp_path / "m.onnx").write_bytes(MODEL)
-    authority = make_identity(tmp_path, "authority")
-    with ScriptedStore(authority.issue("store")) as secure:
-
-        def run(*arguments, **variables):
-            env = {"KILN_CACHE_DIR": "cache", "KILN_SHARED_CACHE": secure.url, **variables}
-            return execute(build.kiln, *arguments, env=env, cwd=tmp_path).stderr
-
-        try:
-            assert "certificate" in run("hash", "m.onnx")
-            relative = {"SSL_CERT_FILE": authority.certificate.name}
-            assert run("compile", "m.onnx", "-o", "out", "--emit", "c", **relative) == ""
-        finally:
-            run("stop")
-        assert any(each.method == "PUT" for each in secure.requests)
-
-
-def test_private_daemons_share(build, store, tmp_path):
-    (tmp_path / "m.onnx").write_bytes(MODEL)
-    shared = {"KILN_SHARED_CACHE": store.url, "KILN_SHARED_CACHE_TIMEOUT": "10m"}
-
-    def run(home, *arguments, **variables):
-        env = {"KILN_CACHE_DIR": str(tmp_path / home), **variables}
-        return execute(build.kiln, *arguments, env=env, cwd=tmp_path).stdout
-
-    def outcome(home, name, *flags, **variables):
-        command = ("compile", "m.onnx", "-o", "m.so", "--name", name, "--json", *flags)
-        return json.loads(run(home, *command, **variables))["cache"]
-
-    try:
-        assert outcome("a", "once", "--no-daemon", **shared) == "miss"
-        assert outcome("a", "once", "--no-daemon", **shared) == "shared"
-        # A running daemon gives way to one that has the new variables.
-        assert outcome("a", "other") == "miss"
-        assert outcome("a", "once", **shared) == "shared"
-        assert outcome("a", "kept", **shared, KILN_SHARED_CACHE_TOKEN="renewed") == "miss"
-        run("a", "stop")
-        assert store.requests[-1].headers["authorization"] == "Bearer renewed"
-        assert outcome("b", "kept", **shared, KILN_SHARED_CACHE_MODE="read-only") == "shared"
-    finally:
-        run("a", "stop")
-        run("b", "stop")

@@ -10,7 +10,7 @@ from harness.build import execute, write_script
 from harness.descriptor import Library, RunStatus
 from harness.emulation import AARCH64, HASWELL, HOST, NEHALEM, Caller, Machine
 from harness.models import normal, parse, random_inputs
-from harness.networks import NETWORKS, residual
+from harness.networks import NETWORKS
 from harness.reference import assert_close, run_onnxruntime
 from harness.toolchain import cpu_runs
 
@@ -131,7 +131,7 @@ def test_source_that_falls_back_on_generic_builds_anywhere(kiln):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize(("name", "emit"), list(zip(NETWORKS, ["so", "a", "c"], strict=False)))
+@pytest.mark.parametrize(("name", "emit"), list(zip(NETWORKS, ["so", "a", "c"], strict=True)))
 def test_aarch64(kiln, name, emit):
     AARCH64.skip_unless_installed()
     model = NETWORKS[name]()
@@ -203,4 +203,4 @@ def test_subnormals_are_kept_unless_flushed(kiln, target, emit, machine):
 
 
 def test_subnormals_option_is_checked(kiln):
-    assert "keep or flush" in kiln.refusal(residual(), "--subnormals", "zero")
+    assert "keep or flush" in kiln.refusal(layers(), "--subnormals", "zero")

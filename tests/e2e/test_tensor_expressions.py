@@ -184,14 +184,14 @@ def filtered(x, taps):
     return np.stack([np.convolve(row, taps)[: x.shape[1]] for row in x])
 
 
-@pytest.mark.parametrize("length", ["n=300", "n=5..300"])
-def test_new_operator_fuses_with_the_relu_after_it(kiln, length):
+@pytest.mark.parametrize(("length", "sizes"), [("n=300", [300]), ("n=5..300", [5, 300])])
+def test_new_operator_fuses_with_the_relu_after_it(kiln, length, sizes):
     model = calling("""(float[3,n] x, float[5] taps) => (float[3,n] y) {
         t = acme.CausalFilter(x, taps)  y = Relu(t) }""")
     artifact = kiln.compile(model, *library(kiln, FILTER), "--dim", length)
     assert artifact.kernel_count == 1
     assert artifact.report["workspace_bytes"] == 0
-    for size in {300, int(length[2:].split("..")[0])}:
+    for size in sizes:
         inputs = {"x": normal(3, size), "taps": normal(5)}
         assert_close(kiln.run(artifact, inputs), [np.maximum(filtered(*inputs.values()), 0)])
 
@@ -266,14 +266,15 @@ def test_expression_as_long_as_may_be(kiln):
     assert_close(kiln.run(kiln.compile(model, *flags), {}), [791 * V])
 
 
-def check(kiln, body, status, relation="x: T[n]  w: T[m]"):
+def check(kiln, body, status, requirement=""):
     model = calling("(float[n] x, float[m] w, int64[4] at) => (float[] y) { y = acme.F(x, w, at) }")
+    relation = f"x: T[n]  w: T[m]  {requirement}"
     flags = library(kiln, f"F (x, w, at) => (y) where {{ {relation} }}\n{{\n  {body}\n}}")
     return kiln("check", kiln.save(model), *flags, "--dim=n=4..64", "--dim=m=1..8", status=status)
 
 
 @pytest.mark.parametrize(
-    ("body", "relation"),
+    ("body", "requirement"),
     [
         ("y[i < n - m + 1] = sum[k < m](x[i + k] * w[k])", ""),
         ("y[i < n // 2] = max[k < 2](x[2 * i + k])", ""),
@@ -289,8 +290,8 @@ def check(kiln, body, status, relation="x: T[n]  w: T[m]"):
         ("y[i] = x[at[i] < 0 or at[i] >= n ? 0 : at[i]]", ""),
     ],
 )
-def test_access_is_proved_for_every_size(kiln, body, relation):
-    check(kiln, body, 0, f"x: T[n]  w: T[m]  {relation}")
+def test_access_is_proved_for_every_size(kiln, body, requirement):
+    check(kiln, body, 0, requirement)
 
 
 @pytest.mark.parametrize(

@@ -23,16 +23,24 @@ def written(kiln, data):
     return path
 
 
-def test_header_has_the_stated_quantization(kiln):
+def padding(scale):
+    """Its scale changes nothing that it computes."""
     net = Net()
-    net.add("PAD", net.input(net.values([3], "int8"), (0.5, -3)), [[1, 1]])
-    header = kiln.compile(net.save(kiln.folder), emit="c").header.read_text()
+    net.add("PAD", net.input(net.values([3], "int8"), (scale, -3)), [[1, 1]])
+    return net
+
+
+def test_header_has_the_stated_quantization(kiln):
+    header = kiln.compile(padding(0.5).save(kiln.folder), emit="c").header.read_text()
     for side in "INPUT", "OUTPUT":
+        assert f"MODEL_{side}_0_SCALE 0.5" in header
         assert f"MODEL_{side}_0_ZERO_POINT (-3)" in header
         assert f"MODEL_{side}_0_TYPE int8_t" in header
-    before = kiln("hash", net.save(kiln.folder)).stdout
-    net.graph.tensors[0].quantization.scale[0] = 2
-    assert kiln("hash", net.save(kiln.folder)).stdout != before
+
+
+def test_stated_scale_is_in_the_graph_hash(kiln):
+    first, second = (kiln.graph_hash(padding(scale).save(kiln.folder)) for scale in (0.5, 2))
+    assert first != second
 
 
 def test_free_batch_is_one_unless_an_option_says_otherwise(kiln):

@@ -91,7 +91,7 @@ def test_int8_without_tflite_rounding_is_within_a_step(kiln):
 
 
 def test_dense_layers_are_within_a_step(kiln):
-    """LiteRT's FULLY_CONNECTED now rounds once, in double. CMSIS-NN and TFLite 2.19 round twice."""
+    """LiteRT's FULLY_CONNECTED rounds once, in double. CMSIS-NN and TFLite 2.19 round twice."""
     net = make("int8", cases.dense_layers)
     assert_within_steps(net, run(kiln, net), 1)
 

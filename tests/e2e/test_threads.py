@@ -114,9 +114,12 @@ def test_error_comes_back_from_any_thread(kiln, strategy):
 
 
 def test_further_threads_need_a_workspace(kiln):
-    call = Library(kiln.compile(lookup()).path).bind(random_inputs(lookup()), threads=2)
-    call.arguments.workspace = None
-    assert call.attempt() == RunStatus.BAD_ARGUMENT
+    model = parse("(float[400000] x) => (float[400000] y) { y = Tanh(x) }")
+    library = Library(kiln.compile(model).path)
+    for threads, status in (1, RunStatus.OK), (2, RunStatus.BAD_ARGUMENT):
+        call = library.bind(random_inputs(model), threads=threads)
+        call.arguments.workspace = None
+        assert call.attempt() == status
 
 
 def test_helpers_round_as_the_caller_does(kiln):

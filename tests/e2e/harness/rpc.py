@@ -96,6 +96,10 @@ class Answer:
         )
 
     @property
+    def warnings(self) -> list[str]:
+        return [each.text for each in self.all("diagnostic") if each.severity == each.WARNING]
+
+    @property
     def files(self) -> dict[str, bytes]:
         """The files that were sent, checked against their sizes and digests."""
         files = {}

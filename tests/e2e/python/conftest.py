@@ -1,8 +1,10 @@
 """These tests import the Python package from the checkout, and it loads the build's libraries."""
 
+import os
+
 import pytest
 
-from harness.build import Build
+from harness.build import Build, environment
 from harness.daemon import Daemon
 
 
@@ -14,4 +16,7 @@ def loadable_libraries(build: Build) -> None:
 
 @pytest.fixture(autouse=True)
 def shared_server(monkeypatch: pytest.MonkeyPatch, daemon: Daemon) -> None:
+    """The package reads this process's environment, so the developer's settings must go."""
+    for name in os.environ.keys() - environment().keys() - {"KILN_BUILD"}:
+        monkeypatch.delenv(name)
     monkeypatch.setenv("KILN_SERVER", daemon.address)

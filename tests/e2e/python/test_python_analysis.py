@@ -48,10 +48,10 @@ CONTROL = parse(
 )
 
 
-def run(model, function, needs=(), columns=(), **options):
+def run(model, function, **options):
     """Return what an analysis returns."""
     results = []
-    own = kiln.analysis(needs=needs, columns=columns)(function)
+    own = kiln.analysis()(function)
     reader = kiln.analysis(needs=[own])(lambda graph: results.append(graph.result(own)))
     kiln.analyze(model, reader, **options)
     return results[0]

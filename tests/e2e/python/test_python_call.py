@@ -146,7 +146,7 @@ def test_narrow_types():
         assert (again.dtype, again.tobytes()) == (array.dtype, array.tobytes())
 
 
-def test_threads_share_a_model(daemon):
+def test_threads_share_a_model():
     w = normal(64, 64)
     source = parse("(float[n,64] x) => (float[n,64] y) { h = MatMul(x, w) y = MatMul(h, w) }", w=w)
     model = kiln.compile(source, dims={"n": (1, 400)}).load(threads=2)

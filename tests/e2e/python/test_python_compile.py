@@ -14,10 +14,10 @@ import pytest
 
 import kiln
 from harness.build import execute, wait_until
+from harness.certificates import make_identity
 from harness.models import normal, parse
 from harness.reference import assert_close
 from harness.scripted_daemon import ScriptedDaemon
-from harness.stores import ScriptedStore
 
 W = normal(30, 40)
 
@@ -47,14 +47,13 @@ def test_pin_accepts_only_its_compiler(tmp_path):
     assert not any(tmp_path.iterdir())
 
 
-def test_private_daemon_answers_from_the_shared_cache(private, monkeypatch, tmp_path):
-    with ScriptedStore() as store:
-        monkeypatch.setenv("KILN_SHARED_CACHE", store.url)
-        monkeypatch.setenv("KILN_SHARED_CACHE_TIMEOUT", "10m")
-        first = kiln.compile(layer())
-        private.stop()
-        monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path / "another"))
-        second = kiln.compile(layer())
+def test_private_daemon_answers_from_the_shared_cache(store, private, monkeypatch, tmp_path):
+    monkeypatch.setenv("KILN_SHARED_CACHE", store.url)
+    monkeypatch.setenv("KILN_SHARED_CACHE_TIMEOUT", "10m")
+    first = kiln.compile(layer())
+    private.stop()
+    monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path / "another"))
+    second = kiln.compile(layer())
     assert (first.cache, second.cache, second.uploaded_bytes) == ("miss", "shared", 0)
     assert_close([second.load()(normal(2, 30))], [normal(2, 30) @ W])
 
@@ -209,17 +208,16 @@ def test_ctrl_c_and_timeout_end_a_compile(start_daemon, gate, tmp_path):
 
 
 def test_token_and_tls(start_daemon, tmp_path):
-    token, certificate, key = "a-token-of-some-length", tmp_path / "cert.pem", tmp_path / "key.pem"
+    token, authority = "a-token-of-some-length", make_identity(tmp_path, "authority")
     (tmp_path / "tokens").write_text(f"builder team compile token:{token}\n")
-    request = "req -x509 -newkey ed25519 -nodes -subj /CN=kiln -addext subjectAltName=IP:127.0.0.1"
-    execute("openssl", *request.split(), "-out", certificate, "-keyout", key)
-    flags = ("--tokens", tmp_path / "tokens", "--tls-cert", certificate, "--tls-key", key)
+    own = authority.issue("daemon")
+    flags = ("--tokens", tmp_path / "tokens", "--tls-cert", own.certificate, "--tls-key", own.key)
     address = "grpcs://" + start_daemon(*flags).address.removeprefix("grpcs://")
-    server = kiln.Server(address, token=token, ca=certificate, retry_seconds=0)
+    server = kiln.Server(address, token=token, ca=authority.certificate, retry_seconds=0)
     assert kiln.check(layer(), server=server) == []
     assert token not in repr(server)
     with pytest.raises(kiln.RefusedError, match="token"):
-        kiln.check(layer(), server=kiln.Server(address, ca=certificate))
+        kiln.check(layer(), server=kiln.Server(address, ca=authority.certificate))
     with pytest.raises(kiln.Error, match="certificate"):
         kiln.check(layer(), server=kiln.Server(address, token=token))
 
@@ -239,6 +237,10 @@ def test_private_daemon_is_shared_and_comes_back(private):
 def test_private_daemon_in_a_deep_folder(private, monkeypatch, tmp_path):
     monkeypatch.setenv("KILN_CACHE_DIR", str(tmp_path / ("deep " * 30)))
     assert kiln.check(layer()) == []
+
+
+def test_private_daemon_with_a_bad_setting(private, monkeypatch):
+    assert private.stats()
     monkeypatch.setenv("KILN_CACHE_SIZE", "lots")
     with pytest.raises(kiln.UsageError, match="lots"):
         private.stats()

@@ -26,9 +26,9 @@ def describe(tmp_path):
     return describe
 
 
-def verify(model, backend, inputs=None):
+def verify(model, backend):
     """Return the steps' types in each region."""
-    inputs = inputs or random_inputs(model)
+    inputs = random_inputs(model)
     artifact = kiln.compile(model, backend=backend)
     export = kiln.regions.read(artifact)
     driver = RuntimeDriver(export)
@@ -148,8 +148,10 @@ def test_quantized_operator_matches_only_a_quantized_step(describe):
             positive = Relu(total)
             y = QuantizeLinear(positive, half, three)
         }""",
-        **{"half": np.float32(0.5), "quarter": np.float32(0.25)},
-        **{"one": np.int8(1), "three": np.int8(3)},
+        half=np.float32(0.5),
+        quarter=np.float32(0.25),
+        one=np.int8(1),
+        three=np.int8(3),
     )
     with pytest.warns(kiln.CompileWarning):
         report = kiln.analyze(model, "partition", backend=describe("pattern p { add: Add }"))

@@ -8,7 +8,8 @@ import pytest
 
 import kiln
 import kiln.lang as kl
-from harness.models import normal, parse
+from harness.libraries import calling
+from harness.models import normal
 from harness.reference import assert_close
 from kiln.lang import op
 
@@ -44,9 +45,7 @@ def CausalFilter(x, taps):
 
 
 def model(graph):
-    parsed = parse(graph, opset=21)
-    parsed.opset_import.add(domain="acme", version=1)
-    return parsed
+    return calling(graph, opset=21)
 
 
 def kernels(artifact):
