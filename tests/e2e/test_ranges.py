@@ -220,7 +220,9 @@ def clipped_sigmoid(high):
 
 
 def test_only_c_source_drops_a_clamp_on_the_strength_of_a_weight(kiln, tmp_path):
-    assert "minimum" not in dumped(kiln, clipped_sigmoid(2), tmp_path / "c", "narrow", "c")[1]
+    for emit, is_kept in ("so", True), ("c", False):
+        _, text = dumped(kiln, clipped_sigmoid(2), tmp_path / emit, "narrow", emit)
+        assert ("minimum" in text) == is_kept
     kiln.verify(clipped_sigmoid(2))
     assert kiln.verify(clipped_sigmoid(0.5)).report["kernels_compiled"] == 0
 
