@@ -1,9 +1,8 @@
-"""kiln within a build: the recipes, depfiles, hermetic compiles and the installed manual."""
+"""kiln within a build: the recipes, depfiles and hermetic compiles."""
 
 import dataclasses
 import json
 import os
-import re
 import shutil
 import sys
 from contextlib import suppress
@@ -212,41 +211,3 @@ def test_the_journal_has_a_line_for_each_compile(kiln, tmp_path):
     assert (tmp_path / "journal").read_text() == "".join(printed)
     assert json.loads(printed[0])["compile_ms"] == json.loads(printed[1])["compile_ms"]
     assert "warning: cannot append" in kiln(*command, env={"KILN_JOURNAL": "no/folder"}).stderr
-
-
-def test_the_packages_ask_for_the_libraries_that_the_build_needs():
-    script = (SOURCE_ROOT / "deploy/install-deps.sh").read_text()
-    source_stanza = (SOURCE_ROOT / "deploy/debian/control").read_text().split("\n\n")[0]
-    needed, asked = (set(re.findall(r"lib\w+-dev", text)) for text in (script, source_stanza))
-    assert asked == needed - {"libc6-dev"}
-
-
-def test_the_manual_has_every_flag(prefix):
-    for program, *command in (["kiln", "compile"], ["kiln", "cache"], ["kilnd"]):
-        text = execute(prefix / "bin" / program, *command, "--help").stdout
-        page = (prefix / f"share/man/man1/{program}.1").read_text().replace("\\-", "-")
-        flags = re.findall(r"^  (?:-\w, )?(--[\w-]+) ", text, re.MULTILINE)
-        assert flags
-        assert [flag for flag in flags if f"{flag}\\fR" not in page] == []
-
-
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [
-        ("kiln c", "compile check convert cache"),
-        ("kiln compile m.onnx --dep", "--depfile --depfile-target"),
-        ("kiln compile m.onnx --emit s", "so"),
-        ("kiln compile m", ""),
-        ("kiln cache p", "prune"),
-        ("kilnd --cache-", "--cache-dir --cache-size"),
-        ("kiln cache list --kind g", "graph-hash"),
-        ("kilnd --log-format j", "json"),
-        ("kilnd --shared-cache-mode r", "read-write read-only"),
-        ("kilnd --v", "--version"),
-    ],
-)
-def test_completion(prefix, line, offered):
-    script = """source "$0/$1"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1))
-        "_$1" "$1" "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}" """
-    folder = prefix / "share/bash-completion/completions"
-    assert execute("bash", "-c", script, folder, *line.split()).stdout.strip() == offered

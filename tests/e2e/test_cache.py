@@ -1,4 +1,4 @@
-"""The cache through the daemon: its cap, its order of eviction, and damage to it."""
+"""The cache through the daemon: its cap, its order of eviction, its file and damaged entries."""
 
 import contextlib
 import resource
