@@ -19,6 +19,7 @@ from fuzz.parsers.tflite_seeds import single_operators
 from harness import rpc
 from harness.build import SOURCE_ROOT
 from harness.copy_artifact import build_copy_artifact
+from harness.http2 import framed
 from harness.models import graph_inputs, parse
 from suite.node_tests import shape_deciding_inputs
 
@@ -113,8 +114,7 @@ def _loader_files() -> Iterator[bytes]:
 
 def _streams() -> Iterator[bytes]:
     def stream(*messages: rpc.Message) -> bytes:
-        bodies = [message.SerializeToString() for message in messages]
-        return b"\x06" + b"".join(struct.pack(">BI", 0, len(body)) + body for body in bodies)
+        return b"\x06" + b"".join(framed(message.SerializeToString()) for message in messages)
 
     model, library = b"a model", rpc.describe(b"", "LIBRARY", "ops")
     start = rpc.start(rpc.describe(model), library, held=[bytes(32)], emit="c", dim="n=1..4")

@@ -11,15 +11,19 @@ from harness.tflite import Net
 
 _FAMILIES = (
     cases.convolutions,
+    cases.rare_convolutions,
     cases.dense_layers,
     cases.batched_products,
     cases.pools,
     cases.arithmetic,
     cases.activations,
+    cases.rare_activations,
     cases.softmaxes,
     cases.reductions,
     cases.reshapes,
     cases.cuts_and_joins,
+    cases.norms,
+    cases.resizes,
     cases.roughly_rounded,
 )
 
