@@ -177,7 +177,6 @@ static void release(void) {
 Suite *unit_suite(void) {
     Suite *suite = suite_create("expr");
     TCase *tests = tcase_create("expr");
-    tcase_set_timeout(tests, 60);
     tcase_add_checked_fixture(tests, NULL, release);
     tcase_add_loop_test(tests, simplification_keeps_values_and_proves_nothing_false, 0, 400);
     tcase_add_loop_test(tests, a_reshape_and_its_inverse_cancel, 0, 5);
