@@ -1,6 +1,7 @@
 """Products and windows of bytes are exact on every target, and quantized graphs use them."""
 
 import itertools
+import re
 
 import numpy as np
 import onnx
@@ -147,7 +148,10 @@ def test_each_form_of_layer_is_within_a_step(kiln, tmp_path, target):
     pairs = zip(kiln.run(artifact, inputs), run_onnxruntime(model, inputs), strict=True)
     for output, (got, wanted) in zip(model.graph.output, pairs, strict=True):
         assert_within_a_step(got, wanted, 0.005, output.name)
-    assert "uantizeLinear(" not in next(tmp_path.glob("dump/*-quantize.*")).read_text()
+    before, after = (
+        next(tmp_path.glob(f"dump/*-{stage}.*")).read_text() for stage in ("simplify", "quantize")
+    )
+    assert "uantizeLinear(" in before and "uantizeLinear(" not in after
 
 
 def test_weights_stay_bytes(kiln):
@@ -202,30 +206,27 @@ def test_a_model_quantized_anew_compiles_no_kernel(kiln, name):
     assert relative_rms(actual, expected) <= 0.15
 
 
-def test_scales_that_happen_to_be_equal_change_no_kernel(kiln):
-    def model(scale, zero_point):
-        g = Sketch("int8[2,27] x", 21)
-        flat = g.Reshape(g.DequantizeLinear("x", 0.25, np.int8(3)), [54])
-        g.QuantizeLinear(flat, scale, np.int8(zero_point))
-        return g.model
-
-    kiln.verify(model(0.25, 3))
-    assert kiln.verify(model(0.5, 0)).report["kernels_compiled"] == 0
-
-
-def test_weights_that_happen_to_be_equal_change_no_kernel(kiln):
-    def model(**weights):
-        return parse(
-            """(float[3,29] x) => (float[3,29] y) {
-                a = Mul(x, first)
-                b = Add(a, second)
-                c = Mul(b, gain)
-                y = Sub(c, shift)
-            }""",
-            **weights,
-        )
-
-    row, one = normal(29), np.float32(1)
-    kiln.verify(model(first=one, second=one, gain=row, shift=row))
-    retrained = kiln.verify(model(first=one / 2, second=one * 3, gain=row, shift=-row))
-    assert (retrained.report["cache"], retrained.report["kernels_compiled"]) == ("miss", 0)
+def test_header_has_the_scales_of_quantized_inputs_and_outputs(kiln):
+    model = parse(
+        """(int8[2,3] x, int8[3,2] twice) => (uint8[6] y) {
+            t = Transpose(x)
+            a = DequantizeLinear(t, half, low)
+            b = DequantizeLinear(twice, half, low)
+            c = DequantizeLinear(twice, quarter, low)
+            sum = Sum(a, b, c)
+            q = QuantizeLinear(sum, quarter, high)
+            y = Reshape(q, flat)
+        }""",
+        half=np.float32(0.5),
+        quarter=np.float32(0.25),
+        low=np.int8(-7),
+        high=np.uint8(130),
+        flat=np.array([6]),
+    )
+    header = kiln.verify(model).header.read_text()
+    assert dict(re.findall(r"#define MODEL_(\w+_(?:SCALE|ZERO_POINT)) (.*)", header)) == {
+        "INPUT_0_SCALE": "0.5f",
+        "INPUT_0_ZERO_POINT": "(-7)",
+        "OUTPUT_0_SCALE": "0.25f",
+        "OUTPUT_0_ZERO_POINT": "(130)",
+    }

@@ -1,6 +1,4 @@
-"""Kernels that only some shapes choose, and the constants that the header derives from a graph."""
-
-import re
+"""Kernels and plans that only some shapes choose."""
 
 import numpy as np
 import pytest
@@ -45,32 +43,6 @@ def test_a_long_sum_keeps_its_precision(kiln, target):
     x = np.full(5_000_003, 0.1, np.float32)
     (total,) = kiln.run(kiln.compile(model, "--target", target), {"x": x})
     np.testing.assert_allclose(total, x.sum(dtype=np.float64), rtol=1e-4)
-
-
-def test_header_has_the_scales_of_quantized_inputs_and_outputs(kiln):
-    model = parse(
-        """(int8[2,3] x, int8[3,2] twice) => (uint8[6] y) {
-            t = Transpose(x)
-            a = DequantizeLinear(t, half, low)
-            b = DequantizeLinear(twice, half, low)
-            c = DequantizeLinear(twice, quarter, low)
-            sum = Sum(a, b, c)
-            q = QuantizeLinear(sum, quarter, high)
-            y = Reshape(q, flat)
-        }""",
-        half=np.float32(0.5),
-        quarter=np.float32(0.25),
-        low=np.int8(-7),
-        high=np.uint8(130),
-        flat=np.array([6]),
-    )
-    header = kiln.verify(model).header.read_text()
-    assert dict(re.findall(r"#define MODEL_(\w+_(?:SCALE|ZERO_POINT)) (.*)", header)) == {
-        "INPUT_0_SCALE": "0.5f",
-        "INPUT_0_ZERO_POINT": "(-7)",
-        "OUTPUT_0_SCALE": "0.25f",
-        "OUTPUT_0_ZERO_POINT": "(130)",
-    }
 
 
 def test_partition_into_windows_needs_a_workspace_like_that_of_its_bounds(kiln):

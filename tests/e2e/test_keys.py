@@ -1,17 +1,18 @@
 """The key ignores what doesn't change an artifact, and covers everything that does."""
 
 import shlex
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
 import pytest
 
-from harness.build import TIMEOUT, write_script
+from harness.build import write_script
 from harness.disguises import DISGUISES, disguised
 from harness.models import normal, parse, random_inputs
 from harness.networks import NETWORKS, residual
+from harness.rpc import Rpc, chunks, start
+from harness.sketch import Sketch
 
 FORMS = ["so", "a", "c"]
 
@@ -188,45 +189,63 @@ def test_an_edit_compiles_only_what_changed(fresh):
     assert 0 < edited["kernels_compiled"] < original["kernels_compiled"] / 2
 
 
-def test_equal_requests_share_one_compile(start_daemon, connect, tmp_path):
-    gate, reached = tmp_path / "gate", tmp_path / "reached"
-    compiler = write_script(
-        tmp_path / "cc",
-        """folder=$(dirname "$0")
-        case " $* " in *" -c "*)
-            while [ -e "$folder/gate" ]; do touch "$folder/reached"; sleep 0.02; done
-        esac
-        exec cc "$@" """,
-    )
-    kiln = connect(start_daemon("--cc", compiler))
+def test_weights_that_happen_to_be_equal_change_no_kernel(kiln):
+    def model(**weights):
+        return parse(
+            """(float[3,29] x) => (float[3,29] y) {
+                a = Mul(x, first)
+                b = Add(a, second)
+                c = Mul(b, gain)
+                y = Sub(c, shift)
+            }""",
+            **weights,
+        )
 
-    def race(model, patience):
-        """Hold the first request in the C compiler while three more arrive."""
-        reached.unlink(missing_ok=True)
-        gate.touch()
-        with ThreadPoolExecutor(4) as pool:
-            try:
-                requests = [pool.submit(kiln.compile, model)]
-                deadline = time.monotonic() + TIMEOUT
-                while not (reached.exists() or requests[0].done() or time.monotonic() > deadline):
-                    time.sleep(0.01)
-                copies = (model, model, disguised(model, *DISGUISES))
-                requests += [pool.submit(kiln.compile, copy) for copy in copies]
-                time.sleep(patience)
-            finally:
-                gate.unlink()
-            return [request.result() for request in requests]
+    row, one = normal(29), np.float32(1)
+    kiln.verify(model(first=one, second=one, gain=row, shift=row))
+    retrained = kiln.verify(model(first=one / 2, second=one * 3, gain=row, shift=-row))
+    assert (retrained.report["cache"], retrained.report["kernels_compiled"]) == ("miss", 0)
 
-    # A request that comes late on a busy machine is rightly a hit, so hold the gate ever longer.
-    for patience in (1, 4, 16, 64):
-        model = small_model(seed=patience)
-        first, *others = race(model, patience)
-        outcomes = {artifact.report["cache"] for artifact in others}
-        assert first.report["cache"] == "miss"
-        assert outcomes <= {"joined", "hit"}
-        assert all(artifact.contents == first.contents for artifact in others)
-        if outcomes == {"joined"}:
-            break
-    assert outcomes == {"joined"}
-    inputs = random_inputs(model)
-    kiln.check(others[-1], model, inputs)
+
+def test_scales_that_happen_to_be_equal_change_no_kernel(kiln):
+    def model(scale, zero_point):
+        g = Sketch("int8[2,27] x", 21)
+        flat = g.Reshape(g.DequantizeLinear("x", 0.25, np.int8(3)), [54])
+        g.QuantizeLinear(flat, scale, np.int8(zero_point))
+        return g.model
+
+    kiln.verify(model(0.25, 3))
+    assert kiln.verify(model(0.5, 0)).report["kernels_compiled"] == 0
+
+
+def test_equal_requests_share_one_compile(start_daemon, connect, gate):
+    daemon = start_daemon("--cc", gate.compiler, "--workers", 1)
+    kiln, model = connect(daemon), small_model()
+    gate.close()
+    with ThreadPoolExecutor(4) as pool:
+        try:
+            requests = [pool.submit(kiln.compile, model)]
+            gate.wait_for_held(1)
+            copies = (model, model, disguised(model, *DISGUISES))
+            requests += [pool.submit(kiln.compile, copy) for copy in copies]
+            Rpc(daemon).wait_for(joined=3)
+        finally:
+            gate.open()
+        first, *others = (request.result() for request in requests)
+    assert first.report["cache"] == "miss"
+    assert [artifact.report["cache"] for artifact in others] == ["joined"] * 3
+    assert all(artifact.contents == first.contents for artifact in others)
+    kiln.check(others[-1], model, random_inputs(model))
+
+
+def test_a_hit_repeats_the_warnings(start_daemon):
+    graph = "(float[0,4] x) => (float[0,4] y) { y = Relu(x) }"
+    model = parse(graph).SerializeToString()
+    daemon = start_daemon()
+    first = Rpc(daemon).compile(model, emit="c")
+    assert first.all("diagnostic")
+    daemon.stop()
+    rpc = Rpc(start_daemon(folder=daemon.folder))
+    uploaded = rpc.send_all(start({"role": "MODEL"}, emit="c"), *chunks(model))
+    for hit in (rpc.compile(model, emit="c"), uploaded):
+        assert (hit.cache, hit.all("diagnostic")) == ("HIT", first.all("diagnostic"))

@@ -15,7 +15,7 @@ import pytest
 from farm.limits import branches, branches_as_text, doubling, relus, relus_as_tflite
 from harness.build import TIMEOUT, wait_until
 from harness.http2 import Http2, Kind, connect_socket, framed
-from harness.models import parse
+from harness.models import dense, parse
 from harness.rpc import Code, Rpc, chunks, describe, matmul, start
 
 COMPILE = "/kiln.v1.Compiler/Compile"
@@ -36,10 +36,7 @@ def start_gated(start_daemon, gate):
 
 
 def enqueue(rpc, seeds):
-    exchanges = []
-    for seed in seeds:
-        exchanges.append(rpc.begin(matmul(seed), emit="c").read_until_stage("queue"))
-    return exchanges
+    return [rpc.begin(matmul(seed), emit="c").read_until_stage("queue") for seed in seeds]
 
 
 def is_busy(exchange, limit):
@@ -115,7 +112,7 @@ def table(size):
 
 
 def weights(size):
-    return onnx.load_from_string(matmul(0, 4, size // 16))
+    return dense(1, 4, size // 16)
 
 
 @pytest.mark.parametrize(
@@ -247,6 +244,7 @@ def test_silent_peers_are_dropped(start_daemon):
             pass
     assert "cause=stall-timeout" in daemon.log
     idle = start_daemon("--idle-timeout", 1)
+    # On a busy machine the daemon may hang up before the greetings are over.
     with contextlib.suppress(ConnectionError), Http2(idle) as connection:
         assert [frame.kind for frame in connection.frames()].count(Kind.GOAWAY) == 2
 

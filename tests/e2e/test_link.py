@@ -1,11 +1,11 @@
-"""`kiln link`, `kiln resolve` and `kiln convert`, judged by ONNX's checker and ONNX Runtime."""
+"""`kiln link` and `kiln resolve`, judged by ONNX's checker and ONNX Runtime."""
 
+import math
 import re
 
 import numpy as np
 import onnx
 import pytest
-from onnx import helper
 
 from harness.libraries import EXAMPLES, HEADER, calling, library, save_library
 from harness.models import normal, parse, random_inputs
@@ -30,6 +30,12 @@ def link(kiln, model, *flags):
     linked = onnx.load(kiln.folder / "linked.onnx")
     onnx.checker.check_model(linked, full_check=True)
     return linked, result.stderr
+
+
+def refusal(kiln, model, *flags):
+    message = kiln("link", kiln.save(model), *flags, "-o", "none.onnx", status=1).stderr
+    assert not (kiln.folder / "none.onnx").exists()
+    return message
 
 
 def names(model):
@@ -64,9 +70,8 @@ def test_calls_in_subgraphs_are_linked(kiln):
 
 def test_excluded_operator_stays_a_call(kiln):
     model, flags = graph("y = acme.Block(x)"), library(kiln, BLOCK)
-    message = kiln("link", kiln.save(model), *flags, "-o", "none.onnx", status=1).stderr
+    message = refusal(kiln, model, *flags)
     assert re.search(r"unknown operator 'Leak'.*inside node 0 \(Block\)", message, re.DOTALL)
-    assert not (kiln.folder / "none.onnx").exists()
     linked, warnings = link(kiln, model, *flags, "--exclude=acme::Leak", "--exclude=acme::Leek")
     assert names(linked) == ["acme::Block"]
     assert warnings == "warning: 'acme::Leek' is excluded, but nothing calls it\n"
@@ -156,8 +161,7 @@ def test_outputs_that_are_left_out_repeated_or_inputs(kiln):
 
 def test_function_without_an_opset_is_told_how_to_import_one(kiln):
     flags = library(kiln, '<domain: "acme"> F (x) => (y) { y = Neg(x) }')
-    result = kiln("link", kiln.save(graph("y = acme.F(x)")), *flags, "-o", "none.onnx", status=1)
-    assert 'header, as in opset_import: ["": 21]' in result.stderr
+    assert 'header, as in opset_import: ["": 21]' in refusal(kiln, graph("y = acme.F(x)"), *flags)
 
 
 def test_model_and_library_of_different_opsets_get_the_newer(kiln):
@@ -172,10 +176,13 @@ def test_model_and_library_of_different_opsets_get_the_newer(kiln):
     new = '<domain: "acme", opset_import: ["": 20]> New (x) => (y) { y = Gelu(x) }'
     flags = library(kiln, old, new)
     linked, _ = link(kiln, model, *flags)
-    expected = kiln.run(kiln.compile(model, *flags), {"x": X})
+    powers = np.exp(np.roll(X, 3, axis=1) - X.mean(1, keepdims=True))
+    t = powers / powers.sum(1, keepdims=True)
+    expected = [np.float32(t / 2 * (1 + np.vectorize(math.erf)(t / math.sqrt(2))))]
     assert_close(run_onnxruntime(linked, {"x": X}), expected)
+    assert_close(kiln.run(kiln.compile(model, *flags), {"x": X}), expected)
     flags = library(kiln, old.replace("axis = -1", "axis = 1"), new)
-    message = kiln("link", kiln.save(model), *flags, "-o", "none.onnx", status=1).stderr
+    message = refusal(kiln, model, *flags)
     assert re.search("Softmax.*written for opset 11, and differs in opset 20", message)
 
 
@@ -189,8 +196,8 @@ def test_attribute_that_becomes_an_input_may_be_left_out(kiln):
     for attribute, axis in (("", None), ("<j = [1]>", 1)):
         linked, _ = link(kiln, graph(f"y = acme.Outer {attribute} (x)"), *flags)
         assert_close(run_onnxruntime(linked, {"x": X}), [X - X.mean(axis, keepdims=True)])
-    mixed = kiln.save(graph("t = acme.Center <k = [1]> (x)  y = acme.Outer(t)"))
-    assert "only some calls" in kiln("link", mixed, *flags, "-o", "none.onnx", status=1).stderr
+    mixed = graph("t = acme.Center <k = [1]> (x)  y = acme.Outer(t)")
+    assert "only some calls" in refusal(kiln, mixed, *flags)
 
 
 def test_text_model_and_external_data_become_one_binary_file(kiln, tmp_path):
@@ -208,8 +215,7 @@ def test_text_model_and_external_data_become_one_binary_file(kiln, tmp_path):
 
 def test_recursion_is_refused(kiln):
     flags = library(kiln, "F (x) => (y) { y = acme.F(x) }")
-    model = kiln.save(graph("y = acme.F(x)"))
-    assert "calls itself" in kiln("link", model, *flags, "-o", "none.onnx", status=1).stderr
+    assert "calls itself" in refusal(kiln, graph("y = acme.F(x)"), *flags)
 
 
 def test_output_never_replaces_an_input(kiln):
@@ -219,7 +225,7 @@ def test_output_never_replaces_an_input(kiln):
         ["link", model, *flags, "-o", flags[1]],
         ["convert", model, "-o", model],
         ["analyze", model, *flags, "-o", model],
-        ["profile", model, *flags, tensor, "-o", str(tensor).removeprefix("x=")],
+        ["profile", model, *flags, tensor, "-o", tensor],
     ):
         assert "would overwrite the input" in kiln(*arguments, status=2).stderr
 
@@ -280,113 +286,6 @@ def test_any_grpc_client_links_resolves_and_converts(daemon):
     ]:
         assert answer.code == Code.INVALID_ARGUMENT
         assert message in answer.errors
-
-
-# Conversion.
-
-
-def convert(kiln, source, name):
-    kiln("convert", source, "-o", name)
-    return (kiln.folder / name).read_bytes()
-
-
-def test_text_and_binary_are_the_same_library(kiln):
-    source = save_library(kiln, EXAMPLES.replace("\n", "\r\n"))
-    binary = convert(kiln, source, "a.onnx")
-    onnx.checker.check_model(onnx.load_from_string(binary))
-    text = convert(kiln, "a.onnx", "a.kiln")
-    convert(kiln, "a.kiln", "b.onnx")
-    assert convert(kiln, "b.onnx", "b.kiln") == text == convert(kiln, source, "c.kiln")
-    for part in (
-        'else "{k} taps are',
-        "version: 2",
-        "fused: 1",
-        "<amount: float>",
-        '@"ops.py":12 y',
-    ):
-        assert part in text.decode()
-    model = calling("(float[4,6] x, float[6] g) => (float[4,6] y) { y = acme.LayerNorm(x, g) }")
-    assert (
-        len({kiln.graph_hash(model, "--lib", path) for path in (source, "a.onnx", "a.kiln")}) == 1
-    )
-
-
-def awkward_function():
-    """Return a function with every kind of name, attribute and annotation."""
-    tensors = [
-        onnx.numpy_helper.from_array(values, name)
-        for name, values in {
-            "floats": np.float32([0.1, -0.0, 1e-45, np.inf, 16777216, 1 / 3] * 3),
-            "third": np.float64(1 / 3),
-            "halves": np.float16([[1.5], [-2]]),
-            "wide": np.uint64([2**64 - 1]),
-            "truths": np.array([True, False]),
-            "none": np.zeros((0, 3), np.int8),
-            "nibbles": np.array([-8, 7, 1]).astype(helper.tensor_dtype_to_np_dtype(22)),
-        }.items()
-    ]
-    info = helper.make_tensor_value_info("a/b", 1, [2, "n + 1", None], "about a")
-    items = helper.make_tensor_sequence_value_info("items", 7, None)
-    inner = helper.make_graph(
-        [helper.make_node("SequenceConstruct", ["a/b"], ["items"])],
-        "in ner",
-        [info],
-        [items],
-        tensors[:1],
-        "doc",
-    )
-    node = helper.make_node(
-        "aten::odd",
-        ["x", "", "float", ""],
-        ["", "y é"],
-        "the node",
-        'says "this"\r\nand \\ that',
-        "my-domain.v2",
-        "over load",
-        number=-(2**63),
-        real=0.1,
-        word="",
-        reals=[1.0, 2.5e-8],
-        words=["a", "#"],
-        one=helper.make_tensor("text", onnx.TensorProto.STRING, [1], [b"s"]),
-        many=tensors,
-        body=inner,
-        bodies=[inner, inner],
-        kind=items.type,
-    )
-    node.attribute.append(helper.make_attribute("empty", [], "none", onnx.AttributeProto.INTS))
-    node.attribute.append(helper.make_attribute_ref("by", onnx.AttributeProto.FLOAT))
-    node.attribute[-1].ref_attr_name = "a b"
-    node.metadata_props.add(key="stack", value="line 1")
-    function = helper.make_function(
-        "pkg.ops",
-        "Odd one",
-        ["x", "float"],
-        ["y é"],
-        [node],
-        [helper.make_opsetid("", 18), helper.make_opsetid("my-domain.v2", 3)],
-        ["a b"],
-        [helper.make_attribute("scale", 1e-5)],
-        "Does things.",
-        "fast",
-        [info],
-    )
-    function.metadata_props.add(key="author", value="acme")
-    return function
-
-
-def test_binary_function_comes_back_from_text_unchanged(kiln):
-    function = awkward_function()
-    convert(kiln, save_library(kiln, function.SerializeToString(), "f.pb"), "f.kiln")
-    [returned] = onnx.load_from_string(convert(kiln, "f.kiln", "f.onnx")).functions
-    assert returned == function
-
-
-def test_what_text_cannot_hold_is_refused(kiln):
-    function = awkward_function()
-    function.node[0].device_configurations.add(configuration_id="two")
-    source = save_library(kiln, function.SerializeToString(), "f.pb")
-    assert "the text form would lose" in kiln("convert", source, "-o", "f.kiln", status=1).stderr
 
 
 # What other tools export. tests/suite/custom_operators.sh does the same with the tools themselves.

@@ -1,4 +1,4 @@
-"""The README and docs/ point only at what exists, and leave out no page, flag or pass."""
+"""The README and docs/ point only at what exists, and leave out no page, flag, setting or pass."""
 
 import os
 import re
@@ -56,7 +56,8 @@ def test_paths_in_the_tree_exist(page):
 @pytest.mark.parametrize("name", ["analysis", "architecture", "cache", "daemon", "extending"])
 def test_source_files_that_a_page_names_exist(name):
     text = prose(SOURCE_ROOT / "docs" / f"{name}.md")
-    named = set(re.findall(r"`(\w[\w/]*(?:\.[ch]|/))`", text)) - {"passes/negations.c"}
+    named = set(re.findall(r"`(\w[\w/]*(?:\.[ch]|/))`", text))
+    named.discard("passes/negations.c")  # the file that a reader of extending.md is told to add
     tree = [
         f"/{path.relative_to(SOURCE_ROOT)}{'/' if path.is_dir() else ''}"
         for folder in SOURCE_FOLDERS
@@ -87,3 +88,10 @@ def test_every_flag_of_every_command_is_described(build):
         flags.update(re.findall(r"^  (?:-\w, )?(--[\w-]+)", text, re.MULTILINE))
     assert len(flags) > 30
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
+
+
+def test_every_setting_of_the_daemon_is_described(build):
+    manual = (SOURCE_ROOT / "docs/daemon.md").read_text()
+    names = re.findall(r"^  --([a-z-]+) ", execute(build.kilnd, "--help").stdout, re.MULTILINE)
+    assert len(names) > 30
+    assert [name for name in names if not re.search(rf"`(--)?{name}[` ]", manual)] == []

@@ -3,7 +3,6 @@
 import ctypes
 import fcntl
 import json
-import re
 import socket
 import subprocess
 import urllib.error
@@ -11,11 +10,9 @@ from datetime import datetime
 
 import pytest
 
-from farm import crashes, hits, limits, soak
-from harness.build import SOURCE_ROOT, TIMEOUT, environment, execute, wait_until, write_script
-from harness.daemon import Daemon, fetch
-from harness.models import parse
-from harness.rpc import Code, Rpc, chunks, matmul, message, start
+from harness.build import TIMEOUT, environment, execute, wait_until, write_script
+from harness.daemon import fetch
+from harness.rpc import Code, Rpc, matmul, message
 from harness.toolchain import require
 
 pytestmark = pytest.mark.threads
@@ -55,13 +52,6 @@ def test_a_fault_in_the_file_has_its_line_number(build, tmp_path, line, expected
     assert f"kilnd.conf:3: {expected}" in refusal.stderr
 
 
-def test_every_setting_is_in_the_manual(build):
-    manual = (SOURCE_ROOT / "docs/daemon.md").read_text()
-    names = re.findall(r"^  --([a-z-]+) ", execute(build.kilnd, "--help").stdout, re.MULTILINE)
-    assert len(names) > 30
-    assert [name for name in names if not re.search(rf"`(--)?{name}[` ]", manual)] == []
-
-
 def test_json_lines_follow_a_request_by_its_id(start_daemon):
     daemon = start_daemon("--log-format", "json")
     rpc = Rpc(daemon)
@@ -92,19 +82,6 @@ def test_a_log_that_nobody_reads_holds_nothing_up(build, tmp_path):
         finally:
             process.terminate()
         assert process.wait(TIMEOUT) == 0
-
-
-def test_a_hit_repeats_the_warnings(start_daemon):
-    graph = "(float[0,4] x) => (float[0,4] y) { y = Relu(x) }"
-    model = parse(graph).SerializeToString()
-    daemon = start_daemon()
-    first = Rpc(daemon).compile(model, emit="c")
-    assert first.all("diagnostic")
-    daemon.stop()
-    rpc = Rpc(start_daemon(folder=daemon.folder))
-    uploaded = rpc.send_all(start({"role": "MODEL"}, emit="c"), *chunks(model))
-    for hit in (rpc.compile(model, emit="c"), uploaded):
-        assert (hit.cache, hit.all("diagnostic")) == ("HIT", first.all("diagnostic"))
 
 
 @pytest.fixture
@@ -205,32 +182,3 @@ def test_the_usual_compilers_are_confined_and_give_the_same_bytes(start_daemon, 
     confined, free = (start_daemon("--cc", compiler, "--sandbox", mode) for mode in ("auto", "off"))
     assert Rpc(confined).compile(matmul()).files == Rpc(free).compile(matmul()).files
     assert "runs in a sandbox" in confined.log
-
-
-def test_a_few_crashes(build, tmp_path):
-    findings = crashes.run(build, tmp_path, rounds=4, seed=1)
-    with Daemon(build.kilnd, tmp_path) as daemon:
-        assert Rpc(daemon).stats()["cache_artifacts"] >= findings.artifacts
-
-
-def test_a_short_soak(build, tmp_path):
-    findings = soak.run(build, tmp_path, connections=100, rounds=25, period=0)
-    assert len(findings.actions) >= 6
-    assert findings.stats["hits"] >= findings.actions["hit"] - soak.CALLS_AT_ONCE
-
-
-@pytest.mark.heavy
-def test_the_default_limits_refuse_in_little_memory(build, tmp_path):
-    refusals = list(limits.run(build, tmp_path))
-    assert len(refusals) == 7
-    assert all(each.peak_bytes < 2 * each.input_bytes + (128 << 20) for each in refusals)
-
-
-@pytest.mark.heavy
-def test_the_hit_benchmark_runs(build, tmp_path):
-    if not all(map(hits.find_program, ("ccache", "h2load", "nghttpd"))):
-        pytest.skip("the benchmark needs ccache, h2load and nghttpd")
-    scale = hits.Scale(processes=2, large_bytes=10**6, large_runs=1, hits=40, entries=1000, turns=1)
-    rows = list(hits.run(build, tmp_path, scale, list(hits.MEASURES)))
-    assert len(rows) == 5
-    assert all(row.kiln > 0 and row.peer > 0 for row in rows)

@@ -64,11 +64,15 @@ def test_arithmetic_broadcasts_and_mixes_types(kiln):
 
 
 def test_common_exponents_call_no_library(kiln):
-    batch, x = Batch(15), np.abs(normal(N))
-    for exponent in (np.float32(2), np.int64(3), np.float32(0.5)):
-        batch.add("Pow", x, Weight(exponent))
-    artifact = kiln.verify(batch.model, inputs=batch.inputs(), emit="c")
-    assert not any(b"powf" in text for text in artifact.contents.values())
+    def calls_library(*exponents):
+        batch, x = Batch(15), np.abs(normal(N))
+        for exponent in exponents:
+            batch.add("Pow", x, Weight(exponent))
+        artifact = kiln.verify(batch.model, inputs=batch.inputs(), emit="c")
+        return any(b"powf" in text for text in artifact.contents.values())
+
+    assert not calls_library(np.float32(2), np.int64(3), np.float32(0.5))
+    assert calls_library(np.float32(0.7))
 
 
 def test_broadcasts_before_opset_7(kiln):

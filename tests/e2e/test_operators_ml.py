@@ -89,11 +89,10 @@ def tree_classifier(targets, labels, weigh=lambda weights: weights, **attributes
 
 
 def test_tree_regressors(kiln):
+    bases = floats(3)
     operators = [
         tree_regressor(3, aggregate_function=aggregate, post_transform=transform, base_values=bases)
-        for aggregate, transform, bases in zip(
-            ["SUM", "AVERAGE", "MIN", "MAX"], TRANSFORMS, [floats(3)] * 4, strict=True
-        )
+        for aggregate, transform in zip(["SUM", "AVERAGE", "MIN", "MAX"], TRANSFORMS, strict=True)
     ]
     operators += [
         tree_regressor(base_values=[0.8], aggregate_function="AVERAGE", post_transform="PROBIT"),

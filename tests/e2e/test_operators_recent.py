@@ -105,14 +105,6 @@ def test_scattered_means_round_down_and_never_overflow(kiln):
     check(kiln, batch, expected)
 
 
-def check_lengths(kiln, build_case, longest):
-    """Compile once with a free length, and run at several."""
-    artifact = kiln.compile(build_case(longest)[0].model, "--dim", f"n=0..{longest}")
-    for length in (0, 1, longest):
-        batch, expected = build_case(length)
-        batch.compare(kiln.run(artifact, batch.inputs()), expected)
-
-
 def causal_case(length):
     batch, expected = Batch(29, length), []
     x, bias = normal(2, 5, length), normal(5)
@@ -180,7 +172,10 @@ def attention_case(length):
 
 @pytest.mark.parametrize("build_case", [causal_case, grouped_case, attention_case])
 def test_layers_at_several_lengths(kiln, build_case):
-    check_lengths(kiln, build_case, 19)
+    artifact = kiln.compile(build_case(19)[0].model, "--dim", "n=0..19")
+    for length in (0, 1, 19):
+        batch, expected = build_case(length)
+        batch.compare(kiln.run(artifact, batch.inputs()), expected)
 
 
 def packed_row(codes, radix, group_size, word):
@@ -258,9 +253,9 @@ HEADS = {"q_num_heads": 2, "kv_num_heads": 2}
     ("opset", "operator", "operands", "attributes", "message"),
     [
         (30, "Relu", [(2,)], {}, "export the model with opset 29 or older"),
-        (28, "Gemm", [(2, 3, 4), (4, 5)], {}, "A "),
-        (28, "ScatterND", [(2,), np.int64([[0]]), (1,)], {"reduction": "mean"}, "mean"),
-        (29, "SwiGLU", [(2, 3), (3,)], {}, "B "),
+        (28, "Gemm", [(2, 3, 4), (4, 5)], {}, "A has 3 axes, but needs 2"),
+        (28, "ScatterND", [(2,), np.int64([[0]]), (1,)], {"reduction": "mean"}, "isn't one of"),
+        (29, "SwiGLU", [(2, 3), (3,)], {}, "B should have the shape [2,3]"),
         (29, "Pack", [BYTES], {"bits": 2, "radix": 3}, "either bits, or both"),
         (29, "Pack", [BYTES], {"radix": 3, "group_size": 40}, "below 2^63"),
         (29, "Unpack", [BYTES, [5]], {"bits": 3}, "5 codes take 2 words, but it has 18"),

@@ -12,7 +12,7 @@ GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 WIDTH, FEATURES = 19, 5
 
 
-def layer(kind, attributes, inputs="x, w, r, b, lengths, h", ways=1, layout=0, opset=14):
+def layer(kind, attributes, inputs="x, w, r, b, lengths, h", ways=1, layout=0):
     gates = GATES[kind] * WIDTH
     state = f"batch,{ways},{WIDTH}" if layout else f"{ways},batch,{WIDTH}"
     outputs = "y, last, cell" if kind == "LSTM" else "y, last"
@@ -22,7 +22,7 @@ def layer(kind, attributes, inputs="x, w, r, b, lengths, h", ways=1, layout=0, o
             c = Neg(h)
             {outputs} = {kind}<hidden_size={WIDTH}, {attributes}>({inputs})
         }}""",
-        opset,
+        14,
         w=normal(ways, gates, FEATURES) / 2,
         r=normal(ways, gates, WIDTH) / 4,
         b=normal(ways, 2 * gates),
@@ -84,7 +84,11 @@ def test_batch_first_layout_is_a_transposition(kiln):
 
 @pytest.mark.parametrize(
     ("attributes", "message"),
-    [(BOTH, "W should have the shape"), ('activations=["Cube"]', "'Cube'"), ("clip=-1.0", "clip")],
+    [
+        (BOTH, "W should have the shape"),
+        ('activations=["Cube"]', "'Cube'"),
+        ("clip=-1.0", "clip must be positive"),
+    ],
 )
 def test_refusals(kiln, attributes, message):
     assert message in kiln.refusal(layer("RNN", attributes), *BOUNDS)

@@ -141,9 +141,7 @@ def test_wild_grids_are_safe(kiln):
     grid = np.array([np.inf, -np.inf, 1e30, np.nan], np.float32).reshape(1, 4, 1)
     for padding in ("zeros", "border", "reflection"):
         batch.add("GridSample", x, grid, padding_mode=padding)
-    zeros, border, mirrored = (
-        y.ravel()[:3] for y in kiln.run(kiln.compile(batch.model), batch.inputs())
-    )
+    zeros, border, mirrored = (y.ravel()[:3] for y in batch.run(kiln))
     assert (zeros.tolist(), border.tolist()) == ([0, 0, 0], [4, 1, 4])
     assert set(mirrored) <= {1, 2, 3, 4}
 

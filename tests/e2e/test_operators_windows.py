@@ -28,7 +28,7 @@ def test_automatic_padding_where_onnxruntime_departs_from_the_standard(kiln):
     batch.add("Conv", x, w, dilations=[3, 2], strides=[1, 2], auto_pad="SAME_LOWER")
     same.add("Conv", x, w, dilations=[3, 2], strides=[1, 2], pads=[2, 2, 1, 1])
     batch.add("MaxPool", x, kernel_shape=[2, 2], dilations=[3, 1], auto_pad="SAME_UPPER")
-    same.add("MaxPool", x, kernel_shape=[2, 2], dilations=[3, 1], pads=[1, 0, 1 + 1, 1])
+    same.add("MaxPool", x, kernel_shape=[2, 2], dilations=[3, 1], pads=[1, 0, 2, 1])
     batch.add("MaxPool", x, kernel_shape=[2, 3], strides=[2, 2], auto_pad="VALID", ceil_mode=1)
     same.add("MaxPool", x, kernel_shape=[2, 3], strides=[2, 2])
     batch.check(kiln, lambda _, inputs: run_reference(same.model, inputs))
