@@ -122,9 +122,10 @@ def test_faulty_profile_is_named_and_fails_no_build(node, store, tmp_path, conte
         ),
     ],
 )
-def test_where_a_bucket_is(start_daemon, url, env, expected):
-    """A daemon that is asked for nothing never connects."""
-    daemon = start_daemon("--shared-cache", url, env=env)
+def test_where_a_bucket_is(start_daemon, store, url, env, expected):
+    """An idle daemon never connects; if it did, the proxy would keep it on this machine."""
+    proxies = {"http_proxy": store.url, "https_proxy": store.url, "no_proxy": "", "NO_PROXY": ""}
+    daemon = start_daemon("--shared-cache", url, env=env | proxies)
     assert f"the shared cache is at {expected}\n" in daemon.log
 
 
