@@ -27,6 +27,11 @@ prepare_program() {
     rm -f "$folder/$1"_*.deb
 }
 
+# prepare_emulation: installs what builds and runs programs for other CPUs.
+prepare_emulation() {
+    "$root/deploy/install-deps.sh" gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+}
+
 # prepare_build NAME [MESON_OPTION...]: brings the build in $work/NAME up to date.
 prepare_build() {
     local build=$work/$1

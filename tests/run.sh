@@ -40,7 +40,7 @@ test_build() {
     local name=$1 markers=$2
     shift 2
     deploy/install-deps.sh chromium clang cmake g++ graphviz libopenblas-serial-dev make
-    deploy/install-deps.sh gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+    prepare_emulation
     deploy/install-deps.sh gcc-arm-none-eabi libnewlib-arm-none-eabi qemu-system-arm
     deploy/install-deps.sh ccache nghttp2-client openssl
     prepare_program nghttp2-server usr/sbin/nghttpd

@@ -4,4 +4,5 @@ set -euo pipefail
 # shellcheck source=tests/prepare.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../prepare.sh"
 
+[[ $* != *--target* ]] || prepare_emulation
 run_tool fuzz "$@"
