@@ -109,6 +109,15 @@ def test_quantized_layers(kiln, dtype, middle):
     verify_within_a_step(kiln, batch)
 
 
+def test_a_bias_follows_the_scales_of_rows(kiln):
+    """ONNX Runtime scales this bias too, unlike the nodes that its optimizer replaces."""
+    x, w, rows, columns, bias = codes(3, 7), codes(7, 5), scales(3, 1), scales(5), normal(5)
+    batch = Batch(21)
+    batch.add("com.microsoft.MatMulIntegerToFloat", x, Weight(w), rows, columns, None, None, bias)
+    expected = (x.astype(np.int32) @ w).astype(np.float32) * rows * columns + bias
+    batch.compare(batch.run(kiln), [expected], BOUND)
+
+
 def test_products_that_give_floats(kiln):
     batch, x, bias = Batch(21, free_size=N), normal(2, N, 40), Weight(normal(6))
     w, scale, zero_point = Weight(codes(40, 6)), Weight(scales(6)), Weight(codes(6))

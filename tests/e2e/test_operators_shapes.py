@@ -223,6 +223,20 @@ def test_sizes_that_contradict_in_one_run_fail_it(kiln):
     assert statuses == [RunStatus.BAD_DIMENSION, RunStatus.OK]
 
 
+def test_a_size_of_zero_fails_only_the_runs_that_it_makes_ambiguous(kiln):
+    g = Sketch("float[a,4] x, float[2,4,b] y, float[c,4] z")
+    g.ArgMax("x", axis=0)
+    g.Reshape("y", vector(g, -1, size(g, "y", 2)))
+    g.ArgMax("z", axis=1)
+    g.Reshape("z", vector(g, size(g, "z", 0), 2, 2))
+    library = Library(kiln.compile(g.model, *(f"--dim={name}=0..3" for name in "abc")).path)
+    statuses = [
+        library.bind(random_inputs(g.model, 0, a=a, b=b, c=c), [a, b, c]).attempt()
+        for a, b, c in ((0, 1, 1), (1, 0, 1), (1, 1, 0))
+    ]
+    assert statuses == [RunStatus.BAD_DIMENSION, RunStatus.BAD_DIMENSION, RunStatus.OK]
+
+
 def unbounded_size(g):
     scaled = g.Mul(g.Cast(g.Shape("y"), to=TensorProto.FLOAT), g.ReduceSum("x", keepdims=0))
     return g.ConstantOfShape(g.Cast(scaled, to=TensorProto.INT64))
