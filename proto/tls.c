@@ -6,7 +6,7 @@
 enum { RECORD_SIZE = 16 << 10 };
 
 // The earliest error is the cause.
-const char *tls_take_fault(void) {
+static const char *take_fault(void) {
     unsigned long code = ERR_get_error();
     ERR_clear_error();
     const char *reason = ERR_SYSTEM_ERROR(code) ? strerrordesc_np(ERR_GET_REASON(code))
@@ -28,12 +28,46 @@ SSL_CTX *tls_new_context(const SSL_METHOD *side) {
     return context;
 }
 
-const char *tls_use_identity(SSL_CTX *context, const char *certificate, const char *key) {
-    if (SSL_CTX_use_certificate_chain_file(context, certificate) != 1)
-        return certificate;
-    bool fits = SSL_CTX_use_PrivateKey_file(context, key, SSL_FILETYPE_PEM) == 1 &&
-                SSL_CTX_check_private_key(context) == 1;
-    return fits ? NULL : key;
+// Without a reason it takes OpenSSL's.
+static bool blame(const char *path, const char *reason, struct tls_file_fault *fault) {
+    const char *openssl_reason = take_fault();
+    *fault = (struct tls_file_fault){path, reason ? reason : openssl_reason};
+    return false;
+}
+
+static int refuse_passphrase(char *buffer, int size, int is_writing, void *was_asked) {
+    (void)buffer, (void)size, (void)is_writing;
+    *(bool *)was_asked = true;
+    return -1;
+}
+
+// OpenSSL's own words for these faults, such as "unsupported", don't name the cause.
+static bool use_key(SSL_CTX *context, const char *path, struct tls_file_fault *fault) {
+    BIO *file = BIO_new_file(path, "r");
+    if (!file)
+        return blame(path, NULL, fault);
+    bool is_locked = false;
+    EVP_PKEY *key = PEM_read_bio_PrivateKey(file, NULL, refuse_passphrase, &is_locked);
+    BIO_free(file);
+    if (!key)
+        return blame(path, is_locked ? "the key has a passphrase" : "it holds no PEM private key",
+                     fault);
+    bool fits = SSL_CTX_use_PrivateKey(context, key) == 1 && SSL_CTX_check_private_key(context);
+    EVP_PKEY_free(key);
+    return fits || blame(path, "the key is not the certificate's", fault);
+}
+
+bool tls_use_identity(SSL_CTX *context, const char *certificate, const char *key,
+                      struct tls_file_fault *fault) {
+    if (SSL_CTX_use_certificate_chain_file(context, certificate) == 1)
+        return use_key(context, key, fault);
+    unsigned long code = ERR_peek_error();
+    bool has_none = ERR_GET_LIB(code) == ERR_LIB_PEM && ERR_GET_REASON(code) == PEM_R_NO_START_LINE;
+    return blame(certificate, has_none ? "it holds no PEM certificate" : NULL, fault);
+}
+
+bool tls_use_authorities(SSL_CTX *context, const char *path, struct tls_file_fault *fault) {
+    return SSL_CTX_load_verify_file(context, path) || blame(path, NULL, fault);
 }
 
 // A memory BIO never shrinks, so each is used once.
@@ -75,7 +109,7 @@ bool tls_receive(SSL *session, struct wire_bytes input,
             return false;
     int result = SSL_get_error(session, size);
     if (result == SSL_ERROR_SSL)
-        *fault = tls_take_fault();
+        *fault = take_fault();
     return result == SSL_ERROR_WANT_READ;
 }
 

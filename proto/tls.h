@@ -13,11 +13,15 @@
 SSL_CTX *tls_new_context(const SSL_METHOD *side);
 SSL *tls_new_session(SSL_CTX *context);
 
-// Reads a PEM certificate chain and its key. Returns NULL, or the path that is at fault.
-const char *tls_use_identity(SSL_CTX *context, const char *certificate, const char *key);
+struct tls_file_fault {
+    const char *path;   // one of the caller's
+    const char *reason; // a constant phrase
+};
 
-// Says, in a constant phrase, why a call to OpenSSL has just failed.
-const char *tls_take_fault(void);
+// These read PEM files: a certificate chain and its key, and the authorities to trust.
+bool tls_use_identity(SSL_CTX *context, const char *certificate, const char *key,
+                      struct tls_file_fault *fault);
+bool tls_use_authorities(SSL_CTX *context, const char *path, struct tls_file_fault *fault);
 
 // Passes what `input` decrypts to, if anything, to `consume`. If the session can't go on, it
 // returns false and sets `*fault` to a constant phrase, which is null for an orderly end.

@@ -193,6 +193,15 @@ static bool pump(struct connection *connection, const struct waiter *waiter, uin
     return true;
 }
 
+static const char *advise_on_tls(const SSL *tls) {
+    if (!SSL_get0_peer_certificate(tls))
+        return "if the daemon doesn't serve TLS, leave out grpcs://";
+    if (!SSL_get_certificate(tls))
+        return "if the daemon wants a client certificate, set KILN_TLS_CERT and KILN_TLS_KEY";
+    return "the client's certificate, KILN_TLS_CERT, must be current and from an authority in the "
+           "daemon's --tls-client-ca";
+}
+
 static bool check_tls(const struct connection *connection, struct kiln_error *error) {
     if (!connection->tls_fault)
         return true;
@@ -203,10 +212,7 @@ static bool check_tls(const struct connection *connection, struct kiln_error *er
                     "  it must name that host, and KILN_TLS_CA can name the file of its authority",
                     connection->name, X509_verify_cert_error_string(verdict));
     return fail(error, KILN_UNAVAILABLE, "TLS with '%s' failed: %s\n  %s", connection->name,
-                connection->tls_fault,
-                SSL_get0_peer_certificate(connection->tls)
-                    ? "if the daemon wants a client certificate, set KILN_TLS_CERT and KILN_TLS_KEY"
-                    : "if the daemon doesn't serve TLS, leave out grpcs://");
+                connection->tls_fault, advise_on_tls(connection->tls));
 }
 
 // Sends what the socket takes at once. A program may then leave its client idle for long, and a

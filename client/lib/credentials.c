@@ -48,16 +48,16 @@ void credentials_release(struct credentials *credentials) {
     free(credentials->authorization);
 }
 
-// Returns NULL, or the path that is at fault.
-static const char *read_files(SSL_CTX *context, const struct credentials *credentials) {
+static bool read_files(SSL_CTX *context, const struct credentials *credentials,
+                       struct tls_file_fault *fault) {
     if (!credentials->authorities)
         SSL_CTX_set_default_verify_paths(context);
-    else if (!SSL_CTX_load_verify_file(context, credentials->authorities))
-        return credentials->authorities;
+    else if (!tls_use_authorities(context, credentials->authorities, fault))
+        return false;
     if (!credentials->certificate)
-        return NULL;
+        return true;
     const char *key = credentials->key ? credentials->key : credentials->certificate;
-    return tls_use_identity(context, credentials->certificate, key);
+    return tls_use_identity(context, credentials->certificate, key, fault);
 }
 
 static bool make_context(struct credentials *credentials, struct kiln_error *error) {
@@ -65,13 +65,13 @@ static bool make_context(struct credentials *credentials, struct kiln_error *err
     if (!context)
         return fail_memory(error);
     SSL_CTX_set_verify(context, SSL_VERIFY_PEER, NULL);
-    const char *faulty = read_files(context, credentials);
-    if (faulty)
+    struct tls_file_fault fault;
+    if (!read_files(context, credentials, &fault)) {
         SSL_CTX_free(context);
-    else
-        credentials->context = context;
-    return !faulty ||
-           fail(error, KILN_MISUSED, "cannot use '%s' for TLS: %s", faulty, tls_take_fault());
+        return fail(error, KILN_MISUSED, "cannot use '%s' for TLS: %s", fault.path, fault.reason);
+    }
+    credentials->context = context;
+    return true;
 }
 
 // RFC 6066 allows only a name, not an address, in the hello.

@@ -28,12 +28,11 @@ SSL_CTX *certificates_load(const char *certificate, const char *key, const char 
         return NULL;
     }
     set_policy(context, *client_authorities);
-    const char *faulty = tls_use_identity(context, certificate, key);
-    if (!faulty && *client_authorities && !SSL_CTX_load_verify_file(context, client_authorities))
-        faulty = client_authorities;
-    if (!faulty)
+    struct tls_file_fault fault;
+    if (tls_use_identity(context, certificate, key, &fault) &&
+        (!*client_authorities || tls_use_authorities(context, client_authorities, &fault)))
         return context;
-    fail(failure, GRPC_INVALID_ARGUMENT, "can't use '%s' for TLS: %s", faulty, tls_take_fault());
+    fail(failure, GRPC_INVALID_ARGUMENT, "can't use '%s' for TLS: %s", fault.path, fault.reason);
     SSL_CTX_free(context);
     return NULL;
 }

@@ -296,10 +296,30 @@ def test_a_client_certificate_is_required_and_names_the_caller(
     assert " a " in kiln("cache", "list", env=secure_env(daemon, authority, known)).stdout
     unlisted = secure_env(daemon, authority, authority.issue("build"))
     assert "no rights" in kiln("stats", env=unlisted, status=1).stderr
-    for client in (None, forged):
+    for client, advice in ((None, "set KILN_TLS_CERT"), (forged, "--tls-client-ca")):
         assert status_of(secure_rpc(daemon, authority, client)) == Code.UNAVAILABLE
         refusal = kiln("stats", env=secure_env(daemon, authority, client), status=3)
-        assert "KILN_TLS_CERT" in refusal.stderr
+        assert advice in refusal.stderr
+
+
+def test_a_faulty_certificate_or_key_is_named_with_the_cause(start_secure, authority, connect):
+    daemon, own = start_secure(), authority.issue("client")
+    kiln, locked = connect(daemon), own.key.with_name("locked.key")
+    execute("openssl", "pkey", "-in", own.key, "-aes128", "-passout", "pass:secret", "-out", locked)
+    faults = [
+        (own.key, own.key, "client.key' for TLS: it holds no PEM certificate"),
+        (own.certificate, "", "client.pem' for TLS: it holds no PEM private key"),
+        (own.certificate, "absent", "absent' for TLS: No such file"),
+        (own.certificate, locked, "locked.key' for TLS: the key has a passphrase"),
+        (
+            own.certificate,
+            authority.key,
+            "authority.key' for TLS: the key is not the certificate's",
+        ),
+    ]
+    for certificate, key, expected in faults:
+        files = {"KILN_TLS_CERT": str(certificate), "KILN_TLS_KEY": str(key)}
+        assert expected in kiln("stats", env=secure_env(daemon, authority) | files, status=2).stderr
 
 
 def test_certificates_reload_under_open_connections(start_secure, authority, tmp_path):
