@@ -37,8 +37,9 @@ class Server:
     _: KW_ONLY
     token: str | None = field(default=None, repr=False)
     ca: StrPath | None = None
-    """The authorities to trust. This and the next two are PEM files, and count as one setting."""
+    """A PEM file of the authorities to trust, or "" for the system's."""
     certificate: StrPath | None = None
+    """The client's PEM certificate, or "" for none. Without `key`, that is in the same file."""
     key: StrPath | None = None
     retry_seconds: float | None = None
     """How long to keep trying while the daemon is busy, or after it has gone away."""
@@ -130,11 +131,18 @@ def _open_client(server: Server, address: str) -> Handle:
     client = Handle(_native.client_open(_native.encode(address)), _native.client_close)
     if server.token is not None:
         _native.client_set_token(client, _native.encode(server.token))
-    if any(files := (server.ca, server.certificate, server.key)):
-        _native.client_set_tls(client, *map(_native.encode_optional, files))
+    _native.client_set_tls(client, *map(_native.encode_optional, _tls_files(server)))
     if server.retry_seconds is not None:
         _native.client_set_patience(client, _milliseconds(server.retry_seconds))
     return client
+
+
+def _tls_files(server: Server) -> tuple[StrPath | None, ...]:
+    """The environment's key belongs to the environment's certificate, and to no other."""
+    ca = os.environ.get("KILN_TLS_CA") if server.ca is None else server.ca
+    if server.certificate is not None:
+        return ca, server.certificate, server.key
+    return ca, os.environ.get("KILN_TLS_CERT"), server.key or os.environ.get("KILN_TLS_KEY")
 
 
 def _milliseconds(seconds: float) -> int:

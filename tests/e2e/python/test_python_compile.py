@@ -222,6 +222,23 @@ def test_token_and_tls(start_daemon, tmp_path):
         kiln.check(layer(), server=kiln.Server(address, token=token))
 
 
+def test_tls_files_that_are_left_out_come_from_the_environment(start_daemon, tmp_path, monkeypatch):
+    authority = make_identity(tmp_path, "authority")
+    own, client = authority.issue("daemon"), authority.issue("client")
+    flags = ("--tls-cert", own.certificate, "--tls-key", own.key)
+    address = "grpcs://" + start_daemon(*flags, "--tls-client-ca", authority.certificate).address
+    both = tmp_path / "both.pem"
+    both.write_bytes(client.certificate.read_bytes() + client.key.read_bytes())
+    monkeypatch.setenv("KILN_TLS_CA", str(authority.certificate))
+    monkeypatch.setenv("KILN_TLS_CERT", str(own.certificate))
+    monkeypatch.setenv("KILN_TLS_KEY", str(own.key))
+    for files in ({}, {"ca": authority.certificate}, {"certificate": both}):
+        assert "generic" in kiln.Server(address, **files).targets()
+    for name, complaint in (("ca", "cannot trust"), ("certificate", "wants a client certificate")):
+        with pytest.raises(kiln.UnavailableError, match=complaint):
+            kiln.Server(address, **{name: ""}).targets()
+
+
 def test_private_daemon_is_shared_and_comes_back(private):
     with ThreadPoolExecutor(4) as pool:
         artifacts = list(pool.map(kiln.compile, [layer()] * 4))
