@@ -155,7 +155,9 @@ static bool check_run_code(const kiln_session *session, int code, struct kiln_er
         return fail(error, KILN_MISUSED, "the run failed: a tensor's pointer is null");
     case KILN_RUN_BAD_DIMENSION:
         return fail(error, KILN_REFUSED,
-                    "the run failed: the model can't take inputs of these sizes");
+                    "the run failed: the model can't take inputs of these sizes\n"
+                    "  values can cause this too: a length, a position in a sequence, or the "
+                    "condition of a branch that the compile warned of");
     case KILN_RUN_UNSUPPORTED_CPU:
         return fail(error, KILN_REFUSED,
                     "the run failed: this CPU lacks instructions that it needs");

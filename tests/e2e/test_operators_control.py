@@ -67,7 +67,7 @@ def test_an_ill_typed_branch_warns_and_fails_its_runs(kiln):
     assert "inner dimensions differ" in warning
     artifact = kiln.compile(model)
     assert_close(kiln.run(artifact, {"c": np.False_, "x": x}), [abs(x)])
-    assert "these sizes" in kiln.failed_run(artifact, {"c": np.True_, "x": x})
+    assert "condition of a branch" in kiln.failed_run(artifact, {"c": np.True_, "x": x})
 
 
 def test_loops_end_by_count_or_condition(kiln):
