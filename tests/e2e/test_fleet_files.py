@@ -17,22 +17,17 @@ def test_haproxy_takes_its_configuration_without_a_warning():
     execute("haproxy", "-c", "-dW", "-f", FILES / "haproxy.cfg")
 
 
-def test_haproxy_takes_the_one_for_kubernetes(tmp_path):
+def test_haproxy_takes_it_as_kubernetes_has_it(tmp_path):
     require("haproxy")
-    make_identity(tmp_path, "kiln").key.rename(tmp_path / "kiln.pem.key")
-    text = (FILES / "kubernetes/haproxy.cfg").read_text()
+    manifest = (FILES / "kubernetes/balancer.yaml").read_text()
+    env = dict(re.findall(r'name: (KILN_\w+), value: "(.*)"', manifest))
+    text = (FILES / "haproxy.cfg").read_text()
     text = text.replace("/etc/kiln/tls", str(tmp_path)).replace("    parse-resolv-conf\n", "")
     (tmp_path / "haproxy.cfg").write_text(text)
-    execute("haproxy", "-c", "-f", tmp_path / "haproxy.cfg")
-
-
-def test_the_two_differ_only_in_addresses():
-    def policy(name):
-        addresses = r"\s*(#|bind|server|resolvers|parse-resolv-conf|default-server resolvers|$)"
-        lines = (FILES / name).read_text().splitlines()
-        return [line for line in lines if not re.match(addresses, line)]
-
-    assert policy("haproxy.cfg") == policy("kubernetes/haproxy.cfg")
+    check = ("haproxy", "-c", "-f", tmp_path / "haproxy.cfg")
+    assert "kiln.pem" in execute(*check, env=env, status=1).stderr
+    make_identity(tmp_path, "kiln").key.rename(tmp_path / "kiln.pem.key")
+    execute(*check, env=env)
 
 
 def test_kilnd_takes_the_settings_for_kubernetes(build, tmp_path):

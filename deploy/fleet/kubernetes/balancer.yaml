@@ -27,9 +27,11 @@ spec:
       containers:
         - name: haproxy
           image: haproxy:2.6
+          env:
+            - {name: KILN_KUBERNETES, value: "1"}
           ports:
             - {name: grpc, containerPort: 7433}
-            - {name: monitoring, containerPort: 7434}
+            - {name: monitoring, containerPort: 7410}
           readinessProbe:
             httpGet: {path: /health, port: monitoring}
             periodSeconds: 5

@@ -4,7 +4,7 @@ kind: StatefulSet
 metadata:
   name: kilnd
 spec:
-  # haproxy.cfg has a line for each.
+  # ../haproxy.cfg has a line for each.
   replicas: 3
   serviceName: kilnd
   podManagementPolicy: Parallel

@@ -1,14 +1,15 @@
-# A fleet on Kubernetes. docs/fleet.md names the three secrets that it needs.
+# A fleet on Kubernetes. docs/fleet.md names the three secrets that it needs. This file is
+# outside kubernetes/ because Kustomize reads nothing above its own folder.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 # haproxy.cfg has the namespace too.
 namespace: kiln
 resources:
-  - nodes.yaml
-  - balancer.yaml
+  - kubernetes/nodes.yaml
+  - kubernetes/balancer.yaml
 configMapGenerator:
   - name: kilnd
-    files: [kilnd.conf]
+    files: [kubernetes/kilnd.conf]
   - name: kiln-balancer
     files: [haproxy.cfg]
 images:
