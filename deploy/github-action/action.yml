@@ -49,10 +49,10 @@ runs:
       env:
         INPUT_RUN: ${{ inputs.run }}
         INPUT_KEEP: ${{ inputs.keep }}
+        INPUT_SERVER: ${{ inputs.server }}
+        INPUT_TOKEN: ${{ inputs.token }}
         KILN_CACHE_DIR: ${{ runner.temp }}/kiln-cache
         KILN_CACHE_SIZE: ${{ inputs.cache-size }}
-        KILN_SERVER: ${{ inputs.server || env.KILN_SERVER }}
-        KILN_TOKEN: ${{ inputs.token || env.KILN_TOKEN }}
 
     - name: Save kiln's cache
       if: ${{ !cancelled() && steps.build.outputs.save == 'true' }}

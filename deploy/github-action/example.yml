@@ -7,7 +7,8 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-      - run: sudo apt-get install --yes ./packages/*.deb # or however you install kiln
+      # Or however you install kiln.
+      - run: sudo apt-get update && sudo apt-get install --yes ./packages/*.deb
       - uses: ./.github/actions/kiln
         with:
           keep: ${{ github.event_name == 'push' && 'all' || 'nothing' }}

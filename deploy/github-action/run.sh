@@ -8,6 +8,10 @@ if [[ ! $INPUT_KEEP =~ ^(all|kernels|nothing)$ ]]; then
     exit 2
 fi
 
+# action.yml can't choose these: its `env` context lacks the variables of the runner's own process.
+[[ -z ${INPUT_SERVER:-} ]] || export KILN_SERVER=$INPUT_SERVER
+[[ -z ${INPUT_TOKEN:-} ]] || export KILN_TOKEN=$INPUT_TOKEN
+
 summarize() {
     awk '
         function number(name) {

@@ -90,7 +90,7 @@ def test_kernels_alone_serve_a_retrained_model(runners, kiln):
 
 def test_a_dead_server_costs_a_local_compile(runners):
     dead = f"unix:{runners.folder}/none"
-    reports, _ = runners.job(trained(1), keep="nothing", KILN_SERVER=dead)
+    reports, _ = runners.job(trained(1), keep="nothing", KILN_SERVER=dead, INPUT_SERVER="")
     assert answers(reports) == ["miss", "miss"]
     assert runners.result.stderr.count("warning: compiling locally") == 2
     assert runners.job(trained(1), KILN_SERVER=dead, KILN_FALLBACK="none", status=3)[0] == []
@@ -103,7 +103,7 @@ def test_an_untrusted_branch_reads_the_server_and_adds_nothing(runners, start_da
     server = start_daemon("--tokens", tokens)
 
     def job(seed, token):
-        variables = {"KILN_SERVER": server.address, "KILN_TOKEN": token}
+        variables = {"INPUT_SERVER": server.address, "INPUT_TOKEN": token, "KILN_TOKEN": "other"}
         return answers(runners.job(trained(seed), keep="nothing", **variables)[0])
 
     assert job(1, writer) == ["miss", "miss"]
