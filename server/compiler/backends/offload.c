@@ -34,6 +34,8 @@ static struct value *lower_composite(struct builder *b, struct composite composi
 static struct value *lower_offload(struct builder *b, struct call *call) {
     const struct backend *backend = b->program->options.backend;
     const struct offload *offload = call->node->offload;
+    if (backend->merges && !backend->lower)
+        defect(b->context, "the back end '%s' merges, but lowers only patterns", backend->name);
     lower_members(b, offload);
     if (!backend->lower)
         return lower_composite(b, *offload->composites.at[0]);
