@@ -13,12 +13,21 @@ _CONSTRUCTED = {"Column", "Domain", "Key", "Library", "Model", "Server", "Simula
 # The other members of kiln.lang's classes serve its own tracing.
 _LANG_MEMBERS = {"domain", "name", "overload", "rank", "size", "version"}
 
+_REQUIRES = " requires an argument"
+
 
 def of_package() -> Iterator[str]:
     for module in map(importlib.import_module, _MODULES):
         for name in module.__all__:
             path, value = f"{module.__name__}.{name}", getattr(module, name)
             yield from _class(path, value) if inspect.isclass(value) else _member(path, value)
+
+
+def broken(old: set[str], new: set[str]) -> set[str]:
+    """A fact may not go, but for a requirement: an old function may lose one, and not gain one."""
+    lost = {fact for fact in old - new if _REQUIRES not in fact}
+    gained = {fact for fact in new - old if _REQUIRES in fact and fact.split()[0] in old}
+    return lost | gained
 
 
 def _class(path: str, kind: type) -> Iterator[str]:
@@ -53,5 +62,7 @@ def _parameters(path: str, function: Any) -> Iterator[str]:
         name = "" if parameter.kind is parameter.POSITIONAL_ONLY else f" {parameter.name}"
         place = "" if parameter.kind is parameter.KEYWORD_ONLY else f" at {position}"
         yield f"{path} takes{name}{place}"
-        if parameter.default is not parameter.empty:
+        if parameter.default is parameter.empty:
+            yield f"{path}{_REQUIRES}{name}{place}"
+        else:
             yield f"{path} has the default {parameter.name}={parameter.default!r}"

@@ -6,20 +6,20 @@ line for the whole of it.
 
 import json
 import re
-import urllib.request
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from harness.build import TIMEOUT, execute
+from harness.build import execute
 from harness.client import Kiln
-from harness.daemon import Daemon
+from harness.daemon import Daemon, fetch
 from harness.models import normal, parse
 from harness.rpc import Rpc, chunks, describe, message
 
 DAEMON_FLAGS = ("--metrics-listen", "127.0.0.1:0")
 
+_JSON_TYPES = {str: "text", int: "a number", float: "a number", bool: "true or false"}
 _LAYER = parse("(float[2,3] x) => (float[2,4] y) { y = MatMul(x, w) }", w=normal(3, 4))
 _QUANTIZED = parse("""(int8[n] x) => (int8[n] y)
     <float s = {0.5}, float t = {0.25}, int8 z = {1}>
@@ -47,11 +47,12 @@ def of_commands(prefix: Path) -> Iterator[str]:
     yield from _flags("kilnd", execute(kilnd, "--help").stdout)
     for command in _listed(execute(kiln, "--help").stdout):
         yield from _flags(f"kiln {command}", execute(kiln, command, "--help").stdout)
+    yield from (f"kiln cache {each}" for each in _listed(execute(kiln, "cache", "--help").stdout))
 
 
 def _listed(help_text: str) -> list[str]:
-    """The names in a help's table of commands or analyses."""
-    return re.findall(r"^  ([a-z]+)  +[a-z]", help_text, re.M)
+    """The names in a help's table of commands, actions or analyses."""
+    return re.findall(r"^  ([a-z][\w-]*)  +\S", help_text, re.M)
 
 
 def _flags(command: str, help_text: str) -> Iterator[str]:
@@ -95,7 +96,7 @@ def _fields(path: str, value: Any) -> Iterator[str]:
         for item in value:
             yield from _fields(f"{path}[]", item)
     else:
-        yield f"json {path} is {'text' if isinstance(value, str) else 'a number'}"
+        yield f"json {path} is {_JSON_TYPES[type(value)]}"
 
 
 def _columns(daemon: Daemon, analyses: list[str]) -> Iterator[str]:
@@ -112,8 +113,8 @@ def _columns(daemon: Daemon, analyses: list[str]) -> Iterator[str]:
 
 
 def _metrics(daemon: Daemon) -> Iterator[str]:
-    address = daemon.wait_for_log(r"serving metrics on (\S+)")[1]
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://{address}/metrics", timeout=TIMEOUT) as response:
-        types = re.findall(r"^# TYPE (\S+) (\w+)", response.read().decode(), re.M)
-    return (f"metric {name} is a {kind}" for name, kind in types)
+    page = fetch(daemon.metrics_port, "/metrics")
+    for name, kind in re.findall(r"^# TYPE (\S+) (\w+)", page, re.M):
+        yield f"metric {name} is a {kind}"
+    for name, labels in re.findall(r"^(\w+)\{(.*)\}", page, re.M):
+        yield from (f"metric {name} has the label {each}" for each in re.findall(r"(\w+)=", labels))

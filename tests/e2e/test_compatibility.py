@@ -91,7 +91,26 @@ def test_commands_keep_their_flags(release, prefix):
 
 
 def test_python_keeps_its_names_and_parameters(release):
-    assert_kept(recorded(release, "python.txt"), python_surface.of_package())
+    old = set(recorded(release, "python.txt"))
+    assert old and python_surface.broken(old, set(python_surface.of_package())) == set()
+
+
+@pytest.mark.parametrize(
+    ("later", "breaks"),
+    [
+        (lambda source, strict=False: None, False),
+        (lambda source=None: None, False),
+        (lambda source, strict: None, True),
+        (lambda source, *, strict: None, True),
+        (lambda path: None, True),
+    ],
+)
+def test_python_comparison_tells_a_break_from_growth(monkeypatch, later, breaks):
+    def facts(function):
+        monkeypatch.setattr(regions, "read", function)
+        return set(python_surface.of_package())
+
+    assert bool(python_surface.broken(facts(lambda source: None), facts(later))) == breaks
 
 
 @pytest.mark.heavy
