@@ -7,7 +7,7 @@ import sqlite3
 import pytest
 
 from harness.build import wait_until
-from harness.daemon import run_kilnd, run_sql
+from harness.daemon import SCHEMA, run_kilnd, run_sql
 from harness.http2 import MAX_WINDOW, Http2, framed, unframed
 from harness.rpc import Answer, Code, Rpc, describe, matmul, message, start
 
@@ -152,6 +152,8 @@ def test_kiln_starts_over_after_damage_in_mid_download(start_daemon, connect):
     assert (rebuilt.report["cache"], rebuilt.contents) == ("miss", expected)
 
 
+# With the same tables, a version that is one flipped bit away would pass for damage.
+LATER = next(n for n in range(SCHEMA, 256) if (n ^ SCHEMA).bit_count() > 1)
 UNPARSABLE = (
     "PRAGMA writable_schema = ON;"
     "UPDATE sqlite_schema SET sql = sql || ' OF A LATER SQLITE' WHERE name = 'chunks'"
@@ -161,11 +163,11 @@ UNPARSABLE = (
 @pytest.mark.parametrize(
     ("statement", "expected"),
     [
-        ("PRAGMA user_version = 2", "version 2"),
+        (f"PRAGMA user_version = {LATER}", f"version {LATER}"),
         ("PRAGMA user_version = 999", "version 999"),
-        ("PRAGMA user_version = 3; ALTER TABLE entries ADD origin", "version 3"),
-        (f"PRAGMA user_version = 2; {UNPARSABLE}", "a later kiln wrote it"),
-        (f"PRAGMA user_version = 3; {UNPARSABLE}", "a later kiln wrote it"),
+        (f"PRAGMA user_version = {SCHEMA + 2}; ALTER TABLE entries ADD x", f"version {SCHEMA + 2}"),
+        (f"PRAGMA user_version = {SCHEMA + 1}; {UNPARSABLE}", "a later kiln wrote it"),
+        (f"PRAGMA user_version = {SCHEMA + 2}; {UNPARSABLE}", "a later kiln wrote it"),
         ("PRAGMA user_version = -1; DROP TABLE chunks", "not a kiln cache"),
         ("PRAGMA application_id = 1; DROP TABLE chunks", "not a kiln cache"),
     ],
@@ -183,7 +185,7 @@ def test_an_unknown_database_is_refused_untouched(build, start_daemon, statement
 def test_the_file_has_the_promised_format(start_daemon):
     daemon = start_daemon()
     daemon.stop()
-    expected = {"page_size": 65536, "auto_vacuum": 2, "journal_mode": "wal", "user_version": 1}
+    expected = {"page_size": 65536, "auto_vacuum": 2, "journal_mode": "wal", "user_version": SCHEMA}
     assert {name: run_sql(daemon.database, f"PRAGMA {name}")[0][0] for name in expected} == expected
     assert daemon.database.stat().st_mode & 0o777 == 0o600
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness.build import execute, wait_until, write_script
-from harness.daemon import Daemon, run_kilnd
+from harness.daemon import SCHEMA, Daemon, run_kilnd
 from harness.rpc import Code, Rpc, matmul
 
 PAGE = 1 << 16
@@ -36,7 +36,7 @@ def rename_column(path):
 DAMAGE = {
     "header": overwrite(0, b"not a database"),
     "write version": overwrite(18, b"\x09"),
-    "schema version": overwrite(63, b"\xfe"),
+    "schema version": overwrite(63, bytes([SCHEMA ^ 0xFF])),
     "application": overwrite(68, b"K"),
     "schema": rename_column,
     "every table": overwrite(2 * PAGE, b"\xff" * 6 * PAGE),

@@ -12,6 +12,8 @@ from typing import Any, Self
 
 from harness.build import TIMEOUT, Argument, Build, assert_no_sanitizer_report, environment, execute
 
+SCHEMA = 1  # the version of the cache.db that it writes
+
 _STOP_TIMEOUT = 120  # seconds; a draining daemon waits 30 for a silent client
 
 
