@@ -57,7 +57,7 @@ def test_paths_in_the_tree_exist(page):
 def test_source_files_that_a_page_names_exist(name):
     text = prose(SOURCE_ROOT / "docs" / f"{name}.md")
     named = set(re.findall(r"`(\w[\w/]*(?:\.[ch]|/))`", text))
-    named.discard("passes/negations.c")  # the file that a reader of extending.md is told to add
+    named -= {"passes/negations.c", "intensity.c"}  # the files that a reader is told to add
     tree = [
         f"/{path.relative_to(SOURCE_ROOT)}{'/' if path.is_dir() else ''}"
         for folder in SOURCE_FOLDERS
