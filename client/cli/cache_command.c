@@ -145,7 +145,7 @@ const struct command cache_command = {
                    "  backup  writes a database to FILE that can stand in for cache.db",
     .examples = "  kiln cache prune --older-than 30d\n"
                 "  kiln cache clear --kind artifact\n"
-                "  kiln cache backup /backups/kiln.db --server grpcs://farm:7433",
+                "  kiln cache backup farm-cache.db --server grpcs://farm:7433",
     .flags = {cache_flags, daemon_flags},
     .first_operand = "the action",
     .more_operands = true,

@@ -61,7 +61,7 @@ def test_a_damaged_database_is_set_aside(start_daemon, damage):
     expected = [source(Rpc(daemon), 0).files]
     daemon.stop()
     DAMAGE[damage](daemon.database)
-    damaged = (daemon.database).read_bytes()
+    damaged = daemon.database.read_bytes()
     daemon = start_daemon(folder=daemon.folder)
     assert_recovers(Rpc(daemon), expected)
     (kept,) = daemon.cache_dir.glob("damaged-*.db")

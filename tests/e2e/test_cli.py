@@ -53,6 +53,7 @@ def test_help_has_examples_that_parse(alone, command):
     assert examples
     for example in examples:
         words = re.sub(r"--server \S+", "", example).split()
+        assert not any(word.startswith("/") for word in words), "it would leave the test's folder"
         assert alone(*words, status=None).returncode in (1, 3)  # its files and daemon are missing
 
 
